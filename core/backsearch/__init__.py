@@ -1,0 +1,56 @@
+"""Search and fetch that see the world only as it was on a given date."""
+
+from backsearch._block import as_of
+from backsearch._cutoff import Cutoff, CutoffLike
+from backsearch._errors import (
+    AuthenticationError,
+    BackSearchError,
+    BackSearchWarning,
+    BalanceExhaustedError,
+    BudgetExceededError,
+    CacheMissError,
+    ConfigurationError,
+    CoverageWarning,
+    CutoffError,
+    FatalError,
+    InvalidRequestError,
+    LeakError,
+    MissingCutoffError,
+    NoCaptureError,
+    PageUnavailableError,
+    RecoverableError,
+    ServiceUnavailableError,
+)
+from backsearch._models import Evidence, Hit, Page, SearchResult, Usage
+from backsearch._run import Run, current_as_of, current_run
+
+__all__ = [
+    "AuthenticationError",
+    "BackSearchError",
+    "BackSearchWarning",
+    "BalanceExhaustedError",
+    "BudgetExceededError",
+    "CacheMissError",
+    "ConfigurationError",
+    "CoverageWarning",
+    "Cutoff",
+    "CutoffError",
+    "CutoffLike",
+    "Evidence",
+    "FatalError",
+    "Hit",
+    "InvalidRequestError",
+    "LeakError",
+    "MissingCutoffError",
+    "NoCaptureError",
+    "Page",
+    "PageUnavailableError",
+    "RecoverableError",
+    "Run",
+    "SearchResult",
+    "ServiceUnavailableError",
+    "Usage",
+    "as_of",
+    "current_as_of",
+    "current_run",
+]

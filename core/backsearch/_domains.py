@@ -1,0 +1,84 @@
+"""Domain lists: what counts as a domain, and which URLs a list admits."""
+
+import re
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+from urllib.parse import urlsplit
+
+from backsearch._errors import InvalidRequestError
+
+MAX_DOMAINS = 500
+_DOMAIN = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
+_AUTHORITY = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*://[^/\\?#]*")
+
+
+def host_of(url: str) -> str:
+    """A URL's host in lower-case ASCII, or an empty string if it has none."""
+    authority = _AUTHORITY.match(url)
+    return _host_of_authority(authority[0].strip()) if authority else ""
+
+
+@lru_cache(maxsize=4096)
+def _host_of_authority(authority: str) -> str:
+    try:
+        host = (urlsplit(authority).hostname or "").rstrip(".")
+        return host if host.isascii() else host.encode("idna").decode()
+    except ValueError:
+        return ""
+
+
+def within(host: str, domains: Iterable[str]) -> bool:
+    """Whether a host is one of the domains or a subdomain of one."""
+    return any(host == domain or host.endswith("." + domain) for domain in domains)
+
+
+def _read_domain(value: object) -> str:
+    text = value.strip().lstrip("*.") if isinstance(value, str) else ""
+    host = host_of(text if "://" in text else "https://" + text.removeprefix("site:"))
+    if len(host) > 253 or not _DOMAIN.fullmatch(host):
+        raise InvalidRequestError(f"{reprlib.repr(value)} is not a domain. Write it like example.com.")
+    return host.removeprefix("www.") if host.count(".") > 1 else host
+
+
+def _read_domains(values: Iterable[str] | None) -> tuple[str, ...]:
+    if values is None:
+        return ()
+    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    domains = sorted({_read_domain(value) for value in listed})
+    if len(domains) > MAX_DOMAINS:
+        raise InvalidRequestError(f"A domain list may hold {MAX_DOMAINS} domains at most.")
+    return tuple(domains)
+
+
+@dataclass(frozen=True)
+class DomainFilter:
+    """Allowed and blocked domains, subdomains included. With no allowed domain, all others pass."""
+
+    allowed: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
+        """Read one party's lists, where a URL or a `www.` form stands for its domain."""
+        domains = cls(_read_domains(allowed), _read_domains(blocked))
+        if domains.allowed and domains.blocked:
+            raise InvalidRequestError("Give allowed_domains or blocked_domains, not both.")
+        return domains
+
+    def admits_host(self, host: str) -> bool:
+        return (not self.allowed or within(host, self.allowed)) and not within(host, self.blocked)
+
+    def admits(self, url: str) -> bool:
+        return not (self.allowed or self.blocked) or self.admits_host(host_of(url))
+
+    def narrowed_by(self, other: "DomainFilter") -> "DomainFilter":
+        """The filter that admits what both admit. Raises if that is nothing."""
+        wanted = {*self.allowed, *other.allowed}
+        allowed = sorted(d for d in wanted if self.admits_host(d) and other.admits_host(d))
+        if wanted and not allowed:
+            advice = f"Choose from: {', '.join(self.allowed[:10])}" if self.allowed else "Choose others"
+            raise InvalidRequestError(f"That leaves no domain that may be searched. {advice}.")
+        return DomainFilter(tuple(allowed), tuple(sorted({*self.blocked, *other.blocked})))

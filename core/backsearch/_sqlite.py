@@ -1,0 +1,96 @@
+"""Opening the package's SQLite files, each marked with its kind and format version."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from backsearch._errors import ConfigurationError
+
+_LOCK_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """One kind of stored file."""
+
+    name: str
+    application_id: int
+    version: int
+    schema: Sequence[str]
+    """The statements that set up a new file."""
+
+    def open(self, path: Path, mode: Literal["ro", "rw", "rwc"]) -> sqlite3.Connection:
+        """Connect in autocommit mode; `rwc` sets up a missing or empty file.
+
+        A file of another kind or of a newer version is refused and left as it is.
+        """
+        if mode != "rwc" and not path.exists():
+            raise ConfigurationError(f"There is no {self.name} at {path}.")
+        try:
+            if mode == "rwc":
+                path.parent.mkdir(parents=True, exist_ok=True)
+            connection = sqlite3.connect(
+                f"{path.absolute().as_uri()}?mode={mode}",
+                uri=True,
+                timeout=_LOCK_WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            try:
+                if mode == "rwc":
+                    self._set_up_if_blank(connection)
+                self._check(connection, path)
+            except BaseException:
+                connection.close()
+                raise
+        except (sqlite3.Error, OSError) as error:
+            raise self.failure(path, error) from error
+        return connection
+
+    def failure(self, path: Path, error: Exception) -> ConfigurationError:
+        """The error to raise when SQLite or the disk fails on such a file."""
+        code = getattr(error, "sqlite_errorname", "")
+        if code == "SQLITE_NOTADB":
+            return self._foreign(path)
+        if code.startswith("SQLITE_CORRUPT"):
+            return self.damaged(path)
+        return ConfigurationError(f"Cannot use the {self.name} at {path}: {error}.")
+
+    def damaged(self, path: Path) -> ConfigurationError:
+        return ConfigurationError(
+            f"The {self.name} at {path} is damaged and was left untouched. "
+            "Restore a copy or use another path."
+        )
+
+    def _foreign(self, path: Path) -> ConfigurationError:
+        return ConfigurationError(
+            f"{path} is not a backsearch {self.name} and was left untouched. Use another path."
+        )
+
+    def _set_up_if_blank(self, connection: sqlite3.Connection) -> None:
+        if not _is_blank(connection):
+            return
+        connection.execute("BEGIN IMMEDIATE")
+        if _is_blank(connection):  # another process may have won the lock first
+            for statement in self.schema:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {self.application_id}")
+            connection.execute(f"PRAGMA user_version = {self.version}")
+        connection.execute("COMMIT")
+
+    def _check(self, connection: sqlite3.Connection, path: Path) -> None:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
+            raise self._foreign(path)
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > self.version:
+            raise ConfigurationError(
+                f"The {self.name} at {path} is from a newer backsearch (format {version}; this one reads "
+                f"up to {self.version}) and was left untouched. Upgrade backsearch."
+            )
+
+
+def _is_blank(connection: sqlite3.Connection) -> bool:
+    query = "SELECT (SELECT count(*) FROM sqlite_master), application_id FROM pragma_application_id"
+    return bool(connection.execute(query).fetchone() == (0, 0))

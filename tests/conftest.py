@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, request):
+    """Keep the developer's own key, archive and proxy out of every test but the live ones."""
+    if request.node.get_closest_marker("live"):
+        return
+    for name in list(os.environ):
+        if name.startswith(("OPENREWARD_", "BACKSEARCH_", "LANGSMITH_", "LANGCHAIN_", "OPENAI_")):
+            monkeypatch.delenv(name)
+    # Should a test forget its server, the request still goes nowhere but loopback.
+    monkeypatch.setenv("OPENREWARD_SEARCH_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")
