@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.support.service import FakeService
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, request):
@@ -15,3 +17,20 @@ def clean_environment(monkeypatch, request):
     monkeypatch.setenv("OPENREWARD_SEARCH_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")
+
+
+@pytest.fixture
+def service():
+    with FakeService() as running:
+        yield running
+
+
+@pytest.fixture
+def client(service):
+    return service.client()
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("backsearch._hosted.retry._FIRST_WAIT", 0.002)
+    monkeypatch.setattr("backsearch._hosted.retry._LONGEST_WAIT", 0.02)

@@ -1,6 +1,7 @@
 """Search and fetch that see the world only as it was on a given date."""
 
 from backsearch._block import as_of
+from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import (
     AuthenticationError,
@@ -23,9 +24,11 @@ from backsearch._errors import (
 )
 from backsearch._models import Evidence, Hit, Page, SearchResult, Usage
 from backsearch._run import Run, current_as_of, current_run
+from backsearch._sample import sample_archive
 
 __all__ = [
     "AuthenticationError",
+    "BackSearchClient",
     "BackSearchError",
     "BackSearchWarning",
     "BalanceExhaustedError",
@@ -53,4 +56,5 @@ __all__ = [
     "as_of",
     "current_as_of",
     "current_run",
+    "sample_archive",
 ]

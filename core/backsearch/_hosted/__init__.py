@@ -1,0 +1,1 @@
+"""The hosted service as a source: cache, budget, retries and HTTP."""
