@@ -101,6 +101,7 @@ def _iterate(pin: "Pin", make: Callable[..., Any], /, *args: Any, **kwargs: Any)
             break
         try:
             sent = yield item
+            pin.check()  # the consumer may have entered an earlier block meanwhile
         except BaseException as thrown:
             if not hasattr(iterator, "throw"):
                 raise
@@ -126,6 +127,7 @@ def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[
                 break
             try:
                 sent = yield item
+                pin.check()
             except BaseException as thrown:
                 if not hasattr(iterator, "athrow"):
                     raise

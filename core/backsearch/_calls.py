@@ -29,13 +29,15 @@ from backsearch._requests import (
     Request,
     SearchRequest,
     Source,
+    read_k,
+    read_text,
     respellings,
     web_url_problem,
 )
 from backsearch._run import enclosing_runs, warn
 
 T = TypeVar("T")
-Steps = Generator[Request, Reply, T]
+Steps = Generator[tuple[Request, Sequence[Ledger]], Reply, T]
 
 _WIDER_K = 20
 _STALE_AFTER = timedelta(days=30)
@@ -52,9 +54,10 @@ class Call:
         self._gate = Gate(cutoff, domains, drop_leaks)
         self._runs = enclosing_runs()
         self._cached: list[bool] = []
-        self.ledgers = (ledger, *(run._ledger for run in self._runs))
+        self._ledgers = (ledger, *(run._ledger for run in self._runs))
 
     def search(self, query: str, k: int) -> Steps[SearchResult]:
+        query, k = read_text(query, "query", shortest=2), read_k(k)
         request = SearchRequest(query, self._cutoff, k, self._gate.domains)
         try:
             body = (yield from self._ask(request)) or {}
@@ -78,6 +81,8 @@ class Call:
         )
 
     def fetch(self, url: str, prompt: str | None) -> Steps[Page]:
+        url = read_text(url, "url")
+        prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
         # An archive of one's own may name its documents otherwise than by web address.
         problem = web_url_problem(url)
         if problem and self._source.web_urls_only:
@@ -94,7 +99,7 @@ class Call:
                     "help. Use a URL exactly as a search returned it."
                 )
         except (NoCaptureError, PageUnavailableError):
-            tally(self.ledgers, "failed_fetches")
+            tally(self._ledgers, "failed_fetches")
             raise
         finally:
             self._count()
@@ -119,7 +124,7 @@ class Call:
         return self._gate.admit_page(body, request.url, summarised=request.prompt is not None)
 
     def _ask(self, request: Request) -> Steps[Document | None]:
-        reply = yield request
+        reply = yield request, self._ledgers
         self._cached.append(reply.cached)
         return reply.body
 
@@ -136,9 +141,9 @@ class Call:
 
     def _count(self) -> None:
         if self._cached and all(self._cached):
-            tally(self.ledgers, "cache_hits")
+            tally(self._ledgers, "cache_hits")
         if self._gate.withheld:
-            tally(self.ledgers, "withheld", len(self._gate.withheld))
+            tally(self._ledgers, "withheld", len(self._gate.withheld))
 
     def _record(self, served: Iterable[tuple[Hit | Page, str]], query: str | None) -> None:
         if not self._runs:

@@ -14,11 +14,10 @@ from backsearch._domains import DomainFilter
 from backsearch._errors import FatalError, RecoverableError
 from backsearch._ledger import Dollars, Ledger, parse_dollars
 from backsearch._models import Page, SearchResult, Usage
-from backsearch._requests import Source, read_k, read_text
+from backsearch._requests import Source
 from backsearch._run import current_as_of, record_fatal, require_within_block
 
 T = TypeVar("T")
-Plan = tuple[Call, Steps[T]]
 
 
 class BackSearchClient:
@@ -98,8 +97,8 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> SearchResult:
         """The best `k` documents for a query among those captured by the cutoff."""
-        domains = DomainFilter.parse(allowed_domains, blocked_domains)
-        return self._run(self._plan_search(_resolve(as_of), domains, query, k))
+        call = self._start(_resolve(as_of), DomainFilter.parse(allowed_domains, blocked_domains))
+        return self._run(call.search(query, k))
 
     async def asearch(
         self,
@@ -111,16 +110,16 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> SearchResult:
         """The async form of `search`."""
-        domains = DomainFilter.parse(allowed_domains, blocked_domains)
-        return await self._arun(self._plan_search(_resolve(as_of), domains, query, k))
+        call = self._start(_resolve(as_of), DomainFilter.parse(allowed_domains, blocked_domains))
+        return await self._arun(call.search(query, k))
 
     def fetch(self, url: str, *, as_of: CutoffLike | None = None, prompt: str | None = None) -> Page:
         """The latest capture of a URL by the cutoff, uncut. A `prompt` asks for a summary as well."""
-        return self._run(self._plan_fetch(_resolve(as_of), DomainFilter(), url, prompt))
+        return self._run(self._start(_resolve(as_of), DomainFilter()).fetch(url, prompt))
 
     async def afetch(self, url: str, *, as_of: CutoffLike | None = None, prompt: str | None = None) -> Page:
         """The async form of `fetch`."""
-        return await self._arun(self._plan_fetch(_resolve(as_of), DomainFilter(), url, prompt))
+        return await self._arun(self._start(_resolve(as_of), DomainFilter()).fetch(url, prompt))
 
     def close(self) -> None:
         """Let go of the cache or archive file now. A later call opens it again."""
@@ -169,42 +168,34 @@ class BackSearchClient:
 
         return HostedSource(self._where, keep_leaks=self._drop_leaks)
 
-    def _plan_search(self, cutoff: Cutoff, domains: DomainFilter, query: str, k: int) -> Plan[SearchResult]:
-        call = Call(self._source, self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
-        return call, call.search(read_text(query, "query", shortest=2), read_k(k))
+    def _start(self, cutoff: Cutoff, domains: DomainFilter) -> Call:
+        return Call(self._source, self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
 
-    def _plan_fetch(self, cutoff: Cutoff, domains: DomainFilter, url: str, prompt: str | None) -> Plan[Page]:
-        call = Call(self._source, self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
-        focus = None if prompt is None else read_text(prompt, "prompt").strip() or None
-        return call, call.fetch(read_text(url, "url"), focus)
-
-    def _run(self, plan: Plan[T]) -> T:
-        call, steps = plan
+    def _run(self, steps: Steps[T]) -> T:
         with _recorded():
             try:
-                request = next(steps)
+                question = next(steps)
                 while True:
                     try:
-                        reply = self._source.ask(request, call.ledgers)
+                        reply = self._source.ask(*question)
                     except RecoverableError as error:
-                        request = steps.throw(error)
+                        question = steps.throw(error)
                     else:
-                        request = steps.send(reply)
+                        question = steps.send(reply)
             except StopIteration as finished:
                 return cast(T, finished.value)
 
-    async def _arun(self, plan: Plan[T]) -> T:
-        call, steps = plan
+    async def _arun(self, steps: Steps[T]) -> T:
         with _recorded():
             try:
-                request = next(steps)
+                question = next(steps)
                 while True:
                     try:
-                        reply = await self._source.aask(request, call.ledgers)
+                        reply = await self._source.aask(*question)
                     except RecoverableError as error:
-                        request = steps.throw(error)
+                        question = steps.throw(error)
                     else:
-                        request = steps.send(reply)
+                        question = steps.send(reply)
             except StopIteration as finished:
                 return cast(T, finished.value)
 

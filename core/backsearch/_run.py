@@ -48,8 +48,11 @@ class Pin:
     origin: "Run | None" = None
     """The run that bound the work, which answers for it wherever it is carried out."""
 
-    def start(self) -> "Run":
+    def check(self) -> None:
         require_within_block(self.cutoff)
+
+    def start(self) -> "Run":
+        self.check()
         return Run(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,7 +119,6 @@ class Run:
 
     def _resume(self) -> "Run | None":
         """Take over the current context, and return what `_suspend` should put back."""
-        require_within_block(self._pin.cutoff)
         interrupted = _innermost.get()
         _innermost.set(self._suspended_in)
         return interrupted

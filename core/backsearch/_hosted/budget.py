@@ -46,8 +46,8 @@ class Reservations:
                     f", and ${ledger.unanswered} may be for unanswered requests" if ledger.unanswered else ""
                 )
                 raise BudgetExceededError(
-                    f"A ${price} request would pass max_cost=${ledger.max_cost}: ${ledger.cost} is spent{lost}. "
-                    "Raise max_cost to go on."
+                    f"A ${price} request would pass max_cost=${ledger.max_cost}: ${ledger.cost} is spent"
+                    f"{lost}. Raise max_cost to go on."
                 )
             fits = fits and price <= left - self._held.get(ledger, 0)
         return fits

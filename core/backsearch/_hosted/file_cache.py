@@ -119,7 +119,8 @@ class FileCache:
     def describe(self) -> dict[str, Any]:
         with self._open() as connection:
             groups = connection.execute(
-                "SELECT base_url, endpoint, status, count(*), min(day), max(day) FROM answers GROUP BY 1, 2, 3"
+                "SELECT base_url, endpoint, status, count(*), min(day), max(day) FROM answers "
+                "GROUP BY 1, 2, 3"
             ).fetchall()
             version = connection.execute("PRAGMA user_version").fetchone()[0]
         return {

@@ -75,7 +75,7 @@ class OutageWatch:
                 )
             problem += f", for {_PAGES_THAT_MAKE_AN_OUTAGE} different pages in a row"
         return ServiceUnavailableError(
-            f"The {message.endpoint} failed: attempt {attempts} ended in {problem}. This is an outage, not an "
-            "empty result. Run it again later, or raise retry_timeout.",
+            f"The {message.endpoint} failed: attempt {attempts} ended in {problem}. This is an outage, not "
+            "an empty result. Run it again later, or raise retry_timeout.",
             **facts,
         )

@@ -140,6 +140,6 @@ def _misconfigured(error: httpx.TransportError) -> ConfigurationError:
             "A proxy blocked the request. Allow the service's host there.", detail=str(error)
         )
     return ConfigurationError(
-        "The service's TLS certificate is not trusted. Set SSL_CERT_FILE if your network has its own authority.",
+        "The service's TLS certificate is not trusted. Set SSL_CERT_FILE to your network's authority.",
         detail=str(error),
     )

@@ -73,15 +73,15 @@ class HostedSource:
             return wire.to_reply(message, answer, cached=True)
         if self._settings.offline:
             raise CacheMissError(
-                f"The client is offline, and its cache holds no such {message.endpoint} at {message.day}. Run it "
-                "once online with the same cache file, base URL and options.",
+                f"The client is offline, and its cache holds no such {message.endpoint} at {message.day}. "
+                "Run it once online with the same cache file, base URL and options.",
                 request=message.body.decode(),
             )
         if self._file is not None and not _is_settled(message.day):
             warn(
                 BackSearchWarning(
-                    f"Answers for {message.day} are not saved to the cache file, since that day's captures may "
-                    "still be arriving. They cannot be replayed offline."
+                    f"Answers for {message.day} are not saved to the cache file, since that day's captures "
+                    "may still be arriving. They cannot be replayed offline."
                 )
             )
         return None

@@ -93,7 +93,7 @@ def _proxy_for(url: httpx.URL) -> str | None:
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if not proxy.lower().startswith(("http://", "https://")):
         raise ConfigurationError(
-            f"Only HTTP proxies are supported. Set {url.scheme.upper()}_PROXY to one, or add the service to NO_PROXY."
+            f"Only HTTP proxies are supported. Set {url.scheme.upper()}_PROXY to one, or use NO_PROXY."
         )
     return proxy
 

@@ -1,0 +1,92 @@
+"""The cutoff, applied to documents from a store of the user's own."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from hashlib import sha256
+from numbers import Real
+from typing import Any, TypeVar
+
+from backsearch._cutoff import Cutoff, CutoffLike
+from backsearch._dates import parse_moment, parse_zone, to_instant
+from backsearch._errors import ConfigurationError
+from backsearch._ledger import tally
+from backsearch._models import Evidence
+from backsearch._run import enclosing_runs
+from backsearch.tools._options import Dated
+from backsearch.tools._pinning import resolve_cutoff
+
+T = TypeVar("T")
+
+# Anything smaller is likelier a year, a YYYYMMDD or a 0 for "unknown", and as seconds would pass for 1970.
+_SMALLEST_EPOCH = 100_000_000
+_EPOCH_TEXT = re.compile(r"\d{9,10}(?:\.\d+)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DateFilter(Dated):
+    """Drops later and undated documents. A date with no offset is read in `tz`."""
+
+    date_key: str = "crawl_date"
+    tz: str | tzinfo = "UTC"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            parse_zone(self.tz)
+        except ValueError as reason:
+            raise ConfigurationError(f"tz: {reason}.") from None
+
+    def cutoff(self, *as_of: CutoffLike | None) -> Cutoff:
+        """The cutoff for a call made now. `as_of` are dates from the framework."""
+        return resolve_cutoff(self.as_of, *as_of)
+
+    def keep(
+        self,
+        documents: Sequence[T],
+        read: Callable[[T], tuple[str, Mapping[str, Any]]],
+        cutoff: Cutoff,
+        query: str,
+    ) -> list[T]:
+        """The documents dated by the cutoff, recorded as evidence. `read` gives one's text and metadata."""
+        kept, evidence, any_dated = [], [], False
+        for document in documents:
+            text, metadata = read(document)
+            dated = self._instant(metadata.get(self.date_key))
+            any_dated = any_dated or dated is not None
+            if dated is not None and dated <= cutoff.instant:
+                kept.append(document)
+                evidence.append(_evidence(text, metadata, dated, cutoff, query))
+        if documents and not any_dated:
+            raise ConfigurationError(
+                f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
+                "dropped. Set date_key= to the key that holds an ISO date, a datetime or epoch seconds."
+            )
+        runs = enclosing_runs()
+        tally((run._ledger for run in runs), "withheld", len(documents) - len(kept))
+        for run in runs:
+            run._evidence.extend(evidence)
+        return kept
+
+    def _instant(self, value: object) -> datetime | None:
+        try:
+            if isinstance(value, Real) or (isinstance(value, str) and _EPOCH_TEXT.fullmatch(value)):
+                seconds = float(value)
+                return datetime.fromtimestamp(seconds, UTC) if abs(seconds) >= _SMALLEST_EPOCH else None
+            return to_instant(parse_moment(value), parse_zone(self.tz), latest=True)
+        except (OSError, OverflowError, ValueError):
+            return None
+
+
+def _evidence(
+    text: str, metadata: Mapping[str, Any], dated: datetime, cutoff: Cutoff, query: str
+) -> Evidence:
+    return Evidence(
+        url=str(metadata.get("url") or metadata.get("source") or ""),
+        title=str(metadata.get("title") or ""),
+        crawl_date=dated,
+        as_of=cutoff,
+        query=query,
+        sha256=sha256(text.encode(errors="replace")).hexdigest(),
+    )

@@ -1,0 +1,57 @@
+"""Which date a tool or retriever runs at, and what its fatal errors do to the block."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from backsearch._cutoff import Cutoff, CutoffLike, earliest
+from backsearch._errors import BackSearchWarning, FatalError, LeakError
+from backsearch._run import current_as_of, enclosing_runs, record_fatal, warn
+
+AsOf = CutoffLike | Callable[[], CutoffLike] | None
+"""An object's own date: a value, or a function called each time."""
+
+logger = logging.getLogger("backsearch")
+
+
+def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
+    """The earliest of the enclosing block's date, an object's `own`, and any `asked` for this call."""
+    block, mine = current_as_of(), None
+    if own is not None:
+        mine = Cutoff.parse(own() if callable(own) else own)
+        if block is not None and mine < block:
+            warn(
+                BackSearchWarning(
+                    "A tool's or retriever's own as_of= is earlier than the block's date and overrides it, "
+                    "so every date of a backtest would see the same. Leave as_of= out to follow the block."
+                )
+            )
+    return earliest(block, mine, *(Cutoff.parse(value) for value in asked if value is not None))
+
+
+@contextmanager
+def guard() -> Iterator[None]:
+    """Wrap the body of a tool or retriever, so that a fatal error fails the block whoever swallows it."""
+    runs = enclosing_runs()
+    for run in runs:
+        run._raise_if_failed()
+    try:
+        yield
+    except FatalError as error:
+        if not vars(error).get("_logged"):
+            logger.error("%s: %s", type(error).__name__, error)
+            vars(error)["_logged"] = True
+        record_fatal(error)
+        if runs:
+            runs[0]._fail(error)
+        raise
+
+
+def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:
+    """Raise `LeakError` if a conversation that has been at `history_as_of` goes on at an earlier date."""
+    if history_as_of is not None and (seen := Cutoff.parse(history_as_of)) > cutoff:
+        raise LeakError(
+            f"This conversation has already been at a later date than {cutoff}, so its history may hold the "
+            "future. Start a new one for each date, or go through the dates in ascending order.",
+            history_as_of=seen,
+        )

@@ -1,0 +1,46 @@
+"""What a model reads of a result. Only the fields named here get through, whatever else a source sent."""
+
+from typing import Any
+
+from backsearch._dates import format_instant
+from backsearch._errors import InvalidRequestError
+from backsearch._models import Hit, Page, SearchResult
+
+# Some harnesses drop a tool's whole output if it is large.
+_MAX_TITLE_CHARS = 200
+_MAX_SNIPPET_CHARS = 1_000
+
+
+def _describe(document: Hit | Page) -> dict[str, Any]:
+    facts = {
+        "url": document.url,
+        "title": _clip(document.title, _MAX_TITLE_CHARS),
+        "crawl_date": format_instant(document.crawl_date.replace(microsecond=0)),
+    }
+    if isinstance(document, Hit) and document.publish_date is not None:
+        facts["publish_date"] = format_instant(document.publish_date.replace(microsecond=0))
+    return facts
+
+
+def render_search(result: SearchResult) -> dict[str, Any]:
+    hits = [{**_describe(hit), "snippet": _clip(hit.snippet, _MAX_SNIPPET_CHARS)} for hit in result.hits]
+    return {"as_of": str(result.as_of), "hits": hits}
+
+
+def render_page(page: Page, offset: int, max_chars: int) -> dict[str, Any]:
+    text = page.summary or page.text
+    if offset and offset >= len(text):
+        raise InvalidRequestError(f"offset is past the end of the text, which has {len(text)} characters.")
+    end = offset + max_chars
+    shown = {"as_of": str(page.as_of), **_describe(page), "text": text[offset:end]}
+    if page.summary_kind is not None:
+        shown[page.summary_kind] = True
+    if end < len(text):
+        shown.update(truncated=True, next_offset=end)
+    if page.redirect_to is not None:
+        shown.update(redirect_to=page.redirect_to, note="This page redirects. Fetch redirect_to to read it.")
+    return shown
+
+
+def _clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,73 @@
+"""The arguments as a model is told of them.
+
+Optional ones have a plain type and no default in the schema: Gemini refuses a union with null, and under
+OpenAI's strict mode a model fills in every argument, leaving the unwanted ones empty.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+def _without_titles(schema: dict[str, Any]) -> None:
+    for described in schema["properties"].values():
+        described.pop("title", None)
+
+
+class _Arguments(BaseModel):
+    model_config = ConfigDict(json_schema_extra=_without_titles)
+
+
+class _Date(_Arguments):
+    as_of: str = Field(
+        default_factory=str,
+        description="YYYY-MM-DD. See only what was captured by the end of this day. "
+        "Required unless the date is already fixed.",
+    )
+
+
+class SearchArguments(_Arguments):
+    query: str = Field(description="What to look for, in plain words.")
+    k: int = Field(default_factory=lambda: 5, description="How many results, from 1 to 20. Usually 5.")
+    allowed_domains: list[str] = Field(
+        default_factory=list, description="Search only these sites, such as example.com. Usually empty."
+    )
+    blocked_domains: list[str] = Field(
+        default_factory=list, description="Leave out these sites. Not together with allowed_domains."
+    )
+
+
+class _Url(_Arguments):
+    url: str = Field(description="The page's URL, exactly as a search returned it.")
+
+
+class _Prompt(_Arguments):
+    prompt: str = Field(
+        default_factory=str,
+        description="A question, to get a summary that answers it. Empty for the full text.",
+    )
+
+
+class _Offset(_Arguments):
+    offset: int = Field(default_factory=int, description="0, or next_offset from the last reply to read on.")
+
+
+# Fields appear in the reverse order of the bases. These are written out so that tools pickle.
+class DatedSearchArguments(_Date, SearchArguments):
+    pass
+
+
+class PlainFetchArguments(_Offset, _Url):
+    pass
+
+
+class FetchArguments(_Offset, _Prompt, _Url):
+    pass
+
+
+class DatedPlainFetchArguments(_Date, PlainFetchArguments):
+    pass
+
+
+class DatedFetchArguments(_Date, FetchArguments):
+    pass
