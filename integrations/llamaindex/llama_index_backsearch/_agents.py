@@ -1,0 +1,48 @@
+"""Keeping LlamaIndex's agents from running on after a fatal error, or on a later date's history."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llama_index.core.agent.workflow import ToolCallResult
+from llama_index.core.workflow import Context
+
+from backsearch import Cutoff, FatalError, current_as_of
+from backsearch.tools import check_history, guard
+
+_STORE_KEY = "backsearch_as_of"
+
+
+async def stamp(ctx: Context, cutoff: Cutoff | None) -> None:
+    """Note the date in a context, which holds the chat history, unless it has been at a later one."""
+    if cutoff is not None:
+        check_history(await ctx.store.get(_STORE_KEY, default=None), cutoff)
+        await ctx.store.set(_STORE_KEY, str(cutoff))
+
+
+class StopOnFatalError:
+    """Stops an agent at a fatal error, which LlamaIndex would otherwise show to the model and go on.
+
+    Put it first among the bases: `class Agent(StopOnFatalError, FunctionAgent): ...`
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        earlier = cls.__mro__[1 : cls.__mro__.index(StopOnFatalError)]
+        if any("take_step" in vars(base) and not issubclass(base, StopOnFatalError) for base in earlier):
+            raise TypeError(
+                "StopOnFatalError has no effect after the agent class. Put it first among the bases."
+            )
+
+    async def take_step(self, ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        with guard():
+            await stamp(ctx, current_as_of())
+        return await super().take_step(ctx, *args, **kwargs)  # type: ignore[misc]
+
+    async def handle_tool_call_results(
+        self, ctx: Any, results: Sequence[ToolCallResult], memory: Any
+    ) -> None:
+        with guard():
+            for result in results:
+                if isinstance(error := result.tool_output.exception, FatalError):
+                    raise error
+        await super().handle_tool_call_results(ctx, results, memory)  # type: ignore[misc]
