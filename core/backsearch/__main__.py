@@ -1,0 +1,5 @@
+import sys
+
+from backsearch._cli import main
+
+sys.exit(main())

@@ -1,0 +1,50 @@
+"""The `backsearch` command. Each module here registers its commands, and imports extras only to run them."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from backsearch import BackSearchError, CoverageWarning
+from backsearch._cli import archive, backtest, cache, demo, search, serve
+from backsearch._cli.output import printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="backsearch", description="Search and fetch that see the world only as it was on a given date."
+    )
+    parser.add_argument("--version", action="version", version=f"backsearch {version('backsearch')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (demo, search, archive, serve, cache, backtest):
+        module.register(commands)
+    arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int | None = arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes stdout once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (BackSearchError, OSError) as error:
+        detail = getattr(error, "detail", None)
+        cause = f" ({detail})" if detail and detail not in str(error) else ""
+        print(printable(f"backsearch: error: {error}{cause}"), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("backsearch: interrupted", file=sys.stderr)
+        return 130
+    return status or 0
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    known = isinstance(message, CoverageWarning) and message.start is not None
+    span = f" Known coverage: {message.start} to {message.end}." if known else ""  # type: ignore[union-attr]
+    print(printable(f"backsearch: warning: {message}{span}"), file=sys.stderr)

@@ -1,0 +1,40 @@
+"""`backsearch cache info`."""
+
+import argparse
+import os
+from pathlib import Path
+
+from backsearch import ConfigurationError
+from backsearch._cli.options import Commands, add_json_option
+from backsearch._cli.output import one_line, print_json
+
+
+def register(commands: Commands) -> None:
+    cache = commands.add_parser("cache", help="inspect a cache file")
+    info = cache.add_subparsers(metavar="ACTION", required=True).add_parser("info", help="show what it holds")
+    info.add_argument("file", nargs="?", metavar="FILE", help="default: BACKSEARCH_CACHE")
+    add_json_option(info)
+    info.set_defaults(run=_info)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    from backsearch._hosted.file_cache import FileCache
+
+    path = arguments.file or os.environ.get("BACKSEARCH_CACHE")
+    if not path:
+        raise ConfigurationError("Name the cache file, or set BACKSEARCH_CACHE.")
+    held = FileCache(Path(path).expanduser(), read_only=True).describe()
+    if arguments.json:
+        print_json(held)
+        return
+    rows = {
+        "Cache": f"{held['path']} (format {held['format_version']}, {held['bytes'] / 1e6:,.1f} MB)",
+        "Searches": f"{held['searches']:,}",
+        "Pages": f"{held['pages']:,}",
+        "No capture": f"{held['no_capture']:,}",
+        "Refused": f"{held['refused']:,}",
+        "Cutoffs": f"{held['first_day']} to {held['last_day']}" if held["first_day"] else "none",
+        "Base URLs": ", ".join(held["base_urls"]) or "none",
+    }
+    for label, value in rows.items():
+        print(f"{label:<12}{one_line(value)}")
