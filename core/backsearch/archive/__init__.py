@@ -1,0 +1,9 @@
+"""Archives of your own documents, in one file, ranked without hindsight."""
+
+from backsearch._extras import requires_extra
+
+with requires_extra("archive"):
+    from backsearch.archive._archive import Archive
+    from backsearch.archive._reports import AddReport, ArchiveInfo
+
+__all__ = ["AddReport", "Archive", "ArchiveInfo"]

@@ -1,0 +1,30 @@
+"""What an archive says about itself."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class AddReport:
+    """What one `add` or `import_file` did."""
+
+    added: int
+    duplicates: int
+    """Captures that the archive already held."""
+    skipped: tuple[str, ...] = ()
+    """With `skip_bad=True`: where each bad row was, and what was wrong with it."""
+
+
+@dataclass(frozen=True)
+class ArchiveInfo:
+    """What an archive holds."""
+
+    captures: int
+    urls: int
+    first_capture: datetime | None
+    last_capture: datetime | None
+    hosts: dict[str, int]
+    """Captures by host, most first."""
+    embedding_model: str | None
+    format_version: int
+    tokenizer: str
