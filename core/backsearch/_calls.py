@@ -3,11 +3,10 @@
 Each is a generator that yields requests and is sent their replies, so sync and async run the same code.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from hashlib import sha256
 from typing import TypeVar
 
 from backsearch._cutoff import Cutoff
@@ -21,7 +20,7 @@ from backsearch._errors import (
 )
 from backsearch._gate import Document, Gate
 from backsearch._ledger import Ledger, tally
-from backsearch._models import Evidence, Hit, Page, SearchResult
+from backsearch._models import Hit, Page, SearchResult
 from backsearch._requests import (
     MAX_K,
     FetchRequest,
@@ -34,7 +33,7 @@ from backsearch._requests import (
     respellings,
     web_url_problem,
 )
-from backsearch._run import enclosing_runs, warn
+from backsearch._run import enclosing_runs, record_served, warn
 
 T = TypeVar("T")
 Steps = Generator[tuple[Request, Sequence[Ledger]], Reply, T]
@@ -52,9 +51,8 @@ class Call:
         self._source = source
         self._cutoff = cutoff
         self._gate = Gate(cutoff, domains, drop_leaks)
-        self._runs = enclosing_runs()
         self._cached: list[bool] = []
-        self._ledgers = (ledger, *(run._ledger for run in self._runs))
+        self._ledgers = (ledger, *(run._ledger for run in enclosing_runs()))
 
     def search(self, query: str, k: int) -> Steps[SearchResult]:
         query, k = read_text(query, "query", shortest=2), read_k(k)
@@ -74,7 +72,9 @@ class Call:
             self._count()
         self._warn_of_other_corpora(hits)
         self._warn_of_coverage(hits)
-        self._record(((hit, hit.snippet) for hit in hits), query)
+        record_served(
+            ((hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in hits), self._cutoff, query
+        )
         mode = body.get("mode") if isinstance(body.get("mode"), str) else None
         return SearchResult.model_validate(
             {**body, "query": query, "as_of": self._cutoff, "hits": hits, "mode": mode}
@@ -103,7 +103,7 @@ class Call:
             raise
         finally:
             self._count()
-        self._record([(page, page.text)], None)
+        record_served([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None)
         return page
 
     def _find_page(self, url: str, prompt: str | None) -> Steps[Page | None]:
@@ -144,23 +144,6 @@ class Call:
             tally(self._ledgers, "cache_hits")
         if self._gate.withheld:
             tally(self._ledgers, "withheld", len(self._gate.withheld))
-
-    def _record(self, served: Iterable[tuple[Hit | Page, str]], query: str | None) -> None:
-        if not self._runs:
-            return
-        evidence = [
-            Evidence(
-                url=document.url,
-                title=document.title,
-                crawl_date=document.crawl_date,
-                as_of=self._cutoff,
-                query=query,
-                sha256=sha256(text.encode()).hexdigest(),
-            )
-            for document, text in served
-        ]
-        for run in self._runs:
-            run._evidence.extend(evidence)
 
     def _warn_of_other_corpora(self, hits: Sequence[Hit]) -> None:
         asked = self._source.corpora

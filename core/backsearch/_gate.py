@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import datetime, time
 from typing import Any
 
 from backsearch._cutoff import Cutoff
@@ -16,12 +16,17 @@ from backsearch._run import warn
 Document = Mapping[str, Any]
 
 
-def captured_at(document: object) -> datetime | None:
+def captured_at(document: Document) -> datetime | None:
     """When a document was captured, at the latest; `None` if it does not say."""
-    if not isinstance(document, Mapping):
-        return None
+    return _read_instant(document.get("crawl_date"), time.max)
+
+
+def _read_instant(value: object, time_if_none: time) -> datetime | None:
     try:
-        return to_instant(parse_moment(document.get("crawl_date")))
+        if isinstance(value, str) and value[10:11] == "T" and value[-1] == "Z":  # the usual spelling, quickly
+            return datetime.fromisoformat(value)
+        moment = parse_moment(value)
+        return to_instant(moment if isinstance(moment, datetime) else datetime.combine(moment, time_if_none))
     except ValueError:
         return None
 
@@ -41,7 +46,7 @@ class Gate:
         if fields is None:
             return None
         score = document.get("score")
-        given = isinstance(score, int | float) and math.isfinite(score)
+        given = isinstance(score, (int, float)) and math.isfinite(score)
         fields.update(snippet=_text(document, "snippet"), score=score if given else 1 / rank)
         return Hit.model_validate(fields)
 
@@ -94,14 +99,8 @@ class Gate:
 
     def _published(self, document: Document) -> datetime | None:
         """The publication time, unless it would show a moment after the cutoff."""
-        try:
-            moment: date = parse_moment(document.get("publish_date"))
-            if not isinstance(moment, datetime):
-                moment = datetime.combine(moment, time.min)
-            published = to_instant(moment)
-        except ValueError:
-            return None
-        return published if published <= self.cutoff.instant else None
+        published = _read_instant(document.get("publish_date"), time.min)
+        return published if published and published <= self.cutoff.instant else None
 
 
 def _text(document: Document, key: str) -> str:

@@ -3,9 +3,12 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
+from hashlib import sha256
 from typing import Any, Literal, TypeVar, cast
 
 from backsearch._binding import bind
@@ -72,7 +75,8 @@ class Run:
         inherited = () if self._origin is None else (self._origin, *self._origin._outer)
         self._outer: tuple[Run, ...] = tuple(dict.fromkeys((*enclosing_runs(), *inherited)))
         self._ledger = Ledger(pin.max_cost)
-        self._evidence: list[Evidence] = []
+        # Plain tuples, which the garbage collector stops visiting; models would slow a long run.
+        self._served: list[tuple[str, str, datetime, datetime, str | None, str]] = []
         self._warnings: dict[str, BackSearchWarning] = {}
         self._fatal_errors: dict[int, FatalError] = {}
         self._failure: FatalError | None = None
@@ -93,7 +97,12 @@ class Run:
     @property
     def evidence(self) -> list[Evidence]:
         """Every document served so far, in order."""
-        return list(self._evidence)
+        return [
+            Evidence(
+                url=url, title=title, crawl_date=crawled, as_of=Cutoff(instant), query=query, sha256=digest
+            )
+            for url, title, crawled, instant, query, digest in list(self._served)
+        ]
 
     @property
     def usage(self) -> Usage:
@@ -168,6 +177,19 @@ def require_within_block(cutoff: Cutoff) -> None:
 def record_fatal(error: FatalError) -> None:
     for run in enclosing_runs():
         run._fatal_errors[id(error)] = error
+
+
+def record_served(
+    documents: Iterable[tuple[str, str, datetime, str]], cutoff: Cutoff, query: str | None
+) -> None:
+    """Add to the enclosing runs' evidence. A document is its URL, title, crawl date and text."""
+    if runs := enclosing_runs():
+        served = [
+            (url, title, crawled, cutoff.instant, query, sha256(text.encode(errors="replace")).hexdigest())
+            for url, title, crawled, text in documents
+        ]
+        for run in runs:
+            run._served.extend(served)
 
 
 def warn(warning: BackSearchWarning) -> None:

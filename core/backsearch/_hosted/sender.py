@@ -78,7 +78,10 @@ class Sender:
         try:
             async with asyncio.timeout(self._settings.timeout):
                 request = httpx.Request(
-                    "POST", self._urls[message.endpoint], headers=self._headers, content=message.body
+                    "POST",
+                    self._urls[message.endpoint],
+                    headers=self._headers,
+                    stream=httpx.ByteStream(message.body),
                 )
                 response = await self._transport.handle_async_request(request)
                 attempt = Attempt(response.status_code, response.headers)

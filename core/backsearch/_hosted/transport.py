@@ -42,7 +42,7 @@ class PooledTransport(httpx.AsyncBaseTransport):
                 request.method,
                 str(request.url),
                 headers=request.headers.multi_items(),
-                data=request.content,
+                data=request.read(),
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._tls,

@@ -53,6 +53,8 @@ class Arguments:
 
     def domains(self, name: str) -> list[str]:
         value = self._optional(name)
+        if value is None:
+            return []
         items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str | None) for item in items):
             raise InvalidRequestError(f'{name} must be a list of domains, such as ["example.com"].')

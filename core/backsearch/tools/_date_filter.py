@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
-from hashlib import sha256
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -12,8 +11,7 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_moment, parse_zone, to_instant
 from backsearch._errors import ConfigurationError
 from backsearch._ledger import tally
-from backsearch._models import Evidence
-from backsearch._run import enclosing_runs
+from backsearch._run import enclosing_runs, record_served
 from backsearch.tools._options import Dated
 from backsearch.tools._pinning import resolve_cutoff
 
@@ -57,16 +55,15 @@ class DateFilter(Dated):
             any_dated = any_dated or dated is not None
             if dated is not None and dated <= cutoff.instant:
                 kept.append(document)
-                evidence.append(_evidence(text, metadata, dated, cutoff, query))
+                url = metadata.get("url") or metadata.get("source") or ""
+                evidence.append((str(url), str(metadata.get("title") or ""), dated, text))
         if documents and not any_dated:
             raise ConfigurationError(
                 f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
                 "dropped. Set date_key= to the key that holds an ISO date, a datetime or epoch seconds."
             )
-        runs = enclosing_runs()
-        tally((run._ledger for run in runs), "withheld", len(documents) - len(kept))
-        for run in runs:
-            run._evidence.extend(evidence)
+        tally((run._ledger for run in enclosing_runs()), "withheld", len(documents) - len(kept))
+        record_served(evidence, cutoff, query)
         return kept
 
     def _instant(self, value: object) -> datetime | None:
@@ -77,16 +74,3 @@ class DateFilter(Dated):
             return to_instant(parse_moment(value), parse_zone(self.tz), latest=True)
         except (OSError, OverflowError, ValueError):
             return None
-
-
-def _evidence(
-    text: str, metadata: Mapping[str, Any], dated: datetime, cutoff: Cutoff, query: str
-) -> Evidence:
-    return Evidence(
-        url=str(metadata.get("url") or metadata.get("source") or ""),
-        title=str(metadata.get("title") or ""),
-        crawl_date=dated,
-        as_of=cutoff,
-        query=query,
-        sha256=sha256(text.encode(errors="replace")).hexdigest(),
-    )

@@ -1,12 +1,12 @@
 """The two tools a model calls."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from backsearch._calls import Call, Steps
 from backsearch._client import BackSearchClient
@@ -38,7 +38,7 @@ class ToolResult:
 
 
 def _result(shown: dict[str, Any], data: dict[str, Any], *, is_error: bool = False) -> ToolResult:
-    return ToolResult(json.dumps(shown, ensure_ascii=False, separators=(",", ":")), data, is_error)
+    return ToolResult(to_json(shown).decode(), data, is_error)
 
 
 def _error_result(error: RecoverableError) -> ToolResult:
@@ -135,8 +135,8 @@ class SearchTool(Tool):
         return _schemas.DatedSearchArguments if self.expose_as_of else _schemas.SearchArguments
 
     def _domains_for(self, arguments: Arguments) -> DomainFilter:
-        asked = DomainFilter.parse(arguments.domains("allowed_domains"), arguments.domains("blocked_domains"))
-        return self._domains.narrowed_by(asked)
+        asked = arguments.domains("allowed_domains"), arguments.domains("blocked_domains")
+        return self._domains.narrowed_by(DomainFilter.parse(*asked)) if any(asked) else self._domains
 
     def _steps(self, call: Call, arguments: Arguments) -> Steps[ToolResult]:
         asked = arguments.whole_number("k")

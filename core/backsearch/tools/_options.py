@@ -50,6 +50,8 @@ class Scoped(Dated):
         return fence
 
     def _read_fence(self) -> DomainFilter:
+        if self.allowed_domains is None and self.blocked_domains is None:
+            return DomainFilter()
         if not all(
             isinstance(each, Collection | None) for each in (self.allowed_domains, self.blocked_domains)
         ):

@@ -1,8 +1,8 @@
 """What a model reads of a result. Only the fields named here get through, whatever else a source sent."""
 
+from datetime import datetime
 from typing import Any
 
-from backsearch._dates import format_instant
 from backsearch._errors import InvalidRequestError
 from backsearch._models import Hit, Page, SearchResult
 
@@ -15,10 +15,10 @@ def _describe(document: Hit | Page) -> dict[str, Any]:
     facts = {
         "url": document.url,
         "title": _clip(document.title, _MAX_TITLE_CHARS),
-        "crawl_date": format_instant(document.crawl_date.replace(microsecond=0)),
+        "crawl_date": _to_the_second(document.crawl_date),
     }
     if isinstance(document, Hit) and document.publish_date is not None:
-        facts["publish_date"] = format_instant(document.publish_date.replace(microsecond=0))
+        facts["publish_date"] = _to_the_second(document.publish_date)
     return facts
 
 
@@ -40,6 +40,10 @@ def render_page(page: Page, offset: int, max_chars: int) -> dict[str, Any]:
     if page.redirect_to is not None:
         shown.update(redirect_to=page.redirect_to, note="This page redirects. Fetch redirect_to to read it.")
     return shown
+
+
+def _to_the_second(utc: datetime) -> str:
+    return utc.isoformat()[:19] + "Z"
 
 
 def _clip(text: str, most: int) -> str:

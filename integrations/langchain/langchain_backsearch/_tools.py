@@ -28,10 +28,14 @@ class PinnedTool(Scoped, BaseTool):
         # The core reads the arguments, more leniently than the schema would.
         return {"arguments": tool_input}
 
-    def _run(self, arguments: str | dict[str, Any]) -> Any:
+    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
+        # There are none, and LangChain would inspect the schema at every call to find that out.
+        return dict(tool_input)
+
+    def _run(self, arguments: Any) -> Any:
         return self._translate(self._build(self._core).call(arguments, as_of=configured_date()))
 
-    async def _arun(self, arguments: str | dict[str, Any]) -> Any:
+    async def _arun(self, arguments: Any) -> Any:
         return self._translate(await self._build(self._core).acall(arguments, as_of=configured_date()))
 
     def _translate(self, result: ToolResult) -> Any:
