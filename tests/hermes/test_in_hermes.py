@@ -71,7 +71,7 @@ class Hermes:
         (self.home / "config.yaml").write_text(json.dumps(config))
 
     def command(self, *arguments):
-        return self.environment.run("hermes", *arguments, variables=self.variables)
+        return self.environment.run("hermes", *arguments, variables=self.variables, stderr=True)
 
     def ask(self, *calls, **settings):
         """One turn on the command line, with the settings in Hermes's .env file."""
@@ -144,14 +144,13 @@ def test_pinned_from_the_dotenv_file_on_the_command_line(hermes, hosted, service
 
 
 def test_fatal_error_withholds_the_answer(hermes, hosted, service):
-    """A model that answers despite an outage is overruled, and the cause is in Hermes's log."""
+    """A model that answers despite an outage is overruled, and the user is shown the cause."""
     service.faults.append(Fault(503, {"message": f"{KEY} FUTURE"}, {"retry-after": 3600}))
-    assert hermes.ask(SEARCH, **hosted).startswith(
-        "No answer: backsearch failed with ServiceUnavailableError."
-    )
+    printed = hermes.ask(SEARCH, **hosted)
+    assert printed.startswith("No answer: backsearch failed with ServiceUnavailableError.")
+    assert "HTTP 503" in printed
     assert "not an empty result" in hermes.results[0]["error"]
     assert not any(secret in json.dumps(hermes.model.requests) for secret in (KEY, "FUTURE"))
-    assert "HTTP 503" in hermes.command("logs", "errors")
 
 
 def test_block_pins_the_agent_and_raises(hermes, hosted, service):
@@ -159,3 +158,4 @@ def test_block_pins_the_agent_and_raises(hermes, hosted, service):
     service.faults.append(Fault(402))
     assert hermes.turn(SEARCH, FETCH, block=[EARLY], **hosted)["raised"] == "BalanceExhaustedError"
     assert service.days == [EARLY]
+    assert "BalanceExhaustedError" in hermes.command("logs", "errors")

@@ -10,8 +10,8 @@ ROOT = Path(__file__).parents[2]
 UV = (sys.executable, "-m", "uv", "--quiet")
 
 
-def run(*command, cwd, variables=None, status=0):
-    """A command's stdout, or its stderr if it is expected to fail."""
+def run(*command, cwd, variables=None, status=0, stderr=False):
+    """What a command printed: on stdout, and on stderr too if that is asked for or it is meant to fail."""
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(
         [str(word) for word in command],
@@ -24,7 +24,7 @@ def run(*command, cwd, variables=None, status=0):
         check=False,
     )
     assert done.returncode == status, done.stdout + done.stderr
-    return done.stderr if status else done.stdout
+    return done.stdout + done.stderr if stderr or status else done.stdout
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ put in words that are safe for the model, and the answer of that turn is withhel
 import json
 import logging
 import os
+import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -44,8 +45,7 @@ class _Plugin:
             with guard():
                 return kind(expose_as_of=True, as_of=_pinned_date()).call(arguments).content
         except Exception as error:
-            if not isinstance(error, FatalError):  # guard() has logged those
-                logger.exception("%s failed", kind.name)
+            _tell_developer(error)
             failure = f"{kind.name} failed with {type(error).__name__}. {_advice(error)}"
             self._failures.setdefault(session_id or "", failure)
             return json.dumps({"error": f"{failure} This is not an empty result. Stop, and tell the user."})
@@ -67,8 +67,15 @@ def _schema(tool: Tool) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
+def _tell_developer(error: Exception) -> None:
+    if not logger.isEnabledFor(logging.ERROR):  # `hermes -z` turns logging off and redirects sys.stderr
+        print(f"backsearch: {type(error).__name__}: {error}", file=sys.__stderr__)
+    elif not isinstance(error, FatalError):  # guard() has logged those
+        logger.error("A call failed unexpectedly", exc_info=error)
+
+
 def _advice(error: Exception) -> str:
     # These two have a fixed text. Others may quote a path or a setting, and with it a later date.
     if isinstance(error, AuthenticationError | BalanceExhaustedError):
         return str(error)
-    return "The cause is in the log: run `hermes logs errors`."
+    return "The cause is in `hermes logs errors`, or on standard error."
