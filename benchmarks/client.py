@@ -91,7 +91,8 @@ def throughput() -> None:
             for name, rate in rates.items():
                 print(
                     f"  {name:<20}{rate:>7,.0f}/s {rate / limit:>5.0%} of the limit "
-                    f"{rate / rates['SDK tool']:>5.2f}x SDK tool {rate / rates['SDK client, reused']:>5.2f}x SDK client"
+                    f"{rate / rates['SDK tool']:>5.2f}x SDK tool "
+                    f"{rate / rates['SDK client, reused']:>5.2f}x SDK client"
                 )
 
 

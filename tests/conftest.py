@@ -5,6 +5,13 @@ import pytest
 from tests.support.service import FakeService
 
 
+def pytest_configure(config):
+    for mark in ("benchmark", "vcr"):
+        config.addinivalue_line("markers", f"{mark}: used inside langchain-tests")
+    # The frameworks' own use of deprecated calls is not ours to mend.
+    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:(?!.*backsearch|tests)")
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, request):
     """Keep the developer's own key, archive and proxy out of every test but the live ones."""

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -118,7 +119,7 @@ def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[
     async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         run = pin.start()
         iterator = make(*args, **kwargs)
-        step: Callable[[], Awaitable[Any]] = iterator.__anext__
+        step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
         while True:
             try:
                 with _inside(run):
@@ -137,3 +138,13 @@ def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[
         run._raise_if_failed()
 
     return pinned
+
+
+def _first_step(iterator: AsyncIterator[Any]) -> Awaitable[Any]:
+    """Keep a wrapped generator off the loop's list: its wrapper closes it, and a second close would clash."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return iterator.__anext__()
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

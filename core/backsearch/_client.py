@@ -65,7 +65,8 @@ class BackSearchClient:
         self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
         self._max_cost = None if max_cost is None else parse_dollars(max_cost, "max_cost")
         self._where = options.choose_archive(archive, api_key, base_url, offline) or options.HostedSettings(
-            api_key=options.read_key(api_key),
+            api_key=(key := options.read_key(api_key)),
+            key_is_inherited=options.is_environments_key(key),
             base_url=options.read_base_url(base_url),
             cache=options.read_cache(cache),
             offline=options.read_offline(offline),

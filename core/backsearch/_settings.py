@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -31,6 +31,8 @@ def from_environment(name: str) -> str | None:
 @dataclass(frozen=True)
 class HostedSettings:
     api_key: SecretStr | None
+    key_is_inherited: bool
+    """Whether the key is the environment's, and so stays out of pickles."""
     base_url: str
     cache: Path | bool
     offline: bool
@@ -49,8 +51,7 @@ class HostedSettings:
             )
 
     def __getstate__(self) -> dict[str, object]:
-        inherited = self.api_key is not None and self.api_key == read_key(None)
-        return vars(replace(self, api_key=None) if inherited else self)
+        return {**vars(self), "api_key": None} if self.key_is_inherited else vars(self)
 
 
 def choose_archive(
@@ -87,6 +88,10 @@ def read_key(given: str | SecretStr | None) -> SecretStr | None:
             "The API key is empty, or holds a space or a stray character. Copy it again."
         )
     return SecretStr(key.strip())
+
+
+def is_environments_key(key: SecretStr | None) -> bool:
+    return key is None or key.get_secret_value() == from_environment(KEY_VARIABLE)
 
 
 def read_base_url(given: str | None) -> str:

@@ -1,6 +1,7 @@
 """A stand-in for the hosted service on loopback, which misbehaves on request. Its documents are made up."""
 
 import json
+import re
 import socket
 import struct
 import threading
@@ -136,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
         with service.lock:
             service.in_flight -= 1
             if reply.status == 200 and not reply.reset:
-                service.billed += PRICES[path]
+                service.billed += PRICES.get(path, 0)
         self._send(reply)
 
     def _send(self, reply):
@@ -157,3 +158,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def dates_in(answer):
+    """The cutoffs that tool answers or metadata show in a text, having checked that nothing later leaked."""
+    dates = set(re.findall(r"""as_of\\?["']?: ?\\?["']?(\d{4}-\d\d-\d\d)""", str(answer)))
+    assert ("FUTURE" in str(answer)) == (LATE in dates)
+    return dates
