@@ -3,7 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import takewhile
 from typing import Annotated, Any, NotRequired, Self
 
@@ -23,6 +23,8 @@ _DATE_IN_OUR_ANSWERS = re.compile(r'\{"as_of":"([^"]+)"')
 _MOST_FAILURES_KEPT = 1_000
 
 AnyTool = BaseTool | Mapping[str, Any] | str
+_CallId = tuple[str | None, str | None]
+"""The message that a model or tool call answers, and the tool call's id."""
 
 
 class _State(AgentState[Any]):
@@ -44,8 +46,8 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         self._as_of = as_of if as_of is None or callable(as_of) else Cutoff.parse(as_of)
         listed = [allowed_tools] if isinstance(allowed_tools, str) else allowed_tools
         self._allowed = None if listed is None else frozenset(map(_name_of, listed))
-        # Middleware outside this one may turn a tool's error into a message, which leaves no trace in state.
-        self._failures: OrderedDict[tuple[str | None, str | None], FatalError] = OrderedDict()
+        # Middleware outside this one may turn our error into a message, which leaves no trace in state.
+        self._failures: OrderedDict[_CallId, FatalError] = OrderedDict()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -77,7 +79,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        with self._pinned(request.state, request.tools) as run:
+        with self._pinned_model(request) as run:
             return _stamped(handler(_with_date(request, run)), run)
 
     async def awrap_model_call(
@@ -85,7 +87,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        with self._pinned(request.state, request.tools) as run:
+        with self._pinned_model(request) as run:
             return _stamped(await handler(_with_date(request, run)), run)
 
     def wrap_tool_call(
@@ -102,22 +104,24 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         with self._pinned_tool(request):
             return await handler(request)
 
-    @contextmanager
-    def _pinned(self, state: Mapping[str, Any], tools: Sequence[AnyTool]) -> Iterator[Run]:
-        with guard():
-            self._refuse_unlisted(tools)
-            with backsearch.as_of(self._date_of_turn(state)) as run:
-                yield run
-            if run.fatal_errors:
-                raise run.fatal_errors[0]
+    def _pinned_model(self, request: ModelRequest[Any]) -> AbstractContextManager[Run]:
+        answered = request.state["messages"][-1].id if request.state["messages"] else None
+        return self._pinned((answered, None), request.state, request.tools)
+
+    def _pinned_tool(self, request: ToolCallRequest) -> AbstractContextManager[Run]:
+        call = _last_model_turn(request.state["messages"]), request.tool_call["id"]
+        return self._pinned(call, request.state, [request.tool] if request.tool else [])
 
     @contextmanager
-    def _pinned_tool(self, request: ToolCallRequest) -> Iterator[None]:
-        call = _last_model_turn(request.state["messages"]), request.tool_call["id"]
+    def _pinned(self, call: _CallId, state: Mapping[str, Any], tools: Sequence[AnyTool]) -> Iterator[Run]:
         self._failures.pop(call, None)
         try:
-            with self._pinned(request.state, [request.tool] if request.tool else []):
-                yield
+            with guard():
+                self._refuse_unlisted(tools)
+                with backsearch.as_of(self._date_of_turn(state)) as run:
+                    yield run
+                if run.fatal_errors:
+                    raise run.fatal_errors[0]
         except FatalError as error:
             self._failures[call] = error
             if len(self._failures) > _MOST_FAILURES_KEPT:
@@ -148,10 +152,12 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     def _raise_swallowed(self, messages: Sequence[AnyMessage]) -> None:
         turn = _last_model_turn(messages)
-        for message in takewhile(lambda each: not isinstance(each, AIMessage), reversed(messages)):
-            if isinstance(message, ToolMessage) and (
-                error := self._failures.pop((turn, message.tool_call_id), None)
-            ):
+        since = takewhile(lambda each: not isinstance(each, AIMessage), reversed(messages))
+        calls: list[_CallId] = [(turn, each.tool_call_id) for each in since if isinstance(each, ToolMessage)]
+        if len(messages) > 1 and isinstance(messages[-1], AIMessage):
+            calls.append((messages[-2].id, None))
+        for call in calls:
+            if error := self._failures.pop(call, None):
                 raise error
 
 

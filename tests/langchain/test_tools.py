@@ -1,0 +1,140 @@
+import copy
+import json
+import pickle
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.load import dumps
+from langchain_core.runnables import ConfigurableField
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_openai import ChatOpenAI
+
+from backsearch import ConfigurationError, CutoffError, ServiceUnavailableError, as_of
+from langchain_backsearch import BackFetchTool, BackSearchRetriever, BackSearchTool, BackSearchToolkit
+from tests.support.langchain_model import ScriptedChatModel
+from tests.support.model_server import ModelServer, assert_portable
+from tests.support.service import EARLY, EARLY_PAGE, KEY, LATE, Fault, dates_in
+
+PARTS = [BackSearchTool, BackFetchTool, BackSearchRetriever]
+
+
+def call(tool, **arguments):
+    return tool.invoke({"type": "tool_call", "name": tool.name, "args": arguments, "id": "1"})
+
+
+def test_a_message_has_json_for_the_model_and_an_artifact_for_the_program(client):
+    """A recoverable error is marked, and arguments the schema would refuse get through."""
+    search, fetch = BackSearchToolkit(client=client, as_of=EARLY, max_chars=8).get_tools()
+    found = call(search, query="rate", k="3", allowed_domains="news.example", blocked_domains=None, config=1)
+    page, missing = call(fetch, url=EARLY_PAGE["url"]), call(fetch, url="https://a.example/none")
+    assert (found.status, found.artifact["hits"][0]["score"]) == ("success", 1)
+    assert json.loads(json.dumps(page.artifact)) == page.artifact
+    assert (json.loads(page.content)["text"], page.artifact["text"]) == ("The bank", EARLY_PAGE["text"])
+    assert (missing.status, list(json.loads(missing.content))) == ("error", ["error"])
+    assert fetch.invoke(EARLY_PAGE["url"]) == page.content
+
+
+def test_a_malformed_reply_stops_an_agent(service):
+    """It is not handed to the model as a mistake in its arguments."""
+    service.faults.append(Fault(200, {"hits": [{"url": 1}]}))
+    agent = create_agent(
+        ScriptedChatModel(), [BackSearchTool(client=service.client(retry_timeout=0), as_of=EARLY)]
+    )
+    with pytest.raises(ServiceUnavailableError):
+        agent.invoke({"messages": ["Well?"]})
+
+
+@pytest.mark.parametrize("options", [{}, {"expose_as_of": True}, {"allow_summaries": False}])
+def test_schemas_suit_every_provider(client, options):
+    """Under OpenAI's strict mode every property is required and none is extra."""
+    for tool in BackSearchToolkit(client=client, **options).get_tools():
+        assert_portable(convert_to_openai_tool(tool))
+        assert_portable(strict := convert_to_openai_tool(tool, strict=True))
+        parameters = strict["function"]["parameters"]
+        assert (parameters["required"], parameters["additionalProperties"]) == (list(tool.args), False)
+        assert ("as_of" in tool.args) == ("expose_as_of" in options)
+    assert ("prompt" in tool.args) == ("allow_summaries" not in options)
+
+
+@pytest.mark.parametrize("kind", [*PARTS, BackSearchToolkit])
+def test_mistakes_are_refused_when_built(client, kind):
+    """A misspelt cutoff is not dropped, and a misplaced key is not echoed."""
+    with pytest.raises(ValueError, match="asof"):
+        kind(client=client, asof=EARLY)
+    with pytest.raises(ValueError, match="api_key") as caught:
+        kind(client=client, api_key=KEY)
+    assert KEY not in str(caught.value)
+    with pytest.raises(CutoffError):
+        kind(client=client, as_of="01/05/2026")
+    with pytest.raises(ConfigurationError):
+        kind()
+
+
+def test_an_optional_toolkit(monkeypatch):
+    """It is empty with no source, and whole with one."""
+    assert BackSearchToolkit(optional=True).get_tools() == []
+    monkeypatch.setenv("OPENREWARD_API_KEY", KEY)
+    assert [tool.name for tool in BackSearchToolkit(optional=True).get_tools()] == ["backsearch", "backfetch"]
+
+
+class Clock:
+    day = EARLY
+
+    def now(self):
+        return self.day
+
+
+@pytest.mark.parametrize("kind", PARTS)
+async def test_copies_pickles_and_traces(service, monkeypatch, kind):
+    """Copies share client and clock; nothing written down holds the environment's key."""
+    monkeypatch.setenv("OPENREWARD_API_KEY", KEY)
+    monkeypatch.setenv("OPENREWARD_SEARCH_URL", service.url)
+    clock, tracer, url = Clock(), RunCollectorCallbackHandler(), EARLY_PAGE["url"]
+    part = kind(as_of=clock.now)
+    part.invoke(url, {"callbacks": [tracer], "tags": ["mine"]})
+    await part.ainvoke(url, {"callbacks": [tracer], "tags": ["mine"]})
+    twins, pickled = [copy.deepcopy(part), part.model_copy(deep=True)], pickle.dumps(part)
+    clock.day = LATE
+    for twin in twins:
+        assert (twin.client, LATE in str(twin.invoke(url))) == (part.client, True)
+    assert dates_in(pickle.loads(pickled).invoke(url)) == {EARLY}
+    run_type = "retriever" if kind is BackSearchRetriever else "tool"
+    assert [(run.run_type, run.tags, bool(run.outputs)) for run in tracer.traced_runs] == [
+        (run_type, ["mine"], True)
+    ] * 2
+    assert KEY not in repr(
+        [part, part.model_dump(), dumps(part), pickled, [vars(run) for run in tracer.traced_runs]]
+    )
+
+
+def test_changing_an_option_takes_effect(client):
+    """A cutoff set by assignment, by copy or by `configurable_fields` is not ignored."""
+    tool = BackSearchTool(client=client, as_of=LATE)
+    assert dates_in(tool.model_copy(update={"as_of": EARLY}).invoke("rate")) == {EARLY}
+    configurable = tool.configurable_fields(as_of=ConfigurableField(id="day"))
+    assert dates_in(configurable.invoke("rate", {"configurable": {"day": EARLY}})) == {EARLY}
+    tool.as_of = EARLY
+    assert dates_in(tool.invoke("rate")) == {EARLY}
+
+
+def test_an_agent_on_the_wire(client):
+    """The real OpenAI client sends our schemas and our answers as they are."""
+    tools = BackSearchToolkit(client=client).get_tools()
+    calls = [
+        ("backsearch", {"query": "rate", "as_of": LATE}),
+        ("backfetch", {"url": "https://wire.example/cut"}),
+    ]
+    with ModelServer(calls) as server, as_of(EARLY):
+        model = ChatOpenAI(model="scripted", base_url=server.url, api_key="unused", use_responses_api=False)
+        create_agent(model, tools).invoke({"messages": ["Well?"]})
+        model.root_client.close()
+        expected = [tool.invoke(arguments) for tool, (_, arguments) in zip(tools, calls, strict=True)]
+    first, second = (request.body for request in server.requests)
+    assert [tool["function"]["name"] for tool in first["tools"]] == ["backsearch", "backfetch"]
+    for tool in first["tools"]:
+        assert_portable(tool)
+    assert [(m["tool_call_id"], m["content"]) for m in second["messages"][2:]] == list(
+        zip(["call_0", "call_1"], expected, strict=True)
+    )
+    assert dates_in(expected) == {EARLY}
