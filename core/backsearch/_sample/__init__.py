@@ -38,7 +38,8 @@ def _build() -> Path:
 
     path = Path(folder, "fictional-sample.db")
     lines = Path(__file__).with_name("captures.jsonl").read_text(encoding="utf-8").splitlines()
-    Archive(path).add(json.loads(line) for line in lines)
+    with Archive(path) as archive:
+        archive.add(json.loads(line) for line in lines)
     return path
 
 

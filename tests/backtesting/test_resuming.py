@@ -1,0 +1,164 @@
+import dataclasses
+import functools
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from backsearch import ConfigurationError
+from backsearch.backtesting import Forecast, NotScorableError, Question, load_results
+from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async
+from tests.support.service import EARLY, LATE
+
+ROOT = Path(__file__).parents[2]
+PRELUDE = """
+import functools, signal, sys
+from backsearch.backtesting import backtest
+from tests.backtesting.forecasters import *
+signal.signal(signal.SIGINT, signal.default_int_handler)
+"""
+
+
+def in_new_process(code, *arguments):
+    command = [sys.executable, "-c", PRELUDE + code, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120, check=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGINT"])
+def test_a_killed_run_resumes(service, run, out, tmp_path, signal_name):
+    """After kill -9 or Ctrl-C, finished cells are there and only the others run."""
+    code = (
+        "forecaster = functools.partial(signal_once, *sys.argv[2:])\n"
+        "backtest(forecaster, QUESTIONS, DATES, out=sys.argv[1], name='n', max_concurrency=1)"
+    )
+    ended = in_new_process(code, out, tmp_path / "marker", signal_name)
+    assert ended.returncode == -getattr(signal, signal_name), ended.stderr
+    saved = load_results(out)
+    assert (len(saved.cells), len(saved.missing)) == (4, 2)
+    with pytest.raises(NotScorableError, match="2 have not run"):
+        _ = saved.brier
+    resumed = run(count_hits, QUESTIONS, DATES, name="n")
+    assert len(service.requests) == 6
+    assert resumed.usage.cost == Decimal("0.06")
+    assert resumed.cells == run(count_hits, QUESTIONS, DATES, out=tmp_path / "whole").cells
+
+
+def test_a_hung_forecaster_lets_the_interpreter_exit(out):
+    """A thread asleep past its time limit holds up neither the run nor the process."""
+    ended = in_new_process("print(backtest(hang, QUESTIONS, DATES, out=sys.argv[1], timeout=0.1))", out)
+    assert (ended.returncode, "6 cells, 6 failed" in ended.stdout) == (0, True)
+
+
+def test_only_failed_and_new_cells_run_again(run):
+    """Dates can be added and dropped between calls, and a dropped one's cells are kept."""
+    calls = []
+
+    def forecaster(question):
+        calls.append((question.id, str(question.as_of)))
+        return None if len(calls) == 1 else 0.5
+
+    run(forecaster, QUESTIONS[:2], EARLY, max_concurrency=1)
+    assert len(run(forecaster, QUESTIONS[:2], LATE, max_concurrency=1).cells) == 2
+    assert run(forecaster, QUESTIONS[1::-1], DATES).score().n == 4
+    assert calls == [("q0", EARLY), ("q1", EARLY), ("q0", LATE), ("q1", LATE), ("q0", EARLY)]
+
+
+@pytest.mark.parametrize(
+    ("questions", "message"),
+    [
+        (QUESTIONS[:2], "'q2' is gone"),
+        ([*QUESTIONS, Question("x", "More?")], "'x' is new"),
+        ([dataclasses.replace(QUESTIONS[0], text="Else?"), *QUESTIONS[1:]], "'q0' has another text"),
+        ([dataclasses.replace(QUESTIONS[0], outcome=True), *QUESTIONS[1:]], "'q0' has another outcome"),
+    ],
+)
+def test_changed_questions_are_refused(run, out, questions, message):
+    """The error names the change, and the saved run is as it was."""
+    before = run(lambda _: 0.5, QUESTIONS, DATES, name="n").cells
+    with pytest.raises(ConfigurationError, match=message):
+        run(lambda _: 0.5, questions, EARLY, name="n")
+    assert load_results(out).cells == before
+
+
+def constant(question, value):
+    return value
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (count_hits, count_hits_async),
+        (lambda _: 0.1, lambda _: 0.9),
+        (functools.partial(constant, value=0.1), functools.partial(constant, value=0.9)),
+    ],
+)
+def test_another_forecaster_is_refused(service, run, first, second):
+    """Two functions, lambdas or partials never share a folder, unless given the same name."""
+    name = run(first, QUESTIONS, EARLY).name
+    with pytest.raises(ConfigurationError, match="holds a run of"):
+        run(second, QUESTIONS, DATES)
+    assert len(run(second, QUESTIONS, DATES, name=name).cells) == 6
+
+
+def test_a_folder_has_one_writer_and_any_readers(run, out):
+    """While a run goes on, a second is refused and its finished cells can be read."""
+
+    def forecaster(question):
+        with pytest.raises(ConfigurationError, match="Another backtest is running"):
+            run(forecaster, QUESTIONS, EARLY)
+        return len(load_results(out).cells) / 10
+
+    results = run(forecaster, QUESTIONS, EARLY, max_concurrency=1)
+    assert [cell.probability for cell in results.cells] == [0, 0.1, 0.2]
+
+
+def test_any_text_and_time_survives_saving(run):
+    """Lone surrogates, NULs and offsets read back equal, so that the run can resume."""
+    odd = "é\x00\ud83d\u2028"
+    question = Question(odd, odd, background=odd, asked_on="2026-01-01T10:00:00.5+02:00", market_price="7%")
+    for _ in range(2):
+        results = run(lambda _: Forecast(0.5, odd), [question], "2026-01-15T09:30-05:00", name=odd)
+    assert (results.questions, results.cells[0].rationale) == ({odd: question}, odd)
+    assert results.write_report().exists()
+    assert results.write_csv().exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("PRAGMA user_version = 99", "newer backsearch"),
+        ("PRAGMA application_id = 1", "not a backsearch backtest"),
+        ("UPDATE cells SET details = '{'", "damaged"),
+    ],
+)
+def test_an_unreadable_file_is_explained_and_left_alone(run, out, statement, message):
+    """A newer, foreign or damaged file gets an error of ours."""
+    run(lambda _: 0.5, QUESTIONS, EARLY)
+    with closing(sqlite3.connect(out / "backtest.db", isolation_level=None)) as database:
+        database.execute(statement)
+    before = (out / "backtest.db").read_bytes()
+    with pytest.raises(ConfigurationError, match=message):
+        load_results(out)
+    assert (out / "backtest.db").read_bytes() == before
+
+
+def test_a_version_1_file_opens_scores_and_resumes(run, out):
+    """Every later version must read this file. Never write it again."""
+    out.mkdir()
+    shutil.copyfile(ROOT / "tests/fixtures/backtest-v1.db", out / "backtest.db")
+    results = load_results(out)
+    assert [cell.probability for cell in results.cells] == [0.25, 0.5, 0.25, None]
+    assert results.cells[0].flags == ("before_model_cutoff",)
+    assert [item.url for item in results.cells[0].evidence] == ["https://news.example/held"]
+    assert results.usage.cost == Decimal("0.04")
+    scores = results.score(allow_failed=True)
+    assert scores.brier == pytest.approx((0.75**2 + 0.5**2 + 0.25**2) / 3)
+    assert scores.market.theirs.brier == pytest.approx(0.4**2)
+    assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).score().n == 4

@@ -1,0 +1,280 @@
+import asyncio
+import dataclasses
+import functools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from decimal import Decimal
+
+import pytest
+
+import backsearch
+from backsearch import BackSearchClient, as_of, current_as_of, current_run
+from backsearch.backtesting import Forecast, NotScorableError, Question, abacktest, load_results
+from backsearch.tools import SearchTool
+from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async
+from tests.support.service import EARLY, LATE, LATE_PAGE, Fault
+
+
+class AsyncCallable:
+    async def __call__(self, question):
+        return await count_hits_async(question)
+
+
+@pytest.mark.parametrize(
+    "forecaster", [count_hits, count_hits_async, AsyncCallable(), lambda question: count_hits_async(question)]
+)
+def test_each_cell_sees_its_own_date(service, run, forecaster):
+    """Any kind of callable is run in its cell's block, and its evidence and usage are kept."""
+    results = run(forecaster, QUESTIONS, DATES)
+    seen = [(cell.question_id, str(cell.as_of), cell.probability, cell.rationale) for cell in results.cells]
+    assert seen == [(q.id, *rest) for q in QUESTIONS for rest in [(EARLY, 0.25, "Held"), (LATE, 0.5, "Cut")]]
+    assert [item.title for item in results.cells[1].evidence] == ["Cut", "Held"]
+    assert results.cells[1].evidence[0].query == "Will bank 0 cut?"
+    assert results.cells[0].usage.cost == Decimal("0.01")
+    assert results.usage.cost == service.billed == Decimal("0.06")
+
+
+async def test_a_running_loop_is_no_obstacle(service, run, tmp_path):
+    """In a notebook, both the blocking call and the awaited one work, and agree."""
+    awaited = await abacktest(count_hits_async, QUESTIONS, DATES, out=tmp_path / "b", progress=False)
+    assert run(count_hits_async, QUESTIONS, DATES).cells == awaited.cells
+
+
+def test_the_forecaster_is_not_told_the_answer(run):
+    """Its view has no outcome, resolution day or price."""
+    views = []
+    question = Question("a", "Cut?", background="B", outcome=1, resolved_on="2026-02-02", market_price=0.9)
+    run(lambda view: views.append(view) or 0.5, [question], EARLY)
+    assert vars(views[0]) == {
+        "id": "a",
+        "text": "Cut?",
+        "background": "B",
+        "deadline": None,
+        "as_of": backsearch.Cutoff.parse(EARLY),
+    }
+
+
+def test_dates_start_in_ascending_order_within_the_bound(run):
+    """However they are given, dates start earliest first, with no more than max_concurrency in flight."""
+    started, in_flight, peaks = [], set(), []
+
+    async def forecaster(question):
+        started.append(current_as_of())
+        in_flight.add(question)
+        peaks.append(len(in_flight))
+        await asyncio.sleep(0.005)
+        in_flight.remove(question)
+        return 0.5
+
+    run(forecaster, QUESTIONS, [LATE, "2026-02-01", EARLY, "15 Jan 2026"], max_concurrency=4)
+    assert started == sorted(started)
+    assert (len(started), max(peaks)) == (9, 4)
+
+
+def test_dates_may_depend_on_the_question(run):
+    """A function gives each question dates of its own, or none."""
+    results = run(lambda _: 0.5, QUESTIONS, lambda question: DATES[: int(question.id[1])])
+    assert [cell.question_id for cell in results.cells] == ["q1", "q2", "q2"]
+
+
+@pytest.mark.parametrize(
+    "returned", [(0.7, "why"), Forecast(0.7, "why"), {"probability": 0.7, "rationale": "why"}]
+)
+def test_a_probability_may_come_with_a_rationale(run, returned):
+    """A pair, a Forecast and a structured reply all read the same."""
+    (cell,) = run(lambda _: returned, QUESTIONS[:1], EARLY).cells
+    assert (cell.probability, cell.rationale) == (0.7, "why")
+
+
+@pytest.mark.parametrize("returned", [None, "0.7", 70, -0.1, float("nan"), True, [0.7]])
+def test_anything_else_fails_the_cell(run, returned):
+    """What is not a probability is never coerced into one."""
+    (cell,) = run(lambda _: returned, QUESTIONS[:1], EARLY).cells
+    assert cell.probability is None
+    assert cell.error.startswith("InvalidForecastError")
+
+
+@pytest.mark.parametrize(
+    "error", [ValueError("odd"), SystemExit(3), StopIteration(), asyncio.CancelledError()]
+)
+def test_a_failed_cell_spares_the_others_and_blocks_the_score(run, error):
+    """Whatever a forecaster raises fails that cell alone, and brier refuses until told otherwise."""
+
+    def forecaster(question):
+        if question.id == "q1":
+            raise error
+        return 0.25
+
+    results = run(forecaster, QUESTIONS, EARLY)
+    assert [cell.probability for cell in results.cells] == [0.25, None, 0.25]
+    assert type(error).__name__ in results.failed[0].error
+    with pytest.raises(NotScorableError, match="1 failed"):
+        _ = results.brier
+    assert results.score(allow_failed=True).left_out == {"failed": 1}
+
+
+def test_a_swallowed_outage_fails_the_cell(service, run):
+    """An agent that answers after a failed search is not scored as if it had searched."""
+    service.choose_fault = lambda received: Fault(503) if "1" in received.body["query"] else None
+
+    def forecaster(question):
+        with suppress(Exception):
+            service.client(retry_timeout=0).search(question.text)
+        return 0.5
+
+    results = run(forecaster, QUESTIONS, EARLY)
+    assert [cell.probability for cell in results.cells] == [0.5, None, 0.5]
+    assert results.failed[0].error.startswith("ServiceUnavailableError")
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        (Fault(401), backsearch.AuthenticationError),
+        (Fault(402), backsearch.BalanceExhaustedError),
+        (Fault(200, {"hits": [{**LATE_PAGE, "snippet": "FUTURE"}]}), backsearch.LeakError),
+    ],
+)
+def test_some_errors_stop_the_run_with_its_work_saved(service, run, out, fault, error):
+    """Even swallowed, they end the run at once; the same call then finishes it."""
+    service.faults.extend([None, fault])
+
+    def forecaster(question):
+        with suppress(Exception):
+            return count_hits(question)
+        return 0.5
+
+    with pytest.raises(error):
+        run(forecaster, QUESTIONS, DATES, max_concurrency=1)
+    saved = load_results(out)
+    assert ([cell.probability for cell in saved.cells], len(saved.missing)) == ([0.25, None], 4)
+    assert run(forecaster, QUESTIONS, DATES).score().n == 6
+    assert len(service.requests) == 7
+
+
+def test_no_source_stops_the_run(run):
+    """With neither key nor archive, the run ends at its first cell."""
+    with pytest.raises(backsearch.ConfigurationError, match="OPENREWARD_API_KEY"):
+        run(count_hits, QUESTIONS, DATES)
+
+
+@pytest.mark.parametrize("threads", [False, True])
+def test_max_cost_is_never_overshot(service, run, out, threads):
+    """The cap holds with every cell in flight at once, and counts what earlier calls spent."""
+    service.delay = 0.02
+    with ThreadPoolExecutor(6) as pool:
+        capped = functools.partial(run, count_hits, QUESTIONS, DATES, executor=pool if threads else None)
+        for _ in range(2):
+            with pytest.raises(backsearch.BudgetExceededError, match=r"\$0\.030 of its \$0\.035"):
+                capped(max_cost=0.035)
+            assert service.billed == load_results(out).usage.cost == Decimal("0.03")
+        assert not capped(max_cost=0.06).failed
+
+
+def keep_searching(question):
+    while True:
+        with suppress(Exception):
+            BackSearchClient().search(question.text)
+
+
+async def ignore_cancellation_once(question):
+    with suppress(asyncio.CancelledError):
+        await asyncio.sleep(600)
+    await asyncio.sleep(600)
+
+
+def test_a_sync_forecaster_past_its_limit_stops_spending(service, run):
+    """Its cell fails and its thread ends, though it catches every Exception."""
+    service.delay = 0.01
+    before = set(threading.enumerate())
+    (cell,) = run(keep_searching, QUESTIONS[:1], EARLY, timeout=0.5).cells
+    assert cell.error == "CellTimeoutError: The forecaster took more than 0.5 seconds."
+    for thread in set(threading.enumerate()) - before:
+        if thread.name == "backsearch-cell":
+            thread.join(10)
+            assert not thread.is_alive()
+    time.sleep(0.1)
+    sent = len(service.requests)
+    time.sleep(0.1)
+    assert len(service.requests) == sent
+
+
+def test_tools_left_running_by_a_timed_out_cell_send_nothing(service, run):
+    """A thread that the forecaster started cannot search through a tool once the cell is over."""
+    calls = []
+
+    async def forecaster(question):
+        calls.append(current_run().bind(lambda: SearchTool().call({"query": "rates"})))
+        await asyncio.sleep(600)
+
+    run(forecaster, QUESTIONS[:1], EARLY, timeout=0.2)
+    with pytest.raises(backsearch.FatalError, match="took more than"):
+        calls[0]()
+    assert not service.requests
+
+
+def test_an_async_forecaster_cannot_outstay_its_limit(run):
+    """The run does not wait for a task that swallows its cancellation."""
+    assert (
+        "CellTimeoutError" in run(ignore_cancellation_once, QUESTIONS[:1], EARLY, timeout=0.05).cells[0].error
+    )
+
+
+def test_flags_mark_doubtful_cells(service, run):
+    """Each flag falls on just the cells it describes, and only three keep a cell from the scores."""
+    question = Question("a", "Cut?", asked_on="2025-11-01", outcome=True, resolved_on=LATE)
+    dates = ["2025-10-31", "2025-11-01", EARLY, "2026-03-14", LATE]
+
+    def forecaster(question):
+        BackSearchClient().search(question.text)
+        return 0.5
+
+    with pytest.warns(backsearch.CoverageWarning):
+        results = run(forecaster, [question], dates, model_cutoff=EARLY)
+    early = ("no_documents", "coverage", "before_model_cutoff")
+    assert [cell.flags for cell in results.cells] == [("before_asked", *early), early, (), (), ("resolved",)]
+    assert results.score().left_out == {"before_asked": 1, "resolved": 1}
+    assert results.score(exclude=["before_model_cutoff"]).n == 2
+    assert results.flag_counts["coverage"] == 2
+
+
+def test_a_cap_on_the_dates_is_refused_before_anything_is_written(run, out, monkeypatch):
+    """An earlier enclosing block or environment variable would flatten the run."""
+    with as_of(EARLY), pytest.raises(backsearch.CutoffError):
+        run(count_hits, QUESTIONS, DATES)
+    monkeypatch.setenv("OPENREWARD_WEB_AS_OF", EARLY)
+    with pytest.raises(backsearch.ConfigurationError, match="OPENREWARD_WEB_AS_OF"):
+        run(count_hits, QUESTIONS, DATES)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"forecaster": "agent"}, "must be a function"),
+        ({"questions": []}, "no questions"),
+        ({"questions": "questions.csv"}, "load_questions"),
+        ({"questions": [QUESTIONS[0], dataclasses.replace(QUESTIONS[1], id="q0")]}, "Two questions"),
+        ({"dates": []}, "no dates"),
+        ({"dates": ["01/05/2026"]}, "either order"),
+        ({"max_concurrency": 0}, "max_concurrency"),
+        ({"timeout": -1}, "timeout"),
+        ({"max_cost": "lots"}, "max_cost"),
+        ({"executor": object()}, "get_executor"),
+    ],
+)
+def test_bad_arguments_are_named(run, out, change, message):
+    """Each is refused before a folder is made."""
+    with pytest.raises(backsearch.BackSearchError, match=message):
+        run(**{"forecaster": count_hits, "questions": QUESTIONS, "dates": DATES, **change})
+    assert not out.exists()
+
+
+def test_the_progress_bar_shows_cost(service, run, capsys):
+    """It ends on the number of cells and the dollars spent."""
+    run(count_hits, QUESTIONS, DATES, progress=True)
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert "6/6" in last
+    assert "$0.06" in last

@@ -1,0 +1,140 @@
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+from scipy.stats import bootstrap
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import brier_score_loss, log_loss
+
+from backsearch import ConfigurationError, Cutoff
+from backsearch.backtesting import NotScorableError, Question, backtest
+
+DATES = ["2026-01-01", "2026-02-01", "2026-03-01"]
+QUESTIONS = [
+    Question(
+        n,
+        f"Question {n}?",
+        outcome=n % 3 == 0,
+        resolved_on="2026-02-15" if n % 4 == 0 else "2026-04-01",
+        market_price=(n % 9 + 1) / 10 if n % 2 else None,
+        market_price_at="2026-02-01T12:00Z",
+    )
+    for n in range(60)
+]
+
+
+def noisy(question):
+    """Round to tenths, which fall on the edges of the calibration bins, 0 and 1 included."""
+    return round(random.Random(f"{question.id}{question.as_of}").random(), 1)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return backtest(noisy, QUESTIONS, DATES, out=tmp_path_factory.mktemp("scores"), progress=False)
+
+
+def scored(results, keep=lambda cell, question: True):
+    pairs = [(cell, results.questions[cell.question_id]) for cell in results.cells]
+    return [(cell, q) for cell, q in pairs if cell.as_of.date < q.resolved_on and keep(cell, q)]
+
+
+def assert_agrees(score, pairs, forecast=lambda cell, question: cell.probability):
+    truth, said = [int(q.outcome) for _, q in pairs], [forecast(*pair) for pair in pairs]
+    assert score.n == len(pairs)
+    assert score.brier == pytest.approx(brier_score_loss(truth, said))
+    assert score.log_score == pytest.approx(log_loss(truth, said))
+
+
+def test_scores_agree_with_scikit_learn(results):
+    """Overall, by date, on the balanced panel and for the base rate."""
+    scores = results.score()
+    assert_agrees(scores, scored(results))
+    assert (results.brier, scores.left_out) == (scores.brier, {"resolved": 15})
+    assert scores.base_rate == pytest.approx(np.mean([q.outcome for _, q in scored(results)]))
+    assert_agrees(scores.base_rate_score, scored(results), lambda *_: scores.base_rate)
+    assert [summary.n for summary in scores.by_date.values()] == [60, 60, 45]
+    for date in map(Cutoff.parse, DATES):
+        that_day = [(cell, q) for cell, q in scored(results) if cell.as_of == date]
+        assert_agrees(scores.by_date[date], that_day)
+        assert_agrees(scores.balanced_by_date[date], [pair for pair in that_day if int(pair[1].id) % 4])
+
+
+def test_the_market_counts_only_from_its_timestamp(results):
+    """Earlier cells are not compared with a price that did not exist yet."""
+    scores = results.score()
+    priced = scored(results, lambda cell, q: q.market_price and str(cell.as_of) != DATES[0])
+    assert_agrees(scores.market.ours, priced)
+    assert_agrees(scores.market.theirs, priced, lambda cell, q: q.market_price)
+    assert [summary.market is None for summary in scores.by_date.values()] == [True, False, False]
+
+
+def test_calibration_agrees_with_scikit_learn(results):
+    """Forecasts on a bin's edge fall on the same side."""
+    pairs, bins = scored(results), results.score().calibration
+    expected = calibration_curve([q.outcome for _, q in pairs], [c.probability for c, _ in pairs], n_bins=10)
+    assert np.allclose(
+        [[each.frequency for each in bins], [each.mean_probability for each in bins]], expected
+    )
+    assert sum(each.n for each in bins) == len(pairs)
+
+
+def test_intervals_resample_questions_not_cells(run, tmp_path):
+    """They match SciPy's over questions, and repeating each answer at more dates does not narrow them."""
+    once = run(lambda q: int(q.id) / 60, QUESTIONS, DATES[0]).score()
+    twice = run(lambda q: int(q.id) / 60, QUESTIONS, DATES[:2], out=tmp_path / "twice").score()
+    losses = [(int(q.id) / 60 - q.outcome) ** 2 for q in QUESTIONS]
+    expected = bootstrap([losses], np.mean, method="percentile", rng=1).confidence_interval
+    assert once.brier_interval == pytest.approx(tuple(expected), abs=0.01)
+    assert twice.brier_interval == pytest.approx(once.brier_interval)
+
+
+def test_two_runs_are_compared_on_their_common_cells(results, run):
+    """The difference is paired, so a run against itself differs by exactly nothing."""
+    comparison = results.compare(run(lambda _: 0.5, QUESTIONS[:30], [*DATES[1:], "2026-03-02"]))
+    common = scored(results, lambda cell, q: int(q.id) < 30 and str(cell.as_of) != DATES[0])
+    assert_agrees(comparison.ours, common)
+    assert comparison.difference.brier == pytest.approx(comparison.ours.brier - 0.25)
+    assert results.compare(results).difference.brier_interval == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("questions", "message"),
+    [
+        ([Question("x", "Else?", outcome=1)], "in common"),
+        ([dataclasses.replace(QUESTIONS[1], outcome=1)], "differ"),
+    ],
+)
+def test_unlike_runs_are_not_compared(results, run, questions, message):
+    """Sharing no cell, or only an id, is an error."""
+    with pytest.raises(NotScorableError, match=message):
+        results.compare(run(lambda _: 0.5, questions, DATES))
+
+
+@pytest.mark.parametrize(
+    ("fields", "date", "flag"),
+    [
+        ({"resolved_on": "2026-01-15"}, "2026-01-15T00:00Z", "resolved"),
+        ({"resolved_on": "2026-01-15T14:00Z"}, "2026-01-15T14:00Z", "resolved"),
+        ({"resolved_on": "2026-01-15T14:00Z"}, "2026-01-15T13:59Z", None),
+        ({"deadline": "2026-01-15"}, "2026-01-15", "resolved"),
+        ({"asked_on": "2026-01-15"}, "2026-01-15T12:00Z", "before_asked"),
+        ({"asked_on": "2026-01-15"}, "2026-01-15", None),
+        ({"outcome": None}, "2026-01-15", "no_outcome"),
+    ],
+)
+def test_a_cell_that_may_know_too_much_is_left_out(run, fields, date, flag):
+    """Where only the day is known, doubt counts against the cell."""
+    results = run(lambda _: 0.5, [Question("a", "A?", **{"outcome": True, **fields})], date)
+    assert results.cells[0].flags == (*filter(None, [flag]), "no_documents")
+    if flag:
+        with pytest.raises(NotScorableError, match="No cell can be scored: 1 "):
+            results.score()
+    else:
+        assert (results.brier, results.score().brier_interval) == (0.25, None)
+
+
+def test_a_misspelt_flag_is_refused(results):
+    """It would otherwise exclude nothing, in silence."""
+    with pytest.raises(ConfigurationError, match="not a flag"):
+        results.score(exclude=["no_docs"])
