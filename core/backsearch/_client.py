@@ -1,7 +1,7 @@
 """The client: it resolves the cutoff and runs each call against its one source."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, cast
 
@@ -173,7 +173,7 @@ class BackSearchClient:
         return Call(self._source, self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
 
     def _run(self, steps: Steps[T]) -> T:
-        with _recorded():
+        with _recorded(), closing(steps):
             try:
                 question = next(steps)
                 while True:
@@ -187,7 +187,7 @@ class BackSearchClient:
                 return cast(T, finished.value)
 
     async def _arun(self, steps: Steps[T]) -> T:
-        with _recorded():
+        with _recorded(), closing(steps):
             try:
                 question = next(steps)
                 while True:

@@ -15,6 +15,7 @@ from backsearch import (
     AuthenticationError,
     ConfigurationError,
     CutoffError,
+    FatalError,
     MissingCutoffError,
     as_of,
     current_as_of,
@@ -300,3 +301,10 @@ def test_bad_options():
         as_of(EARLY, max_cost=float("nan"))
     with pytest.raises(TypeError, match="not int"):
         as_of(EARLY).bind(3)
+
+
+def test_whatever_stops_a_tool_fails_the_block(client):
+    """A clock that raises is no error of ours, but the run has not searched."""
+    with pytest.raises(FatalError) as caught, as_of(EARLY), suppress(KeyError):
+        SearchTool(client=client, as_of=lambda: {}["today"]).call("rate")
+    assert isinstance(caught.value.__cause__, KeyError)

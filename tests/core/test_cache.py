@@ -76,8 +76,9 @@ def test_a_recent_day_stays_out_of_the_file(service, path):
     service.captures = [capture("https://a.example/", str(settled))]
     client = service.client(cache=path)
     with pytest.warns(BackSearchWarning, match="not saved"):
-        for day in (recent, recent, settled):
-            client.search("rate", as_of=day)
+        client.search("rate", as_of=recent)
+    for day in (recent, settled):
+        client.search("rate", as_of=day)
     replay = service.client(cache=path, offline=True)
     assert (len(service.requests), len(replay.search("rate", as_of=settled).hits)) == (2, 1)
     with pytest.raises(CacheMissError):

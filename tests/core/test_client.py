@@ -238,3 +238,17 @@ client.search("child", as_of={EARLY!r}), client.search("after", as_of={EARLY!r})
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr
     assert [request.body["query"] for request in service.requests] == ["before", "child", "after"]
+
+
+def test_a_thread_that_outlives_the_main_one(service, tmp_path):
+    """Python has shut its pools down by then, and name lookups and the cache file still work."""
+    program = f"""
+import threading
+from backsearch import BackSearchClient
+client = BackSearchClient(api_key="or_test", base_url="http://localhost:{service.server_port}", cache="c.db")
+def work():
+    threading.main_thread().join()
+    print(client.search("rate", as_of={EARLY!r}).hits[0].title)
+threading.Thread(target=work).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "Held\n"

@@ -229,5 +229,5 @@ def test_two_thousand_calls_with_thirty_percent_faults(service, tmp_path):
     assert outcomes.count("outage") < 20
     assert client.usage.cost == service.billed
     assert service.most_in_flight <= 16
-    del client
+    client = None
     gc.collect()  # warnings are errors, so anything unclosed fails the test here

@@ -10,7 +10,8 @@ import ctypes
 import os
 import threading
 from collections import defaultdict, deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, Generic, TypeVar
@@ -30,12 +31,27 @@ class _Job(Generic[T]):
         self.context = copy_context()
 
 
+class _Workers(ThreadPoolExecutor):
+    """For name lookups and the cache file. Python shuts pools down while other threads still run."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        with suppress(RuntimeError):
+            return super().submit(fn, *args, **kwargs)
+        done: Future[T] = Future()
+        try:
+            done.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            done.set_exception(error)
+        return done
+
+
 class _IOThread:
     """Work crosses threads in batches: `run_coroutine_threadsafe` pays two wake-ups for every call."""
 
     def __init__(self) -> None:
         # Named outright: a policy set by uvloop or nest_asyncio is meant for the program's own loops.
         self._loop = asyncio.SelectorEventLoop()
+        self._loop.set_default_executor(_Workers(thread_name_prefix="backsearch"))
         self._submitted: deque[_Job[Any]] = deque()
         self._wake_up_sent = False
         self._waiters: dict[asyncio.Task[Any], asyncio.Future[None] | threading.Event] = {}

@@ -10,7 +10,11 @@ _clients: dict[tuple[str | None, ...], BackSearchClient] = {}
 
 def default_client() -> BackSearchClient:
     """The client that the environment describes: the same one for as long as the environment is."""
-    environment = (*map(_settings.from_environment, _settings.ENVIRONMENT), str(Path.cwd()))
+    values = {name: _settings.from_environment(name) for name in _settings.ENVIRONMENT}
+    for name in (_settings.ARCHIVE_VARIABLE, _settings.CACHE_VARIABLE):
+        if path := values[name]:
+            values[name] = str(Path(path).absolute())
+    environment = tuple(values.values())
     return _clients.get(environment) or _clients.setdefault(environment, BackSearchClient())
 
 

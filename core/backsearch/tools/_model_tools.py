@@ -18,7 +18,7 @@ from backsearch.tools import _schemas
 from backsearch.tools._arguments import Arguments
 from backsearch.tools._default_client import is_configured
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import AsOf, guard, resolve_cutoff
+from backsearch.tools._pinning import AsOf, guard_against_anything, resolve_cutoff
 from backsearch.tools._rendering import render_page, render_search
 
 _DEFAULT_K = 5
@@ -71,6 +71,10 @@ class Tool(Scoped, ABC):
 
     def cutoff(self, as_of: CutoffLike | None = None) -> Cutoff | None:
         """The date the developer has fixed for a call made now; `None` if it is left to the model."""
+        with guard_against_anything():
+            return self._fixed_cutoff(as_of)
+
+    def _fixed_cutoff(self, as_of: CutoffLike | None) -> Cutoff | None:
         try:
             return resolve_cutoff(self.as_of, as_of)
         except MissingCutoffError:
@@ -80,7 +84,7 @@ class Tool(Scoped, ABC):
 
     def call(self, arguments: Mapping[str, Any] | str, *, as_of: CutoffLike | None = None) -> ToolResult:
         """Answer a model's `arguments`. `as_of` is a date from the framework, such as its run config."""
-        with guard():
+        with guard_against_anything():
             try:
                 return self._client._run(self._start(arguments, as_of))
             except RecoverableError as error:
@@ -90,14 +94,14 @@ class Tool(Scoped, ABC):
         self, arguments: Mapping[str, Any] | str, *, as_of: CutoffLike | None = None
     ) -> ToolResult:
         """The async form of `call`."""
-        with guard():
+        with guard_against_anything():
             try:
                 return await self._client._arun(self._start(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
     def _start(self, sent: object, as_of: CutoffLike | None) -> Steps[ToolResult]:
-        fixed = self.cutoff(as_of)
+        fixed = self._fixed_cutoff(as_of)
         arguments = Arguments(sent, self._main_argument)
         dates = [date for date in (fixed, arguments.cutoff()) if date is not None]
         if not dates:

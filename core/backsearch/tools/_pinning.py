@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._errors import BackSearchWarning, FatalError, LeakError
-from backsearch._run import current_as_of, enclosing_runs, record_fatal, warn
+from backsearch._errors import BackSearchError, BackSearchWarning, FatalError, LeakError
+from backsearch._run import current_as_of, current_run, enclosing_runs, record_fatal, warn
 
 AsOf = CutoffLike | Callable[[], CutoffLike] | None
 """An object's own date: a value, or a function called each time."""
@@ -32,19 +32,37 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
 @contextmanager
 def guard() -> Iterator[None]:
     """Wrap the body of a tool or retriever, so that a fatal error fails the block whoever swallows it."""
-    runs = enclosing_runs()
-    for run in runs:
+    for run in enclosing_runs():
         run._raise_if_failed()
     try:
         yield
     except FatalError as error:
-        if not vars(error).get("_logged"):
-            logger.error("%s: %s", type(error).__name__, error)
-            vars(error)["_logged"] = True
-        record_fatal(error)
-        if runs:
-            runs[0]._fail(error)
+        _fail_block(error)
         raise
+
+
+@contextmanager
+def guard_against_anything() -> Iterator[None]:
+    """`guard`, for our own calls: whatever stops one, such as a clock that raises, it has not searched."""
+    with guard():
+        try:
+            yield
+        except BackSearchError:
+            raise
+        except Exception as error:
+            failure = FatalError(f"A call was stopped by {type(error).__name__}: see this error's cause.")
+            failure.__cause__ = error
+            _fail_block(failure)
+            raise
+
+
+def _fail_block(error: FatalError) -> None:
+    if not vars(error).get("_logged"):
+        logger.error("%s: %s", type(error).__name__, error)
+        vars(error)["_logged"] = True
+    record_fatal(error)
+    if (run := current_run()) is not None:
+        run._fail(error)
 
 
 def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:

@@ -14,7 +14,7 @@ from backsearch._models import Hit, Page, SearchResult
 from backsearch._requests import MAX_K
 from backsearch._settings import read_count
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import guard, resolve_cutoff
+from backsearch.tools._pinning import guard_against_anything, resolve_cutoff
 
 _MAX_FETCH_THREADS = 20
 
@@ -42,7 +42,7 @@ class Retriever(Scoped):
 
     def retrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The passages for a query. `as_of` are dates from the framework, of which the earliest counts."""
-        with guard():
+        with guard_against_anything():
             result = self._client._run(self._search(query, as_of, k))
             if not (self.full_text and result.hits):
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]
@@ -55,7 +55,7 @@ class Retriever(Scoped):
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
-        with guard():
+        with guard_against_anything():
             result = await self._client._arun(self._search(query, as_of, k))
             if not self.full_text:
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]

@@ -1,7 +1,7 @@
 """The tools, and the tool spec that gives both."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
@@ -40,10 +40,13 @@ class _PinnedTool(FunctionTool):
 
     async def acall(self, /, *args: Any, ctx: object = None, **kwargs: Any) -> ToolOutput:
         arguments = self._arguments(args, kwargs)
+        core = self._core
         if isinstance(ctx, Context):
             with guard():
-                await stamp(ctx, self._core.cutoff())
-        return self._output(await self._core.acall(arguments), arguments)
+                cutoff = core.cutoff()
+                await stamp(ctx, cutoff)
+            core = replace(core, as_of=cutoff)  # so that a clock is read once
+        return self._output(await core.acall(arguments), arguments)
 
     def _text(self, /, *args: Any, **kwargs: Any) -> str:
         return self.call(*args, **kwargs).content
