@@ -3,7 +3,6 @@ import os
 import pickle
 import subprocess
 import sys
-from tempfile import TemporaryDirectory
 
 import pytest
 from pydantic import ValidationError
@@ -218,12 +217,12 @@ def test_errors_pickle_with_their_attributes(name):
     assert isinstance(error, BackSearchError)
 
 
-def test_a_forked_child_leaves_its_parent_working(service):
+def test_a_forked_child_leaves_its_parent_working(service, tmp_path):
     """Both go on with the inherited client, and nothing is left unclosed at either exit."""
     program = f"""
 import os, sys
 from backsearch import BackSearchClient
-client = BackSearchClient(api_key="or_test", base_url={service.url!r}, cache=sys.argv[1], retry_timeout=0, timeout=10)
+client = BackSearchClient(api_key="or_test", base_url={service.url!r}, cache="c.db", retry_timeout=0)
 client.search("before", as_of={EARLY!r})
 if os.fork() == 0:
     sys.exit(len(client.search("child", as_of={EARLY!r}).hits) != 1)
@@ -231,10 +230,9 @@ assert os.wait()[1] == 0
 client.search("child", as_of={EARLY!r}), client.search("after", as_of={EARLY!r})
 """
     flags = ["-X", "dev", "-W", "ignore::DeprecationWarning"]
-    with TemporaryDirectory() as folder:
-        done = subprocess.run(
-            [sys.executable, *flags, "-c", program, f"{folder}/c.db"], capture_output=True, text=True
-        )
+    done = subprocess.run(
+        [sys.executable, *flags, "-c", program], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr
     assert [request.body["query"] for request in service.requests] == ["before", "child", "after"]

@@ -50,7 +50,8 @@ class ScriptedLLM(CustomLLM, FunctionCallingLLM):
         if last.startswith("Observation:"):
             text = f"Thought: I can answer.\nAnswer: {last}"
         elif "Action Input" in (messages[0].content or ""):
-            text = f"Thought: I will look.\nAction: {self.calls[0][0]}\nAction Input: {json.dumps(self.calls[0][1])}"
+            name, arguments = self.calls[0]
+            text = f"Thought: I will look.\nAction: {name}\nAction Input: {json.dumps(arguments)}"
         elif results or not tools:
             text = "\n".join(message.content or "" for message in reversed(results or messages))
         else:
