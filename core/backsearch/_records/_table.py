@@ -1,0 +1,86 @@
+"""Rows from CSV and TSV."""
+
+import csv
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from backsearch._records._rows import (
+    NOT_UTF8,
+    TOO_LONG,
+    Row,
+    RowError,
+    bounded_lines,
+    column_key,
+    is_undecoded,
+    line_error,
+)
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_LINES = 30
+_LONGEST_HEADER = 100_000
+
+
+def table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | RowError]:
+    lines = _lines(text, path)
+    top = list(islice(lines, _HEADER_WITHIN_LINES))
+    if not any(line.strip() for line in top):
+        return
+    skipped, delimiter, header = _find_header(top, expected)
+    keys = [column_key(name) for name in header]
+    if twice := sorted(key for key in expected if keys.count(key) > 1):
+        raise line_error(path, skipped + 1, f"the header has {header[keys.index(twice[0])]!r} twice")
+
+    reader = csv.reader(
+        chain(top[skipped + 1 :], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    while True:
+        line = skipped + 2 + reader.line_num
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            cause = f'its quotes do not pair up ({error}). Quote the whole cell, and write " in it as ""'
+            failure = line_error(path, line, TOO_LONG if "field limit" in str(error) else cause)
+            if skipped + 1 + reader.line_num > line:  # there is no telling which rows the quote swallowed
+                raise failure from None
+            yield failure
+            continue
+        if cells is None:
+            return
+        if not any(cell.strip() for cell in cells) or cells == header:
+            continue
+        if any(map(is_undecoded, cells)):
+            yield line_error(path, line, NOT_UTF8)
+        elif any(cell.strip() for cell in cells[len(header) :]):
+            cause = f"it has {len(cells)} cells, and the header {len(header)}. Quote cells that hold {delimiter!r}"
+            yield line_error(path, line, cause)
+        else:
+            cells += [""] * (len(header) - len(cells))
+            yield Row(path, line, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+
+
+def _lines(text: TextIO, path: Path) -> Iterator[str]:
+    for number, line in enumerate(bounded_lines(text), start=1):
+        if line is None:
+            raise line_error(path, number, TOO_LONG)
+        yield line
+
+
+def _find_header(top: Sequence[str], expected: Set[str]) -> tuple[int, str, list[str]]:
+    """The first line that names most of the expected columns; failing that, the first line with text."""
+    candidates = [
+        (index, delimiter, _names(line, delimiter))
+        for index, line in enumerate(top)
+        for delimiter in _DELIMITERS
+        if line.strip()
+    ]
+    return max(
+        candidates,
+        key=lambda found: (len(expected & {*map(column_key, found[2])}), -found[0], len(found[2])),
+    )
+
+
+def _names(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
