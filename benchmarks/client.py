@@ -26,6 +26,7 @@ DAY = "2025-12-15"
 KEY = "or_benchmark"
 DELAY = 0.1
 ROUNDS = 5
+CALLS_EACH = 30
 
 Search = Callable[[str], Awaitable[object]]
 _serial = itertools.count()
@@ -79,7 +80,7 @@ async def race(url: str, in_flight: int) -> dict[str, float]:
             for name, search in entrants.items():
                 with as_of(DAY):
                     await calls_per_second(search, in_flight, 1)
-                    rates[name].append(await calls_per_second(search, in_flight, 15))
+                    rates[name].append(await calls_per_second(search, in_flight, CALLS_EACH))
     return {name: statistics.median(each) for name, each in rates.items()}
 
 

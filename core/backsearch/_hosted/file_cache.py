@@ -69,27 +69,23 @@ class FileCache:
             if small and connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                 raise FORMAT.damaged(path)
 
-    def get(self, key: bytes) -> Answer | None:
-        with self._open() as connection:
-            rows = connection.execute(
-                "SELECT status, checksum, content FROM answers WHERE key = ?", (key,)
-            ).fetchall()
+    def get(self, key: bytes, *, wait: bool = True) -> Answer | None:
+        """Without `wait`, a file that another thread is using counts as a miss."""
+        if not _lock.acquire(wait):
+            return None
+        try:
+            query = "SELECT status, checksum, content FROM answers WHERE key = ?"
+            rows = self._connect().execute(query, (key,)).fetchall()
+        except sqlite3.Error as error:
+            raise FORMAT.failure(self._path, error) from error
+        finally:
+            _lock.release()
         if not rows:
             return None
         status, checksum, content = rows[0]
         if not isinstance(content, bytes) or checksum != _checksum(key, status, content):
             raise FORMAT.damaged(self._path)
         return Answer(status, content)
-
-    @contextmanager
-    def if_idle(self) -> Iterator[bool]:
-        """Hold the file if no other thread is using it, and say whether that worked."""
-        held = _lock.acquire(blocking=False)
-        try:
-            yield held
-        finally:
-            if held:
-                _lock.release()
 
     def stage(self, base_url: str, message: Message, answer: Answer) -> None:
         """Queue an answer for `save`, so that those arriving together share one wait for the disk."""
@@ -145,16 +141,19 @@ class FileCache:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         with _lock:
-            if self._connection is None or self._pid != os.getpid():
-                self.close()
-                # Only a writable connection can roll back what a killed writer left half done.
-                self._connection = FORMAT.open(self._path, "rw" if self._read_only else "rwc")
-                self._release = weakref.finalize(self, self._connection.close)
-                self._pid = os.getpid()
             try:
-                yield self._connection
+                yield self._connect()
             except sqlite3.Error as error:
                 raise FORMAT.failure(self._path, error) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None or self._pid != os.getpid():
+            self.close()
+            # Only a writable connection can roll back what a killed writer left half done.
+            self._connection = FORMAT.open(self._path, "rw" if self._read_only else "rwc")
+            self._release = weakref.finalize(self, self._connection.close)
+            self._pid = os.getpid()
+        return self._connection
 
 
 def _checksum(key: bytes, status: object, content: bytes) -> int:

@@ -67,8 +67,7 @@ class HostedSource:
         """The quick look, on the caller's thread. A miss is looked into again before anything is sent."""
         answer = self._memory.get(message.key)
         if answer is None and self._file is not None:
-            with self._file.if_idle() as idle:
-                answer = self._file.get(message.key) if idle or self._settings.offline else None
+            answer = self._file.get(message.key, wait=self._settings.offline)
         if answer is not None:
             return wire.to_reply(message, answer, cached=True)
         if self._settings.offline:
