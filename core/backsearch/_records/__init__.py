@@ -18,6 +18,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from backsearch._errors import ConfigurationError
 from backsearch._records._json import json_lines, json_values
@@ -53,7 +54,7 @@ def read_rows(path: str | os.PathLike[str], *, expect: Collection[str]) -> Itera
 
 
 @contextmanager
-def open_binary(path: Path) -> Iterator[tuple[io.BufferedReader, Callable[[], int]]]:
+def open_binary(path: Path) -> Iterator[tuple["io.BufferedReader[Any]", Callable[[], int]]]:
     """A file's bytes, unpacked if it is gzip, and a function that tells how much of the file is read."""
     try:
         with path.open("rb", buffering=_BUFFER_BYTES) as file:

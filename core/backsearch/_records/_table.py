@@ -53,7 +53,7 @@ def table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | R
         if any(map(is_undecoded, cells)):
             yield line_error(path, line, NOT_UTF8)
         elif any(cell.strip() for cell in cells[len(header) :]):
-            cause = f"it has {len(cells)} cells, and the header {len(header)}. Quote cells that hold {delimiter!r}"
+            cause = f"it has more cells than the header's {len(header)}. Quote cells that hold {delimiter!r}"
             yield line_error(path, line, cause)
         else:
             cells += [""] * (len(header) - len(cells))

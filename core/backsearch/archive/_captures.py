@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from backsearch._dates import parse_moment, parse_zone, to_instant
 from backsearch._errors import ConfigurationError
+from backsearch._records import ABSENT, look_up
+from backsearch._requests import encodable
 
 FIELDS = ("url", "title", "text", "crawl_date", "publish_date")
 MAX_TEXT_CHARS = 10_000_000
@@ -20,7 +22,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na"])
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_ABSENT = object()
 
 
 def to_microseconds(instant: datetime) -> int:
@@ -84,12 +85,12 @@ class CaptureReader:
         )
 
     def _optional(self, row: Mapping[Any, object], field: str) -> object:
-        value = _look_up(row, self.columns.get(field, field))
-        return None if value is _ABSENT else value
+        value = look_up(row, self.columns.get(field, field))
+        return None if value is ABSENT else value
 
     def _required(self, row: Mapping[Any, object], field: str) -> object:
         column = self.columns.get(field, field)
-        if (value := _look_up(row, column)) is not _ABSENT:
+        if (value := look_up(row, column)) is not ABSENT:
             return value
         advice = f'Name the column with --column {field}=NAME, or columns={{"{field}": NAME}} in Python'
         if field == "crawl_date":
@@ -132,20 +133,6 @@ def _as_row(source: Any) -> Mapping[Any, object]:
     raise ValueError(f"expected a dict or a LangChain or LlamaIndex document, not {type(source).__name__}")
 
 
-def _look_up(row: Mapping[Any, object], column: str) -> object:
-    """A column by any spelling of its name; `a.b` reaches into a nested object."""
-    if column in row:
-        return row[column]
-    wanted = column_key(column)
-    for name, value in row.items():
-        if column_key(str(name)) == wanted:
-            return value
-    outer, dot, inner = column.partition(".")
-    if dot and isinstance(nested := _look_up(row, outer), Mapping):
-        return _look_up(nested, inner)
-    return _ABSENT
-
-
 def _is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float | date) and value != value)  # pandas' NaN and NaT
 
@@ -161,11 +148,7 @@ def _text(field: str, value: object, limit: int) -> str:
         raise ValueError(f"its {field} has {len(value):,} characters, and the limit is {limit:,}")
     if "\r" in value:
         value = value.replace("\r\n", "\n").replace("\r", "\n")
-    try:
-        value.encode()
-    except UnicodeEncodeError:  # half an emoji, left by a tool that cut the text short
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value
+    return encodable(value)
 
 
 def _moment(value: object) -> date | datetime:
@@ -178,7 +161,3 @@ def _moment(value: object) -> date | datetime:
     if re.fullmatch(r"\d{13}(\.0)?", text):
         return _EPOCH + timedelta(milliseconds=float(text))
     return parse_moment(f"{text[:8]}T{text[8:]}" if re.fullmatch(r"\d{14}", text) else text)
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()

@@ -17,7 +17,7 @@ from backsearch._domains import DomainFilter
 from backsearch.archive._segments import FACTS, Segment, read_postings
 from backsearch.archive._writer import reversed_host
 
-K1 = 1.2
+K1 = 1.5
 B = 0.75
 _FUSION_OFFSET = 60
 
@@ -38,8 +38,8 @@ class View(NamedTuple):
 class Index:
     """The facts of every capture, in memory, as of one revision of the file."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.settings: dict[str, str] = dict(connection.execute("SELECT name, value FROM settings"))
+    def __init__(self, connection: sqlite3.Connection, settings: dict[str, str]) -> None:
+        self.settings = settings
         rows = connection.execute("SELECT first, bits, facts FROM segments ORDER BY first").fetchall()
         facts = np.frombuffer(b"".join(row[2] for row in rows), FACTS)
         self._segments = [Segment(first, bits) for first, bits, _ in rows]
@@ -49,9 +49,14 @@ class Index:
         self._replaced = _replacement_times(facts)
         self._view: View | None = None
         self._vectors: NDArray[np.int8] | None = None
-        self.hosts = facts["host"].copy()
+        self._hosts = facts["host"].copy()
         self.urls = int(np.count_nonzero(facts["page"] == np.arange(len(facts))))
         self.span = (int(self._crawled.min()), int(self._crawled.max())) if len(facts) else None
+
+    def captures_by_host(self, connection: sqlite3.Connection) -> dict[str, int]:
+        counts = np.bincount(self._hosts).tolist()
+        hosts = [(name[-2::-1], counts[host]) for host, name in connection.execute("SELECT * FROM hosts")]
+        return dict(sorted(hosts, key=lambda item: (-item[1], item[0])))
 
     def view(self, cutoff: int) -> View:
         if self._view is None or self._view.cutoff != cutoff:
@@ -64,9 +69,9 @@ class Index:
         """The visible captures that pass a filter. It narrows the hits and leaves their scores alone."""
         admitted = view.visible
         if domains.allowed:
-            admitted = admitted & np.isin(self.hosts, _host_ids(connection, domains.allowed))
+            admitted = admitted & np.isin(self._hosts, _host_ids(connection, domains.allowed))
         if domains.blocked:
-            admitted = admitted & ~np.isin(self.hosts, _host_ids(connection, domains.blocked))
+            admitted = admitted & ~np.isin(self._hosts, _host_ids(connection, domains.blocked))
         return admitted
 
     def bm25(

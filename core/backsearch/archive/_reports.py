@@ -13,6 +13,8 @@ class AddReport:
     """Captures that the archive already held."""
     skipped: tuple[str, ...] = ()
     """With `skip_bad=True`: where each bad row was, and what was wrong with it."""
+    ignored: int = 0
+    """WARC records that hold no page: images, errors, and revisits of pages that were not imported."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ FORMAT = FileFormat(
         """CREATE TABLE segments (
             first INTEGER PRIMARY KEY, size INTEGER NOT NULL, bits INTEGER NOT NULL, facts BLOB NOT NULL)""",
         "CREATE TABLE blocks (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+        "CREATE TABLE payloads (digest TEXT PRIMARY KEY, capture INTEGER NOT NULL) WITHOUT ROWID",
         "CREATE TABLE vectors (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
     ),
 )
@@ -141,7 +142,7 @@ class Store:
         except sqlite3.Error as error:
             if _is_busy(error):
                 raise ConfigurationError(
-                    f"Another writer is still busy with the archive at {self.path}. Try again when it is done."
+                    f"Another writer is busy with the archive at {self.path}. Try again when it is done."
                 ) from error
             raise FORMAT.failure(self.path, error) from error
 

@@ -50,6 +50,20 @@ class Writer:
         self._next_id += 1
         self.added += 1
 
+    def remember_payload(self, payload: str, capture: Capture) -> None:
+        self._connection.execute(
+            "INSERT OR IGNORE INTO payloads "
+            "SELECT ?, id FROM captures WHERE (url, crawled, digest) = (?, ?, ?)",
+            (payload, capture.url, capture.crawled, capture.digest()),
+        )
+
+    def revisited(self, payload: str | None, visit: Capture) -> Capture | None:
+        """A capture of the text that a revisit saw, if that text is in the archive."""
+        query = "SELECT title, text, published FROM payloads JOIN captures ON id = capture"
+        query += " WHERE payloads.digest = ?"
+        row = self._connection.execute(query, (payload,)).fetchone()
+        return None if row is None else visit._replace(title=row[0], text=row[1], published=row[2])
+
     def finish(self) -> None:
         self._flush()
         if self.added:
