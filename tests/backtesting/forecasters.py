@@ -17,12 +17,12 @@ QUESTIONS = [
 
 
 def count_hits(question):
-    hits = BackSearchClient().search(question.text).hits
+    hits = BackSearchClient().search(question.text, k=4).hits
     return Forecast(len(hits) / 4, hits[0].title)
 
 
 async def count_hits_async(question):
-    hits = (await BackSearchClient().asearch(question.text)).hits
+    hits = (await BackSearchClient().asearch(question.text, k=4)).hits
     return Forecast(len(hits) / 4, hits[0].title)
 
 

@@ -117,8 +117,9 @@ def to_forecast(returned: object) -> Forecast:
         )
     is_number = isinstance(probability, Real | Decimal) and not isinstance(probability, bool)
     if not (is_number and 0 <= float(probability) <= 1):
+        shown = reprlib.repr(returned if probability is None else probability)
         raise InvalidForecastError(
-            f"The forecaster returned {reprlib.repr(returned)}. Return a number from 0 to 1 or a Forecast; "
+            f"The forecaster returned {shown}, which is not a number from 0 to 1. "
             "parse_probability() reads one from text."
         )
     return Forecast(float(probability), "" if rationale is None else str(rationale))

@@ -31,7 +31,7 @@ def read_forecastbench(question_set: Row, resolution_set: Row | None) -> list[Qu
     entries = [entry for entry in question_set["questions"] if not isinstance(entry["id"], list)]
     if combined := len(question_set["questions"]) - len(entries):
         warnings.warn(
-            f"Skipped {combined} questions that combine two others.", BackSearchWarning, stacklevel=3
+            f"Skipped {combined} questions that combine two others.", BackSearchWarning, stacklevel=4
         )
     questions = []
     for entry in entries:

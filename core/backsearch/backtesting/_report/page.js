@@ -90,15 +90,13 @@ function article(number) {
 }
 
 function entry(headline, when, cell, ...body) {
-  const flags = cell.flags.map((flag) => element("div", { className: "note" }, data.meanings[flag]));
-  const articles = cell.fresh.length
-    ? element("ul", {}, ...cell.fresh.map(article))
-    : element("div", { className: "note" }, `No new article among the ${cell.served} served.`);
+  const notes = cell.flags.map((flag) => data.meanings[flag]);
+  if (cell.served && !cell.fresh.length) notes.unshift(`nothing new among the ${cell.served} served`);
   return element(
     "div",
     { className: "entry" },
-    element("div", {}, element("strong", {}, headline), element("small", {}, when), ...flags),
-    element("div", {}, ...body, articles),
+    element("div", {}, element("strong", {}, headline), element("small", {}, when)),
+    element("div", {}, ...body, element("ul", {}, ...cell.fresh.map(article)), element("small", {}, notes.join(" · "))),
   );
 }
 
@@ -123,7 +121,7 @@ function showMoves() {
   const entries = data.moves.map(([number, from, to]) => {
     const question = data.questions[number];
     const [before, after] = [question.cells[from], question.cells[to]];
-    const title = element("p", {}, element("b", {}, question.text), " ", outcomeTag(question));
+    const title = element("p", {}, element("b", {}, question.text.split("\n\n")[0]), " ", outcomeTag(question));
     return entry(`${percent(before.p)} → ${percent(after.p)}`, `${before.at} to ${after.at}`, after, title);
   });
   byId("moves").append(...(entries.length ? entries : ["No forecast changed from one date to the next."]));
