@@ -85,7 +85,7 @@ class CaptureReader:
         )
 
     def _optional(self, row: Mapping[Any, object], field: str) -> object:
-        value = look_up(row, self.columns.get(field, field))
+        value = self._required(row, field) if field in self.columns else look_up(row, field)
         return None if value is ABSENT else value
 
     def _required(self, row: Mapping[Any, object], field: str) -> object:

@@ -3,6 +3,7 @@
 import hashlib
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,14 @@ class Embedder:
         try:
             weights, vocabulary = _files(name)
             self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
-            self._tokenizer = Tokenizer.from_file(str(vocabulary))
+            tokenizer: Any = Tokenizer.from_file(str(vocabulary))
+            if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+                tokenizer.truncation = tokenizer.padding = None
+                tokenizer = tokenizer.compile()
+            else:
+                tokenizer.no_truncation()
+                tokenizer.no_padding()
+            self._tokenizer = tokenizer
         except ConfigurationError:
             raise
         except Exception as error:  # these libraries' errors share no narrower base
@@ -41,8 +49,7 @@ class Embedder:
 
     def embed(self, text: str) -> bytes:
         """A vector of signed bytes. Texts go one at a time: in a batch, each would depend on the others."""
-        encoded = self._tokenizer.encode(text[:_MAX_CHARS])
-        tokens = [token for token, real in zip(encoded.ids, encoded.attention_mask, strict=True) if real]
+        tokens = list(self._tokenizer.encode(text[:_MAX_CHARS]).ids)
         ids = np.array([tokens[:-1][: _MAX_TOKENS - 1] + tokens[-1:]], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run(

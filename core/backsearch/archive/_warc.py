@@ -1,6 +1,7 @@
 """Pages from WARC and WET files."""
 
 import io
+import warnings
 from contextlib import suppress
 from email.message import Message
 from pathlib import Path
@@ -11,7 +12,8 @@ from backsearch._records import RowError
 from backsearch.archive._captures import MAX_TEXT_CHARS, MAX_TITLE_CHARS
 from backsearch.archive._sources import NO_PAGE, Entries, Entry
 
-with requires_extra("archive"):
+with requires_extra("archive"), warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "SOCKS support")  # for trafilatura's downloader, which is unused
     import trafilatura
     from warcio.archiveiterator import WARCIterator  # type: ignore[import-untyped]
     from warcio.exceptions import ArchiveLoadFailed  # type: ignore[import-untyped]

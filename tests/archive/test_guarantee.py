@@ -1,0 +1,91 @@
+import math
+import random
+from collections import Counter
+
+import pytest
+
+from backsearch import NoCaptureError
+from backsearch.archive import Archive, _index, _writer
+from tests.archive.support import LATE, capture, found
+
+WORDS = ["bank", "rate", "oil", "vote", "port", "storm", "gold", "tax"]
+TIMES = [f"2026-01-0{day}T12:00:0{second}Z" for day in (1, 2, 3) for second in (0, 1)]
+
+
+def random_captures(chance):
+    texts = [" ".join(chance.choices(WORDS, k=chance.choice([2, 5, 150]))) for _ in range(12)]
+    return [
+        capture(f"https://h{page % 3}.example/{page}", chance.choice(texts), chance.choice(TIMES))
+        for page in chance.choices(range(20), k=40)
+    ]
+
+
+def brute_force(texts, query):
+    counts = {url: Counter(text.split()) for url, text in texts.items()}
+    mean = sum(count.total() for count in counts.values()) / len(counts)
+    scores = Counter()
+    for word in set(query.split()):
+        holders = {url: count for url, count in counts.items() if word in count}
+        weight = math.log(1 + (len(counts) - len(holders) + 0.5) / (len(holders) + 0.5))
+        for url, count in holders.items():
+            damping = _index.K1 * (1 - _index.B + _index.B * count.total() / mean)
+            scores[url] += weight * count[word] * (_index.K1 + 1) / (count[word] + damping)
+    return dict(scores)
+
+
+def check_guarantee(folder, seed, **options):
+    chance = random.Random(seed)
+    captures, cutoff = random_captures(chance), chance.choice(TIMES[1:-1])
+    early, whole = Archive(folder / "early.db", **options), Archive(folder / "whole.db", **options)
+    early.add(row for row in captures if row["crawl_date"] <= cutoff)
+    chance.shuffle(captures)
+    whole.add(captures[:20])
+    for row in captures[15:]:
+        whole.add([row])
+
+    assert early.fingerprint(cutoff) == whole.fingerprint(cutoff) != whole.fingerprint(LATE)
+    texts = {}
+    for url in {row["url"] for row in captures}:
+        times = [row["crawl_date"] for row in captures if row["url"] == url and row["crawl_date"] <= cutoff]
+        if not times:
+            with pytest.raises(NoCaptureError):
+                whole.fetch(url, as_of=cutoff)
+            continue
+        page = whole.fetch(url, as_of=cutoff, prompt="oil tax")
+        assert page == early.fetch(url, as_of=cutoff, prompt="oil tax")
+        assert f"{page.crawl_date:%Y-%m-%dT%H:%M:%SZ}" == max(times)
+        texts[url] = page.text
+    for _ in range(8):
+        query = " ".join(chance.sample(WORDS, chance.randint(1, 4)))
+        for extra in ({"k": 3}, {"k": 100, "mode": "dense"}, {"blocked_domains": ["h1.example"]}):
+            assert whole.search(query, as_of=cutoff, **extra) == early.search(query, as_of=cutoff, **extra)
+        hits = whole.search(query, as_of=cutoff, k=100, mode="bm25").hits
+        assert {hit.url: hit.score for hit in hits} == pytest.approx(brute_force(texts, query))
+        assert hits == sorted(hits, key=lambda hit: (hit.score, hit.crawl_date), reverse=True)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_later_captures_change_nothing(tmp_path, monkeypatch, seed):
+    """Results are exact BM25 over what was visible, whatever came later and in whatever order."""
+    if seed % 2:
+        monkeypatch.setattr(_writer, "FULL_SIZE", 600)
+    check_guarantee(tmp_path, seed)
+
+
+@pytest.mark.embedding
+@pytest.mark.parametrize("seed", range(2))
+def test_later_captures_change_nothing_in_hybrid(tmp_path, seed):
+    """The guarantee holds with embeddings too."""
+    check_guarantee(tmp_path, seed, hybrid=True)
+
+
+@pytest.mark.embedding
+def test_hybrid_finds_paraphrases(tmp_path):
+    """An archive remembers its model, and finds a page that shares no word with the query."""
+    Archive(tmp_path / "a.db", hybrid=True).close()
+    archive = Archive(tmp_path / "a.db")
+    assert found(archive, "anything") == []
+    archive.add([capture("dog", "A puppy chased the ball."), capture("tax", "Parliament raised taxes.")])
+    assert found(archive, "young dog playing", k=1) == ["dog"]
+    assert found(archive, "young dog playing", mode="bm25") == []
+    assert archive.search("dog", as_of=LATE).mode == "hybrid"

@@ -1,0 +1,158 @@
+import gzip
+import io
+import json
+from datetime import datetime
+
+import pyarrow
+import pytest
+from langchain_core.documents import Document
+from llama_index.core import Document as LlamaDocument
+from pyarrow import parquet
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from backsearch import ConfigurationError
+from backsearch._cli import main
+from backsearch._records import _json, read_rows
+from backsearch.archive import Archive
+from tests.archive.support import LATE, capture
+
+URL = "https://news.example/a"
+ROW = capture("a", "Café, open\nlate")
+CSV = f'url,title,text,crawl_date\n{URL},,"Café, open\nlate",2026-01-05\n'
+MESSY = f'Export\r\n\r\nURL;Text;Crawl Date;\r\n;;\r\n{URL};"Café, open\r\nlate";5 Jan 2026;\r\n'
+FILES = {
+    "a.jsonl": b"\xef\xbb\xbf\n" + json.dumps(ROW).encode(),
+    "a.jsonl.gz": gzip.compress(json.dumps(ROW).encode()),
+    "list.json": json.dumps([ROW], indent=2).encode("utf-16"),
+    "one.json": json.dumps(ROW, indent=2).encode(),
+    "wrapped.json": json.dumps({"total": 1, "articles": [ROW]}).encode(),
+    "a.csv": CSV.encode(),
+    "messy.csv": MESSY.encode("utf-8-sig"),
+    "a.tsv": MESSY.replace(";", "\t").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_read_like_clean_rows(archive, tmp_path, name):
+    """Each way of saving a row gives the very capture that the plain dict does."""
+    (tmp_path / name).write_bytes(FILES[name])
+    assert archive.import_file(tmp_path / name).added == 1
+    assert archive.add([ROW]).duplicates == 1
+
+
+def test_parquet_and_framework_documents(archive, tmp_path):
+    """Parquet rows and both frameworks' documents give the same capture."""
+    parquet.write_table(pyarrow.Table.from_pylist([{**ROW, "other": 1}]), tmp_path / "a.parquet")
+    assert archive.import_file(tmp_path / "a.parquet").added == 1
+    metadata = {"source": URL, "seen": "2026-01-05"}
+    documents = [Document(ROW["text"], metadata=metadata), LlamaDocument(text=ROW["text"], metadata=metadata)]
+    assert archive.add(documents, columns={"crawl_date": "seen"}).duplicates == 2
+
+
+def test_json_is_read_across_chunks(tmp_path, monkeypatch):
+    """Values and line numbers survive any cut between reads."""
+    monkeypatch.setattr(_json, "_CHUNK_CHARS", 7)
+    rows = [{"id": 10**number, "text": "é" * number} for number in range(40)]
+    (tmp_path / "a.json").write_text(json.dumps(rows, indent=1))
+    read = [(row.line, row.values) for row in read_rows(tmp_path / "a.json", expect=["id"])]
+    assert read == [(2 + 4 * number, row) for number, row in enumerate(rows)]
+
+
+def test_cells_of_megabytes(archive, tmp_path):
+    """A long cell is read whole, and one past the limit is refused."""
+    (tmp_path / "a.csv").write_text(f"url,text,crawl_date\n{URL},{'word ' * 600_000}.,2026-01-05")
+    archive.import_file(tmp_path / "a.csv")
+    assert len(archive.fetch(URL, as_of=LATE).text) == 3_000_001
+    with pytest.raises(ConfigurationError, match="limit is 10,000,000"):
+        archive.add([capture("b", "x" * 10_000_001)])
+
+
+@pytest.mark.parametrize(
+    ("value", "tz", "instant"),
+    [
+        ("2026-01-05", None, "2026-01-05T23:59:59.999999Z"),
+        ("2026-01-05", "Asia/Tokyo", "2026-01-05T23:59:59.999999Z"),
+        ("2026-01-05 10:00:00", "America/New_York", "2026-01-05T15:00:00Z"),
+        ("20260725T211500Z", None, "2026-07-25T21:15:00Z"),
+        (1767225600, None, "2026-01-01T00:00:00Z"),
+    ],
+)
+def test_capture_times(archive, value, tz, instant):
+    """A capture never counts from earlier than it may have been made."""
+    archive.add([capture("a", "oil", value)], tz=tz)
+    assert archive.span()[0] == datetime.fromisoformat(instant)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CSV.encode() + b"u,,x,01/05/2026", "line 4: .*either order"),
+        (CSV.encode() + b"u,,x,2026-01-05 10:00", "line 4: .*time zone"),
+        (CSV.encode() + b"u,,x,y,2026-01-05", "line 4: .*more cells"),
+        (CSV.encode() + b'u,,"x,2026-01-05\nv,,y,2026-01-05', "line 4: .*quotes"),
+        (CSV.encode("cp1252"), "line 2: .*not UTF-8"),
+        (CSV.replace("crawl", "publish").encode(), "line 2: .*never assumed"),
+        (gzip.compress(CSV.encode())[:-9], "cut short"),
+    ],
+)
+def test_bad_files_add_nothing(archive, tmp_path, content, message):
+    """The error names the file, the line and the cause."""
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(ConfigurationError, match=f"a.csv.*{message}"):
+        archive.import_file(tmp_path / "a.csv")
+    assert archive.span() is None
+
+
+def test_a_misspelt_optional_column_is_an_error(archive):
+    """A title column that was asked for and is not there does not pass silently."""
+    with pytest.raises(ConfigurationError, match="headline"):
+        archive.add([ROW], columns={"title": "headline"})
+
+
+def test_warc_with_a_revisit(archive, tmp_path):
+    """A revisit brings back the text it saw, images are ignored, and a cut file is refused."""
+    stream = io.BytesIO()
+    writer = WARCWriter(stream, gzip=False)
+
+    def respond(day, body, kind="text/html; charset=latin-1"):
+        http = StatusAndHeaders("200 OK", [("Content-Type", kind)], protocol="HTTP/1.1")
+        dated = {"WARC-Date": f"2026-01-0{day}T00:00:00Z"}
+        record = writer.create_warc_record(
+            URL, "response", io.BytesIO(body), len(body), warc_headers_dict=dated, http_headers=http
+        )
+        writer.write_record(record)
+        return record.rec_headers["WARC-Payload-Digest"]
+
+    digest = respond(1, "<html><title>T</title><body><p>Café open.</p></body></html>".encode("latin-1"))
+    respond(2, b"Closed.", "text/plain")
+    dated = {"WARC-Date": "2026-01-03T00:00:00Z"}
+    writer.write_record(writer.create_revisit_record(URL, digest, URL, "2026-01-01", warc_headers_dict=dated))
+    respond(4, b"GIF89a" * 20, "image/gif")
+    (tmp_path / "cut.warc").write_bytes(stream.getvalue()[:-30])
+    with pytest.raises(ConfigurationError, match="cut short"):
+        archive.import_file(tmp_path / "cut.warc")
+    (tmp_path / "a.warc").write_bytes(stream.getvalue())
+    report = archive.import_file(tmp_path / "a.warc")
+    assert (report.added, report.ignored) == (3, 1)
+    texts = [archive.fetch(URL, as_of=f"2026-01-0{day}").text for day in (1, 2, 3)]
+    assert texts == ["Café open.", "Closed.", "Café open."]
+
+
+def test_the_commands(tmp_path, monkeypatch, capsys):
+    """`archive add` stops at a bad row or reports it, and `archive info` counts what went in."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.jsonl").write_text(json.dumps(ROW) + "\n{broken\n")
+    assert main(["archive", "add", "a.db", "a.jsonl"]) == 1
+    assert main(["archive", "add", "a.db", "a.jsonl", "--skip-bad"]) == 0
+    assert "skipped a.jsonl, line 2" in capsys.readouterr().err
+    assert main(["archive", "info", "a.db", "--json", "--as-of", LATE]) == 0
+    info = json.loads(capsys.readouterr().out)
+    assert (info["hosts"], info["fingerprint"]) == ({"news.example": 1}, Archive("a.db").fingerprint(LATE))
+
+
+def test_the_progress_bar(archive, tmp_path, capsys):
+    """It names the file being read."""
+    (tmp_path / "a.csv").write_text(CSV, encoding="utf-8")
+    archive.import_file(tmp_path / "a.csv", progress=True)
+    assert "a.csv" in capsys.readouterr().err
