@@ -72,7 +72,8 @@ def test_the_market_counts_only_from_its_timestamp(results):
 def test_calibration_agrees_with_scikit_learn(results):
     """Forecasts on a bin's edge fall on the same side."""
     pairs, bins = scored(results), results.score().calibration
-    expected = calibration_curve([q.outcome for _, q in pairs], [c.probability for c, _ in pairs], n_bins=10)
+    truth, said = [q.outcome for _, q in pairs], [cell.probability for cell, _ in pairs]
+    expected = calibration_curve(truth, said, n_bins=10, strategy="uniform")
     assert np.allclose(
         [[each.frequency for each in bins], [each.mean_probability for each in bins]], expected
     )
