@@ -24,9 +24,31 @@ def bind(pin: "Pin", work: Any) -> Any:
             f"bind() takes a callable, coroutine, iterator or async iterator, not {type(work).__name__}. "
             "A task or future has already started, with the cutoff it had then."
         )
-    # A partial of a module's function pickles, and inspect still sees whether it is async.
-    bound = functools.partial(_acall if inspect.iscoroutinefunction(work) else _call, pin, work)
-    return functools.update_wrapper(bound, work, assigned=("__name__", "__qualname__", "__doc__"), updated=())
+    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, pin, work)
+    return functools.update_wrapper(bound, work, updated=())
+
+
+class _BoundCallable(functools.partial[Any]):
+    """A partial, so that `inspect` still sees whether it is async."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bind, self.args
+
+
+class _BoundHandle:
+    """Stands in for work that a bound call has started, such as a LlamaIndex handler, until it is awaited."""
+
+    def __init__(self, started: Awaitable[Any], run: "Run") -> None:
+        self._started = started
+        self._run = run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._started, name)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        result = yield from self._started.__await__()
+        self._run._raise_if_failed()
+        return result
 
 
 def decorate(pin: "Pin", function: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,26 +81,29 @@ def _inside(run: "Run") -> Iterator[None]:
         run._suspend(interrupted)
 
 
-def _keep_bound(pin: "Pin", result: Any) -> Any:
-    """A call that returns a coroutine or a generator has not done its work yet."""
-    lazy = inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
-    return bind(pin, result) if lazy else result
+def _finish(run: "Run", result: Any) -> Any:
+    """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
+    run._raise_if_failed()
+    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        return bind(run._pin, result)
+    # asyncio's own functions take only its own tasks and futures.
+    if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
+        return _BoundHandle(result, run)
+    return result
 
 
 def _call(pin: "Pin", function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     run = pin.start()
     with _inside(run):
         result = function(*args, **kwargs)
-    run._raise_if_failed()
-    return _keep_bound(pin, result)
+    return _finish(run, result)
 
 
 async def _acall(pin: "Pin", function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
     run = pin.start()
     with _inside(run):
         result = await function(*args, **kwargs)
-    run._raise_if_failed()
-    return _keep_bound(pin, result)
+    return _finish(run, result)
 
 
 async def _await(pin: "Pin", coroutine: Any) -> Any:
@@ -97,6 +122,9 @@ def _iterate(pin: "Pin", make: Callable[..., Any], /, *args: Any, **kwargs: Any)
         try:
             with _inside(run):
                 item = step()
+                if run._failure is not None:  # now, since the consumer may not read to the end
+                    getattr(iterator, "close", lambda: None)()
+                    raise run._failure
         except StopIteration as stop:
             result = stop.value
             break
@@ -124,6 +152,10 @@ def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[
             try:
                 with _inside(run):
                     item = await step()
+                    if run._failure is not None:
+                        if hasattr(iterator, "aclose"):
+                            await iterator.aclose()
+                        raise run._failure
             except StopAsyncIteration:
                 break
             try:

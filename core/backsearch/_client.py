@@ -98,7 +98,7 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> SearchResult:
         """The best `k` documents for a query among those captured by the cutoff."""
-        call = self._start(_resolve(as_of), DomainFilter.parse(allowed_domains, blocked_domains))
+        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
         return self._run(call.search(query, k))
 
     async def asearch(
@@ -111,7 +111,7 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> SearchResult:
         """The async form of `search`."""
-        call = self._start(_resolve(as_of), DomainFilter.parse(allowed_domains, blocked_domains))
+        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
         return await self._arun(call.search(query, k))
 
     def fetch(self, url: str, *, as_of: CutoffLike | None = None, prompt: str | None = None) -> Page:

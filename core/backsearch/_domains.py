@@ -43,11 +43,14 @@ def _read_domain(value: object) -> str:
     return host.removeprefix("www.") if host.count(".") > 1 else host
 
 
-def _read_domains(values: Iterable[str] | None) -> tuple[str, ...]:
+def _as_list(values: Iterable[str] | None) -> list[str]:
     if values is None:
-        return ()
-    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    domains = sorted({_read_domain(value) for value in listed})
+        return []
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def _read_domains(values: Iterable[str] | None) -> tuple[str, ...]:
+    domains = sorted({_read_domain(value) for value in _as_list(values)})
     if len(domains) > MAX_DOMAINS:
         raise InvalidRequestError(f"A domain list may hold {MAX_DOMAINS} domains at most.")
     return tuple(domains)
@@ -67,6 +70,17 @@ class DomainFilter:
         if domains.allowed and domains.blocked:
             raise InvalidRequestError("Give allowed_domains or blocked_domains, not both.")
         return domains
+
+    @classmethod
+    def given(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
+        """`parse`, for lists that a person or a model wrote. A site's name would silently match nothing."""
+        lists = _as_list(allowed), _as_list(blocked)
+        for value in (*lists[0], *lists[1]):
+            if isinstance(value, str) and "." not in value.rstrip(". ") and "://" not in value:
+                raise InvalidRequestError(
+                    f"{reprlib.repr(value)} is a name. Give a domain, like example.com."
+                )
+        return cls.parse(*lists)
 
     def admits_host(self, host: str) -> bool:
         return (not self.allowed or within(host, self.allowed)) and not within(host, self.blocked)

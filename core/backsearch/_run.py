@@ -192,10 +192,14 @@ def record_served(
             run._served.extend(served)
 
 
-def warn(warning: BackSearchWarning) -> None:
-    """Record a warning in the enclosing runs, and issue it from the caller's line."""
+def record_warning(warning: BackSearchWarning) -> None:
     for run in enclosing_runs():
         run._warnings.setdefault(str(warning), warning)
+
+
+def warn(warning: BackSearchWarning) -> None:
+    """Record a warning in the enclosing runs, and issue it from the caller's line."""
+    record_warning(warning)
     frame, level = sys._getframe(), 1
     while frame.f_back and "backsearch" in frame.f_globals.get("__name__", "").partition(".")[0]:
         frame, level = frame.f_back, level + 1

@@ -8,7 +8,7 @@ from typing import Literal
 
 from backsearch._errors import ConfigurationError
 
-_LOCK_WAIT_SECONDS = 60
+LOCK_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class FileFormat:
             connection = sqlite3.connect(
                 f"{path.absolute().as_uri()}?mode={mode}",
                 uri=True,
-                timeout=_LOCK_WAIT_SECONDS,
+                timeout=LOCK_WAIT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )

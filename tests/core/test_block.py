@@ -308,3 +308,22 @@ def test_whatever_stops_a_tool_fails_the_block(client):
     with pytest.raises(FatalError) as caught, as_of(EARLY), suppress(KeyError):
         SearchTool(client=client, as_of=lambda: {}["today"]).call("rate")
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+async def test_a_bound_stream_raises_before_its_next_item(client, service):
+    """A consumer that stops at the answer would never reach the end."""
+
+    def stream():
+        with suppress(Exception):
+            SearchTool(client=client).call("rate")
+        yield "an answer"
+
+    async def astream():
+        for item in stream():
+            yield item
+
+    service.choose_fault = lambda _: Fault(401)
+    with pytest.raises(AuthenticationError):
+        next(as_of(EARLY).bind(stream()))
+    with pytest.raises(AuthenticationError):
+        await anext(as_of(EARLY).bind(astream()))

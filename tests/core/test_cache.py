@@ -246,3 +246,14 @@ async def test_a_budget_error_is_not_inherited_but_an_outage_is(service, quick_r
         *(client.asearch("cut", as_of=EARLY) for _ in range(3)), return_exceptions=True
     )
     assert ({type(outcome) for outcome in outcomes}, len(service.requests)) == ({AuthenticationError}, 3)
+
+
+async def test_a_locked_file_does_not_block_the_callers_loop(service, path):
+    """This very loop has to run for the lock to be let go."""
+    client = service.client(cache=path)
+    client.search("rate", as_of=EARLY)
+    with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        asyncio.get_running_loop().call_later(0.1, writer.execute, "COMMIT")
+        assert (await client.asearch("rate", as_of=EARLY)).hits
+    assert len(service.requests) == 1

@@ -4,7 +4,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from backsearch import BackSearchWarning, ConfigurationError, CutoffError, MissingCutoffError, as_of
+from backsearch import (
+    BackSearchWarning,
+    ConfigurationError,
+    CutoffError,
+    InvalidRequestError,
+    MissingCutoffError,
+    as_of,
+)
 from backsearch.tools import FetchTool, Retriever, SearchTool, default_client, make_tools
 from tests.support.service import EARLY, EARLY_PAGE, KEY, LATE, LATE_PAGE, Fault, capture
 
@@ -248,6 +255,7 @@ def test_domain_lists_are_enforced_by_the_client(client, service):
     "options",
     [
         {"allowed_domains": []},
+        {"blocked_domains": ["polymarket"]},
         {"blocked_domains": iter(["a.example"])},
         {"k": 0},
         {"max_chars": "9"},
@@ -256,7 +264,7 @@ def test_domain_lists_are_enforced_by_the_client(client, service):
 )
 def test_a_developers_mistake_is_fatal_when_built(client, options):
     """It must not become a message to the model."""
-    with pytest.raises(ConfigurationError, match=next(iter(options))):
+    with pytest.raises(ConfigurationError, match=f"{next(iter(options))}|is a name"):
         make_tools(**{"client": client, **options})
 
 
@@ -295,3 +303,19 @@ def test_a_passages_id_follows_its_content_not_the_cutoff(client, service):
     service.captures = [EARLY_PAGE, capture(URL, "2026-03-01", "Rewritten")]
     ids = [Retriever(client=client, as_of=day).retrieve("rate")[0].id for day in (EARLY, "2026-01-20", LATE)]
     assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_retriever_rewords_a_query_the_service_cannot_parse(client, service):
+    """If that fails too, the run keeps a warning, whoever swallows the error."""
+    service.faults.extend([Fault(400)] * 3)
+    with as_of(EARLY) as run:
+        with pytest.raises(InvalidRequestError):
+            Retriever(client=client).retrieve("rate (cut)")
+        assert Retriever(client=client).retrieve("what is f(x)?")
+    assert [request.body["query"] for request in service.requests] == [
+        "rate (cut)",
+        "rate cut",
+        "what is f(x)?",
+        "what is f x",
+    ]
+    assert "could not search" in str(run.warnings[0])

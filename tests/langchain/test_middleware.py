@@ -10,6 +10,7 @@ from langchain.agents.middleware import (
     ModelRetryMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
+    dynamic_prompt,
 )
 from langchain_core.messages import SystemMessage, convert_to_openai_messages
 from langchain_core.tools import create_retriever_tool, tool
@@ -209,3 +210,38 @@ def test_a_refusal_survives_model_retries(client):
     middleware = [ModelRetryMiddleware(max_retries=0), AsOfMiddleware(as_of=EARLY, allowed_tools=[])]
     with pytest.raises(ConfigurationError, match="web_search"):
         create_agent(ScriptedChatModel(), [{"type": "web_search"}], middleware=middleware).invoke(ASK)
+
+
+def test_a_retriever_in_other_middleware_keeps_the_turns_date(client):
+    """A prompt built outside our middleware must not read the block that a run is resumed in."""
+    retriever, model = BackSearchRetriever(client=client), ScriptedChatModel()
+
+    @dynamic_prompt
+    def with_articles(request):
+        return repr(retriever.invoke("rate"))
+
+    middleware = [with_articles, HumanInTheLoopMiddleware({"backsearch": True}), AsOfMiddleware()]
+    agent = create_agent(
+        model, [BackSearchTool(client=client)], middleware=middleware, checkpointer=InMemorySaver()
+    )
+    as_of(EARLY)(agent.invoke)(ASK, thread())
+    as_of(LATE)(agent.invoke)(APPROVE, thread())
+    as_of(LATE)(agent.invoke)(ASK, thread())
+    assert [dates_in(prompt[0].content) for prompt in model.prompts] == [{EARLY}, {EARLY}, {LATE}]
+
+
+def test_a_failed_turn_cannot_be_resumed_into_an_answer(client, service):
+    """Not by the same agent nor by a rebuilt one; a new turn is fine."""
+    saver, model = InMemorySaver(), ScriptedChatModel()
+
+    def build():
+        middleware = [ToolRetryMiddleware(max_retries=0), AsOfMiddleware(as_of=EARLY)]
+        return create_agent(model, [BackSearchTool(client=client)], middleware=middleware, checkpointer=saver)
+
+    service.faults.append(Fault(401))
+    first = build()
+    for agent, value in ((first, ASK), (first, None), (first, None), (build(), None)):
+        with pytest.raises(AuthenticationError):
+            agent.invoke(value, thread())
+    assert len(model.prompts) == 1
+    assert dates_in(answer(first.invoke(ASK, thread()))) == {EARLY}

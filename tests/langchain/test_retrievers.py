@@ -8,7 +8,7 @@ from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 
-from backsearch import ConfigurationError, MissingCutoffError, as_of
+from backsearch import ConfigurationError, FatalError, MissingCutoffError, as_of
 from langchain_backsearch import AsOfFilterRetriever, BackSearchRetriever
 from tests.support.dated_documents import DOCUMENTS, KEPT
 from tests.support.service import EARLY, LATE, capture, dates_in
@@ -90,3 +90,28 @@ def test_a_wrong_date_key_is_said_and_fails_the_block(store):
         )
         == []
     )
+
+
+def test_a_subclass_keeps_the_calls_date(client):
+    """LangChain drops extra arguments for the usual signature."""
+
+    class Reranked(BackSearchRetriever):
+        def _get_relevant_documents(self, query, *, run_manager):
+            return super()._get_relevant_documents(query, run_manager=run_manager)[::-1]
+
+    with as_of(LATE):
+        assert dates_in(Reranked(client=client).invoke("rate", as_of=EARLY)) == {EARLY}
+        assert dates_in(Reranked(client=client).invoke("rate", {"configurable": {"as_of": EARLY}})) == {EARLY}
+
+
+def test_the_inner_retriever_is_pinned_and_its_outage_fails_the_block(client):
+    """It runs at the filter's date, and whatever stops it cannot pass for an empty store."""
+    assert dates_in(
+        AsOfFilterRetriever(retriever=BackSearchRetriever(client=client), as_of=EARLY).invoke("rate")
+    ) == {EARLY}
+
+    def down(cutoff):
+        raise ConnectionError
+
+    with pytest.raises(FatalError, match="ConnectionError"), as_of(EARLY), suppress(ConnectionError):
+        AsOfFilterRetriever(retriever=down).invoke("rate")

@@ -6,11 +6,12 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.load import dumps
 from langchain_core.runnables import ConfigurableField
+from langchain_core.tools import StructuredTool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 
-from backsearch import ConfigurationError, CutoffError, ServiceUnavailableError, as_of
+from backsearch import ConfigurationError, CutoffError, ServiceUnavailableError, as_of, current_as_of
 from langchain_backsearch import BackFetchTool, BackSearchRetriever, BackSearchTool, BackSearchToolkit
 from tests.support.langchain_model import ScriptedChatModel
 from tests.support.model_server import ModelServer, assert_portable
@@ -138,3 +139,13 @@ def test_an_agent_on_the_wire(client):
         zip(["call_0", "call_1"], expected, strict=True)
     )
     assert dates_in(expected) == {EARLY}
+
+
+def test_a_bound_function_can_be_made_a_tool():
+    """LangChain reads its name, docstring and annotations."""
+
+    def today(prefix: str) -> str:
+        """Tell the date."""
+        return f"{prefix}{current_as_of()}"
+
+    assert StructuredTool.from_function(as_of(EARLY).bind(today)).invoke({"prefix": "on "}) == f"on {EARLY}"

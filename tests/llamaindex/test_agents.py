@@ -8,7 +8,7 @@ from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.workflow import Context, JsonSerializer
 from llama_index.llms.openai import OpenAI
 
-from backsearch import AuthenticationError, LeakError, MissingCutoffError, as_of
+from backsearch import AuthenticationError, BackSearchWarning, LeakError, MissingCutoffError, as_of
 from llama_index_backsearch import BackSearchToolSpec, StopOnFatalError
 from tests.support.llamaindex_model import SEARCH, ScriptedLLM
 from tests.support.model_server import ModelServer, assert_portable
@@ -98,6 +98,11 @@ def test_the_mixin_in_the_wrong_place_is_refused():
         class Agent(FunctionAgent, StopOnFatalError):
             pass
 
+    with pytest.raises(TypeError, match="each of its agents"):
+
+        class Team(StopOnFatalError, AgentWorkflow):
+            pass
+
 
 @pytest.mark.filterwarnings("ignore:Skipping serialization of known unserializable key")
 @in_workflow_or_not
@@ -159,3 +164,20 @@ async def test_an_agent_on_the_wire(client):
         assert_portable(tool)
     assert {message["tool_call_id"]: message["content"] for message in second["messages"][2:]} == expected
     assert dates_in(expected) == {EARLY}
+
+
+async def test_a_bound_run_raises_when_its_handler_is_awaited(client, service):
+    """The handler is returned long before the agent searches."""
+    run = as_of(EARLY).bind(build(FunctionAgent, client)[0].run)
+    service.faults.append(Fault(401))
+    with pytest.raises(AuthenticationError):
+        await run("Well?")
+    handler = run("Well?")
+    assert [event async for event in handler.stream_events()]
+    assert dates_in(await handler) == {EARLY}
+
+
+async def test_the_mixin_lets_a_tool_undercut_its_block(client):
+    """That earns a warning, not a LeakError."""
+    with pytest.warns(BackSearchWarning, match="backtest"):
+        assert dates_in(await ask(build(StoppingFunctionAgent, client, as_of=EARLY)[0], LATE)) == {EARLY}

@@ -17,7 +17,7 @@ from typing import Any
 
 from backsearch._errors import ConfigurationError
 from backsearch._hosted.wire import Answer, Message
-from backsearch._sqlite import FileFormat
+from backsearch._sqlite import LOCK_WAIT_SECONDS, FileFormat
 
 FORMAT = FileFormat(
     name="cache",
@@ -55,6 +55,7 @@ class FileCache:
         self._read_only = read_only
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
+        self._waits = True
         self._unsaved: deque[tuple[object, ...]] = deque()
         if (
             not read_only
@@ -70,13 +71,15 @@ class FileCache:
                 raise FORMAT.damaged(path)
 
     def get(self, key: bytes, *, wait: bool = True) -> Answer | None:
-        """Without `wait`, a file that another thread is using counts as a miss."""
+        """Without `wait`, a file that another thread or process is using counts as a miss."""
         if not _lock.acquire(wait):
             return None
         try:
             query = "SELECT status, checksum, content FROM answers WHERE key = ?"
-            rows = self._connect().execute(query, (key,)).fetchall()
+            rows = self._connect(wait).execute(query, (key,)).fetchall()
         except sqlite3.Error as error:
+            if not wait and getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
+                return None
             raise FORMAT.failure(self._path, error) from error
         finally:
             _lock.release()
@@ -142,17 +145,20 @@ class FileCache:
     def _open(self) -> Iterator[sqlite3.Connection]:
         with _lock:
             try:
-                yield self._connect()
+                yield self._connect(wait=True)
             except sqlite3.Error as error:
                 raise FORMAT.failure(self._path, error) from error
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, wait: bool) -> sqlite3.Connection:
         if self._connection is None or self._pid != os.getpid():
             self.close()
             # Only a writable connection can roll back what a killed writer left half done.
             self._connection = FORMAT.open(self._path, "rw" if self._read_only else "rwc")
             self._release = weakref.finalize(self, self._connection.close)
-            self._pid = os.getpid()
+            self._pid, self._waits = os.getpid(), True
+        if wait != self._waits:
+            self._connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000 if wait else 0}")
+            self._waits = wait
         return self._connection
 
 

@@ -58,12 +58,7 @@ class Arguments:
         items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str | None) for item in items):
             raise InvalidRequestError(f'{name} must be a list of domains, such as ["example.com"].')
-        parts = [part for item in items for part in _LIST_SEPARATORS.split(item or "") if not _is_unset(part)]
-
-        # A site's name, such as "reuters", would match no host and so pass for an empty result.
-        if any("." not in part.strip(".") for part in parts):
-            raise InvalidRequestError(f'{name} takes domains, such as ["example.com"], not names.')
-        return parts
+        return [part for item in items for part in _LIST_SEPARATORS.split(item or "") if not _is_unset(part)]
 
     def cutoff(self) -> Cutoff | None:
         value = self._optional("as_of")

@@ -1,19 +1,21 @@
 """The cutoff, applied to documents from a store of the user's own."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from numbers import Real
 from typing import Any, TypeVar
 
+from backsearch import _block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_moment, parse_zone, to_instant
 from backsearch._errors import ConfigurationError
 from backsearch._ledger import tally
 from backsearch._run import enclosing_runs, record_served
 from backsearch.tools._options import Dated
-from backsearch.tools._pinning import resolve_cutoff
+from backsearch.tools._pinning import guard, resolve_cutoff
 
 T = TypeVar("T")
 
@@ -36,9 +38,11 @@ class DateFilter(Dated):
         except ValueError as reason:
             raise ConfigurationError(f"tz: {reason}.") from None
 
-    def cutoff(self, *as_of: CutoffLike | None) -> Cutoff:
-        """The cutoff for a call made now. `as_of` are dates from the framework."""
-        return resolve_cutoff(self.as_of, *as_of)
+    @contextmanager
+    def pinned(self, *as_of: CutoffLike | None) -> Iterator[Cutoff]:
+        """Retrieve and `keep` inside this: a guarded block at the call's cutoff, which it yields."""
+        with guard(any_error=True), _block.as_of(resolve_cutoff(self.as_of, *as_of)) as run:
+            yield run.as_of
 
     def keep(
         self,

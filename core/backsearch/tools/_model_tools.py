@@ -1,7 +1,7 @@
 """The two tools a model calls."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from backsearch.tools import _schemas
 from backsearch.tools._arguments import Arguments
 from backsearch.tools._default_client import is_configured
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import AsOf, guard_against_anything, resolve_cutoff
+from backsearch.tools._pinning import AsOf, guard, resolve_cutoff
 from backsearch.tools._rendering import render_page, render_search
 
 _DEFAULT_K = 5
@@ -69,38 +69,36 @@ class Tool(Scoped, ABC):
         schema = self.arguments_model.model_json_schema()
         return {key: schema[key] for key in ("type", "properties", "required")}
 
-    def cutoff(self, as_of: CutoffLike | None = None) -> Cutoff | None:
+    def cutoff(self, *as_of: CutoffLike | None) -> Cutoff | None:
         """The date the developer has fixed for a call made now; `None` if it is left to the model."""
-        with guard_against_anything():
+        with guard(any_error=True):
             return self._fixed_cutoff(as_of)
 
-    def _fixed_cutoff(self, as_of: CutoffLike | None) -> Cutoff | None:
+    def _fixed_cutoff(self, as_of: Sequence[CutoffLike | None]) -> Cutoff | None:
         try:
-            return resolve_cutoff(self.as_of, as_of)
+            return resolve_cutoff(self.as_of, *as_of)
         except MissingCutoffError:
             if self.expose_as_of:
                 return None
             raise
 
-    def call(self, arguments: Mapping[str, Any] | str, *, as_of: CutoffLike | None = None) -> ToolResult:
-        """Answer a model's `arguments`. `as_of` is a date from the framework, such as its run config."""
-        with guard_against_anything():
+    def call(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
+        """Answer a model's `arguments`. `as_of` are dates from the framework; the earliest counts."""
+        with guard(any_error=True):
             try:
                 return self._client._run(self._start(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
-    async def acall(
-        self, arguments: Mapping[str, Any] | str, *, as_of: CutoffLike | None = None
-    ) -> ToolResult:
+    async def acall(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
         """The async form of `call`."""
-        with guard_against_anything():
+        with guard(any_error=True):
             try:
                 return await self._client._arun(self._start(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
-    def _start(self, sent: object, as_of: CutoffLike | None) -> Steps[ToolResult]:
+    def _start(self, sent: object, as_of: Sequence[CutoffLike | None]) -> Steps[ToolResult]:
         fixed = self._fixed_cutoff(as_of)
         arguments = Arguments(sent, self._main_argument)
         dates = [date for date in (fixed, arguments.cutoff()) if date is not None]
@@ -140,7 +138,7 @@ class SearchTool(Tool):
 
     def _domains_for(self, arguments: Arguments) -> DomainFilter:
         asked = arguments.domains("allowed_domains"), arguments.domains("blocked_domains")
-        return self._domains.narrowed_by(DomainFilter.parse(*asked)) if any(asked) else self._domains
+        return self._domains.narrowed_by(DomainFilter.given(*asked)) if any(asked) else self._domains
 
     def _steps(self, call: Call, arguments: Arguments) -> Steps[ToolResult]:
         asked = arguments.whole_number("k")

@@ -61,6 +61,6 @@ class Scoped(Dated):
                 "allowed_domains is empty, which allows nothing. Pass None to allow all."
             )
         try:
-            return DomainFilter.parse(self.allowed_domains, self.blocked_domains)
+            return DomainFilter.given(self.allowed_domains, self.blocked_domains)
         except InvalidRequestError as error:
             raise ConfigurationError(str(error)) from None

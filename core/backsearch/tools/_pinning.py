@@ -1,8 +1,7 @@
 """Which date a tool or retriever runs at, and what its fatal errors do to the block."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._errors import BackSearchError, BackSearchWarning, FatalError, LeakError
@@ -29,31 +28,26 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
     return earliest(block, mine, *(Cutoff.parse(value) for value in asked if value is not None))
 
 
-@contextmanager
-def guard() -> Iterator[None]:
-    """Wrap the body of a tool or retriever, so that a fatal error fails the block whoever swallows it."""
-    for run in enclosing_runs():
-        run._raise_if_failed()
-    try:
-        yield
-    except FatalError as error:
-        _fail_block(error)
-        raise
+class guard:
+    """A `with` around the body of a tool or retriever: a fatal error fails the block, whoever swallows it.
 
+    With `any_error`, so does every other exception but a recoverable one.
+    """
 
-@contextmanager
-def guard_against_anything() -> Iterator[None]:
-    """`guard`, for our own calls: whatever stops one, such as a clock that raises, it has not searched."""
-    with guard():
-        try:
-            yield
-        except BackSearchError:
-            raise
-        except Exception as error:
+    def __init__(self, *, any_error: bool = False) -> None:
+        self._any_error = any_error
+
+    def __enter__(self) -> None:
+        for run in enclosing_runs():
+            run._raise_if_failed()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FatalError):
+            _fail_block(error)
+        elif self._any_error and isinstance(error, Exception) and not isinstance(error, BackSearchError):
             failure = FatalError(f"A call was stopped by {type(error).__name__}: see this error's cause.")
             failure.__cause__ = error
             _fail_block(failure)
-            raise
 
 
 def _fail_block(error: FatalError) -> None:

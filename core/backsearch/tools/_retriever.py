@@ -1,6 +1,7 @@
 """Search results as passages for a RAG pipeline."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from hashlib import sha256
 from backsearch._calls import Steps
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
-from backsearch._errors import RecoverableError
+from backsearch._errors import BackSearchWarning, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._requests import MAX_K
+from backsearch._run import record_warning
 from backsearch._settings import read_count
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import guard_against_anything, resolve_cutoff
+from backsearch.tools._pinning import guard, resolve_cutoff
 
 _MAX_FETCH_THREADS = 20
 
@@ -42,7 +44,7 @@ class Retriever(Scoped):
 
     def retrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The passages for a query. `as_of` are dates from the framework, of which the earliest counts."""
-        with guard_against_anything():
+        with guard(any_error=True):
             result = self._client._run(self._search(query, as_of, k))
             if not (self.full_text and result.hits):
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]
@@ -55,7 +57,7 @@ class Retriever(Scoped):
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
-        with guard_against_anything():
+        with guard(any_error=True):
             result = await self._client._arun(self._search(query, as_of, k))
             if not self.full_text:
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]
@@ -70,7 +72,18 @@ class Retriever(Scoped):
 
     def _search(self, query: str, as_of: tuple[CutoffLike | None, ...], k: int | None) -> Steps[SearchResult]:
         call = self._client._start(resolve_cutoff(self.as_of, *as_of), self._domains)
-        return call.search(query, self.k if k is None else k)
+        k = self.k if k is None else k
+        try:
+            try:
+                return (yield from call.search(query, k))
+            except InvalidRequestError as error:
+                # No model is there to reword a query that the service cannot parse.
+                if error.status is None or (plain := " ".join(re.findall(r"\w+", query))) == query:
+                    raise
+                return (yield from call.search(plain, k))
+        except InvalidRequestError as error:
+            record_warning(BackSearchWarning(f"A retriever could not search: {error}"))
+            raise
 
     def _fetch(self, hit: Hit, cutoff: Cutoff) -> Steps[Passage]:
         try:

@@ -4,18 +4,18 @@ import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import takewhile
+from itertools import pairwise
 from typing import Annotated, Any, NotRequired, Self
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 import backsearch
 from backsearch import ConfigurationError, Cutoff, CutoffError, FatalError, MissingCutoffError, Run
-from backsearch.tools import AsOf, check_history, guard, resolve_cutoff
+from backsearch.tools import AsOf, FetchTool, SearchTool, check_history, guard, resolve_cutoff
 from langchain_backsearch._options import STATE_KEY, configured_date
 from langchain_backsearch._tools import PinnedTool
 
@@ -151,14 +151,27 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             )
 
     def _raise_swallowed(self, messages: Sequence[AnyMessage]) -> None:
-        turn = _last_model_turn(messages)
-        since = takewhile(lambda each: not isinstance(each, AIMessage), reversed(messages))
-        calls: list[_CallId] = [(turn, each.tool_call_id) for each in since if isinstance(each, ToolMessage)]
-        if len(messages) > 1 and isinstance(messages[-1], AIMessage):
-            calls.append((messages[-2].id, None))
-        for call in calls:
-            if error := self._failures.pop(call, None):
+        """Fail the turn if one of its messages stands in for a fatal error."""
+        start = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
+        asking = None
+        for previous, message in pairwise(messages[start:]):
+            if isinstance(message, AIMessage):
+                asking, error = message.id, self._failures.get((previous.id, None))
+            elif isinstance(message, ToolMessage):
+                error = self._failures.get((asking, message.tool_call_id)) or _error_named_in(message)
+            else:
+                error = None
+            if error is not None:
                 raise error
+
+
+def _error_named_in(message: ToolMessage) -> FatalError | None:
+    """What is left of a swallowed error once the agent has been rebuilt: its name, in a message."""
+    if message.status == "error" and message.name in (SearchTool.name, FetchTool.name):
+        for name in re.findall(r"\w+Error", message.text):
+            if isinstance(kind := getattr(backsearch, name, None), type) and issubclass(kind, FatalError):
+                return kind(f"A search in this turn failed with {name}. Start a new turn.")
+    return None
 
 
 def _last_model_turn(messages: Sequence[AnyMessage]) -> str | None:

@@ -1,6 +1,7 @@
 """The core's options as pydantic fields, and the date in a run's config."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, Self, TypeVar
 
@@ -18,9 +19,23 @@ STATE_KEY = "backsearch_as_of"
 STRICT = ConfigDict(arbitrary_types_allowed=True, extra="forbid", hide_input_in_errors=True)
 
 
-def configured_date(config: RunnableConfig | None = None) -> CutoffLike | None:
-    """`configurable["as_of"]` of the given config, or of the runnable that is running."""
-    return ensure_config(config).get("configurable", {}).get("as_of")
+def configured_date() -> CutoffLike | None:
+    """`configurable["as_of"]` of the runnable that is running."""
+    return ensure_config().get("configurable", {}).get("as_of")
+
+
+def dates_in_force(config: RunnableConfig | None = None) -> tuple[CutoffLike | None, ...]:
+    """The configured date, and that of the agent's turn, for calls made by middleware outside ours."""
+    config = ensure_config(config)
+    configurable = config.get("configurable", {})
+    # LangGraph has no public way to read the state from here.
+    read_state = configurable.get("__pregel_read")
+    # Until the before_agent hooks have run, the state may still hold the last turn's date.
+    turn_has_begun = not str(config.get("metadata", {}).get("langgraph_node")).endswith(".before_agent")
+    with suppress(KeyError):
+        if read_state and turn_has_begun:
+            return configurable.get("as_of"), read_state([STATE_KEY], False).get(STATE_KEY)
+    return (configurable.get("as_of"),)
 
 
 class Dated(BaseModel):

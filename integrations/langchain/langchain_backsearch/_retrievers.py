@@ -1,6 +1,8 @@
 """The time-frozen retriever, and the filter for a retriever of the user's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import tzinfo
 from typing import Any
 
@@ -11,22 +13,48 @@ from langchain_core.runnables import Runnable, RunnableConfig, patch_config
 from pydantic import SkipValidation
 
 from backsearch import ConfigurationError, Cutoff, CutoffLike
-from backsearch.tools import DateFilter, Passage, Retriever, guard
-from langchain_backsearch._options import STRICT, Dated, Scoped, configured_date
+from backsearch.tools import DateFilter, Passage, Retriever
+from langchain_backsearch._options import STRICT, Dated, Scoped, dates_in_force
+
+# LangChain hands a retriever no config, and drops extra arguments if a subclass does not name them.
+_invocation: ContextVar[tuple[RunnableConfig | None, tuple[CutoffLike | None, ...]]] = ContextVar(
+    "backsearch_invocation", default=(None, ())
+)
+
+
+@contextmanager
+def _invoked(config: RunnableConfig | None, as_of: CutoffLike | None) -> Iterator[None]:
+    token = _invocation.set((config, (*_invocation.get()[1], *dates_in_force(config), as_of)))
+    try:
+        yield
+    finally:
+        _invocation.reset(token)
 
 
 class _ConfigAware(BaseRetriever):
-    """LangChain does not hand a retriever its config, so it is passed on as one more argument."""
-
     model_config = STRICT
 
-    def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
-        return super().invoke(input, config, run_config=config, **kwargs)
+    def invoke(
+        self,
+        input: str,
+        config: RunnableConfig | None = None,
+        *,
+        as_of: CutoffLike | None = None,
+        **kwargs: Any,
+    ) -> list[Document]:
+        with _invoked(config, as_of):
+            return super().invoke(input, config, **kwargs)
 
     async def ainvoke(
-        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
+        self,
+        input: str,
+        config: RunnableConfig | None = None,
+        *,
+        as_of: CutoffLike | None = None,
+        **kwargs: Any,
     ) -> list[Document]:
-        return await super().ainvoke(input, config, run_config=config, **kwargs)
+        with _invoked(config, as_of):
+            return await super().ainvoke(input, config, **kwargs)
 
 
 class BackSearchRetriever(Scoped, _ConfigAware):
@@ -40,26 +68,26 @@ class BackSearchRetriever(Scoped, _ConfigAware):
         self.client = self._build(Retriever).client
 
     def _get_relevant_documents(
-        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **call: Any
+        self,
+        query: str,
+        *,
+        run_manager: CallbackManagerForRetrieverRun,
+        k: int | None = None,
+        verbose: bool = False,
     ) -> list[Document]:
-        dates, k = _read_call(**call)
+        _, dates = _invocation.get()
         return list(map(_document, self._build(Retriever).retrieve(query, *dates, k=k)))
 
     async def _aget_relevant_documents(
-        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **call: Any
+        self,
+        query: str,
+        *,
+        run_manager: AsyncCallbackManagerForRetrieverRun,
+        k: int | None = None,
+        verbose: bool = False,
     ) -> list[Document]:
-        dates, k = _read_call(**call)
+        _, dates = _invocation.get()
         return list(map(_document, await self._build(Retriever).aretrieve(query, *dates, k=k)))
-
-
-def _read_call(
-    *,
-    run_config: RunnableConfig | None = None,
-    as_of: CutoffLike | None = None,
-    k: int | None = None,
-    verbose: bool = False,
-) -> tuple[tuple[CutoffLike | None, ...], int | None]:
-    return (configured_date(run_config), as_of), k
 
 
 def _document(passage: Passage) -> Document:
@@ -83,38 +111,24 @@ class AsOfFilterRetriever(Dated, _ConfigAware):
             )
 
     def _get_relevant_documents(
-        self,
-        query: str,
-        *,
-        run_manager: CallbackManagerForRetrieverRun,
-        run_config: RunnableConfig | None = None,
-        as_of: CutoffLike | None = None,
-        **for_inner: Any,
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        with guard():
-            dates = self._build(DateFilter)
-            cutoff = dates.cutoff(configured_date(run_config), as_of)
+        (config, dates), date_filter = _invocation.get(), self._build(DateFilter)
+        with date_filter.pinned(*dates) as cutoff:
             found = self._inner(cutoff).invoke(
-                query, patch_config(run_config, callbacks=run_manager.get_child()), **for_inner
+                query, patch_config(config, callbacks=run_manager.get_child()), **kwargs
             )
-            return dates.keep(found, _read_document, cutoff, query)
+            return date_filter.keep(found, _read_document, cutoff, query)
 
     async def _aget_relevant_documents(
-        self,
-        query: str,
-        *,
-        run_manager: AsyncCallbackManagerForRetrieverRun,
-        run_config: RunnableConfig | None = None,
-        as_of: CutoffLike | None = None,
-        **for_inner: Any,
+        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        with guard():
-            dates = self._build(DateFilter)
-            cutoff = dates.cutoff(configured_date(run_config), as_of)
+        (config, dates), date_filter = _invocation.get(), self._build(DateFilter)
+        with date_filter.pinned(*dates) as cutoff:
             found = await self._inner(cutoff).ainvoke(
-                query, patch_config(run_config, callbacks=run_manager.get_child()), **for_inner
+                query, patch_config(config, callbacks=run_manager.get_child()), **kwargs
             )
-            return dates.keep(found, _read_document, cutoff, query)
+            return date_filter.keep(found, _read_document, cutoff, query)
 
     def _inner(self, cutoff: Cutoff) -> RetrieverLike:
         return self.retriever if isinstance(self.retriever, Runnable) else self.retriever(cutoff)

@@ -7,7 +7,7 @@ from langchain_core.tools import BaseTool, BaseToolkit, ToolException
 from pydantic import SkipValidation
 
 from backsearch.tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
-from langchain_backsearch._options import STRICT, Scoped, configured_date
+from langchain_backsearch._options import STRICT, Scoped, dates_in_force
 
 
 class PinnedTool(Scoped, BaseTool):
@@ -33,10 +33,10 @@ class PinnedTool(Scoped, BaseTool):
         return dict(tool_input)
 
     def _run(self, arguments: Any) -> Any:
-        return self._translate(self._build(self._core).call(arguments, as_of=configured_date()))
+        return self._translate(self._build(self._core).call(arguments, *dates_in_force()))
 
     async def _arun(self, arguments: Any) -> Any:
-        return self._translate(await self._build(self._core).acall(arguments, as_of=configured_date()))
+        return self._translate(await self._build(self._core).acall(arguments, *dates_in_force()))
 
     def _translate(self, result: ToolResult) -> Any:
         if result.is_error:

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from llama_index.core.agent.workflow import ToolCallResult
+from llama_index.core.agent.workflow import AgentWorkflow, ToolCallResult
 from llama_index.core.workflow import Context
 
 from backsearch import Cutoff, FatalError, current_as_of
 from backsearch.tools import check_history, guard
 
-_STORE_KEY = "backsearch_as_of"
+# Kept apart, since a tool's own date may be earlier than the block its agent runs in.
+_TOOLS_KEY, _AGENT_KEY = "backsearch_as_of", "backsearch_agent_as_of"
 
 
-async def stamp(ctx: Context, cutoff: Cutoff | None) -> None:
+async def stamp(ctx: Context, cutoff: Cutoff | None, key: str = _TOOLS_KEY) -> None:
     """Note the date in a context, which holds the chat history, unless it has been at a later one."""
     if cutoff is not None:
-        check_history(await ctx.store.get(_STORE_KEY, default=None), cutoff)
-        await ctx.store.set(_STORE_KEY, str(cutoff))
+        for stamped in {_TOOLS_KEY, key}:
+            check_history(await ctx.store.get(stamped, default=None), cutoff)
+        await ctx.store.set(key, str(cutoff))
 
 
 class StopOnFatalError:
@@ -27,6 +29,10 @@ class StopOnFatalError:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if issubclass(cls, AgentWorkflow):
+            raise TypeError(
+                "StopOnFatalError has no effect on an AgentWorkflow. Add it to each of its agents."
+            )
         earlier = cls.__mro__[1 : cls.__mro__.index(StopOnFatalError)]
         if any("take_step" in vars(base) and not issubclass(base, StopOnFatalError) for base in earlier):
             raise TypeError(
@@ -35,7 +41,7 @@ class StopOnFatalError:
 
     async def take_step(self, ctx: Any, *args: Any, **kwargs: Any) -> Any:
         with guard():
-            await stamp(ctx, current_as_of())
+            await stamp(ctx, current_as_of(), _AGENT_KEY)
         return await super().take_step(ctx, *args, **kwargs)  # type: ignore[misc]
 
     async def handle_tool_call_results(

@@ -12,7 +12,7 @@ from llama_index.core.settings import Settings
 from llama_index.core.utils import get_tokenizer
 
 from backsearch import BackSearchClient, ConfigurationError, Cutoff
-from backsearch.tools import AsOf, DateFilter, Passage, Retriever, guard
+from backsearch.tools import AsOf, DateFilter, Passage, Retriever
 from llama_index_backsearch._options import one_k
 
 _SHOWN_TO_THE_MODEL = ("crawl_date", "title", "url")
@@ -115,14 +115,12 @@ class AsOfFilterRetriever(_Retriever):
         self._dates = DateFilter(as_of=as_of, date_key=date_key, tz=tz)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        with guard():
-            cutoff = self._dates.cutoff()
+        with self._dates.pinned() as cutoff:
             found = self._inner(cutoff).retrieve(query_bundle)
             return self._dates.keep(found, _read_node, cutoff, query_bundle.query_str)
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        with guard():
-            cutoff = self._dates.cutoff()
+        with self._dates.pinned() as cutoff:
             found = await self._inner(cutoff).aretrieve(query_bundle)
             return self._dates.keep(found, _read_node, cutoff, query_bundle.query_str)
 
