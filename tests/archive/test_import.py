@@ -1,7 +1,9 @@
 import gzip
 import io
 import json
+import re
 from datetime import datetime
+from pathlib import Path
 
 import pyarrow
 import pytest
@@ -108,6 +110,7 @@ def test_a_misspelt_optional_column_is_an_error(archive):
     """A title column that was asked for and is not there does not pass silently."""
     with pytest.raises(ConfigurationError, match="headline"):
         archive.add([ROW], columns={"title": "headline"})
+    assert archive.add([ROW, capture("b", "x", headline="H")], columns={"title": "headline"}).added == 2
 
 
 def test_warc_with_a_revisit(archive, tmp_path):
@@ -129,9 +132,11 @@ def test_warc_with_a_revisit(archive, tmp_path):
     dated = {"WARC-Date": "2026-01-03T00:00:00Z"}
     writer.write_record(writer.create_revisit_record(URL, digest, URL, "2026-01-01", warc_headers_dict=dated))
     respond(4, b"GIF89a" * 20, "image/gif")
-    (tmp_path / "cut.warc").write_bytes(stream.getvalue()[:-30])
-    with pytest.raises(ConfigurationError, match="cut short"):
-        archive.import_file(tmp_path / "cut.warc")
+    whole = stream.getvalue()
+    for cut in (whole[:-30], whole[:60], whole[: whole.rindex(b"HTTP/1.1")], gzip.compress(whole)[:-30]):
+        (tmp_path / "cut.warc").write_bytes(cut)
+        with pytest.raises(ConfigurationError, match="cut short"):
+            archive.import_file(tmp_path / "cut.warc")
     (tmp_path / "a.warc").write_bytes(stream.getvalue())
     report = archive.import_file(tmp_path / "a.warc")
     assert (report.added, report.ignored) == (3, 1)
@@ -144,6 +149,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.jsonl").write_text(json.dumps(ROW) + "\n{broken\n")
     assert main(["archive", "add", "a.db", "a.jsonl"]) == 1
+    assert not (tmp_path / "a.db").exists()
     assert main(["archive", "add", "a.db", "a.jsonl", "--skip-bad"]) == 0
     assert "skipped a.jsonl, line 2" in capsys.readouterr().err
     assert main(["archive", "info", "a.db", "--json", "--as-of", LATE]) == 0
@@ -156,3 +162,24 @@ def test_the_progress_bar(archive, tmp_path, capsys):
     (tmp_path / "a.csv").write_text(CSV, encoding="utf-8")
     archive.import_file(tmp_path / "a.csv", progress=True)
     assert "a.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("dump", "row"),
+    [
+        ("news-please", {"maintext": "oil", "date_download": "2026-01-05 10:00:00", "date_publish": "None"}),
+        ("FineWeb", {"text": "oil", "date": "2026-01-05T10:00:00Z"}),
+        ("GDELT", {"title": "oil", "seendate": "20260105T100000Z"}),
+        ("CC-News", {"text": "oil", "date": "2026-01-05 10:00:00"}),
+        ("NewsAPI", {"content": "oil", "publishedAt": "2026-01-05T10:00:00Z"}),
+    ],
+)
+def test_the_documented_mappings(tmp_path, monkeypatch, dump, row):
+    """The options that the manual gives for a dump import a row of its shape."""
+    manual = (Path(__file__).parents[2] / "docs" / "archives.md").read_text(encoding="utf-8")
+    options = re.search(rf"\| {dump}[^|]*\| `(.*?)`", manual)[1].replace("ZONE", "UTC").split()
+    monkeypatch.chdir(tmp_path)
+    Path("a.json").write_text(json.dumps({"url": URL, **row}))
+    assert main(["archive", "add", "a.db", "a.json", *options]) == 0
+    page = Archive("a.db").fetch(URL, as_of=LATE)
+    assert (page.text, page.crawl_date.isoformat()) == ("oil", "2026-01-05T10:00:00+00:00")

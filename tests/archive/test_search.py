@@ -63,3 +63,9 @@ def test_format_1_still_opens(tmp_path):
     assert found(archive, "cafe 降息", "2026-01-05") == ["a"]
     assert archive.fetch("https://news.example/a", as_of=LATE).text == "Rates were cut."
     assert archive.info().hosts == {"news.example": 2}
+
+
+def test_a_title_with_blank_text(archive):
+    """Such a capture is found, with an empty snippet."""
+    archive.add([capture("a", " " * 500, title="Oil")])
+    assert [hit.snippet for hit in archive.search("oil", as_of=LATE).hits] == [""]

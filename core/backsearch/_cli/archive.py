@@ -4,6 +4,7 @@ import argparse
 import sys
 from dataclasses import asdict
 from datetime import datetime
+from pathlib import Path
 
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
@@ -56,14 +57,21 @@ def _mapping(text: str) -> tuple[str, str]:
 def _add(arguments: argparse.Namespace) -> int:
     from backsearch.archive import Archive
 
+    is_new = not Path(arguments.archive).expanduser().exists()
     with Archive(arguments.archive, hybrid=arguments.model or arguments.hybrid) as archive:
-        report = archive.import_file(
-            *arguments.files,
-            columns=dict(arguments.column),
-            tz=arguments.tz,
-            skip_bad=arguments.skip_bad,
-            progress=sys.stderr.isatty(),
-        )
+        try:
+            report = archive.import_file(
+                *arguments.files,
+                columns=dict(arguments.column),
+                tz=arguments.tz,
+                skip_bad=arguments.skip_bad,
+                progress=sys.stderr.isatty(),
+            )
+        except BaseException:
+            if is_new and archive.span() is None:  # left behind, it would answer "no results"
+                archive.close()
+                archive.path.unlink()
+            raise
     if arguments.json:
         print_json(asdict(report))
     else:

@@ -53,6 +53,8 @@ class CaptureReader:
 
     columns: Mapping[str, str]
     zone: tzinfo | None
+    never_found: set[str]
+    """Optional fields that were mapped to a column which no row so far has had."""
 
     @classmethod
     def from_options(cls, columns: Mapping[str, str] | None, tz: str | tzinfo | None) -> "CaptureReader":
@@ -63,9 +65,10 @@ class CaptureReader:
                     f"{', '.join(FIELDS)} to the name of your column."
                 )
         try:
-            return cls(dict(columns or {}), None if tz is None else parse_zone(tz))
+            zone = None if tz is None else parse_zone(tz)
         except ValueError as reason:
             raise ConfigurationError(f"{reason}.") from None
+        return cls(dict(columns or {}), zone, {"title", "publish_date"}.intersection(columns or ()))
 
     def read(self, source: object) -> Capture:
         """Raises `ValueError` with what is wrong with the row."""
@@ -85,8 +88,10 @@ class CaptureReader:
         )
 
     def _optional(self, row: Mapping[Any, object], field: str) -> object:
-        value = self._required(row, field) if field in self.columns else look_up(row, field)
-        return None if value is ABSENT else value
+        if (value := look_up(row, self.columns.get(field, field))) is ABSENT:
+            return None
+        self.never_found.discard(field)
+        return value
 
     def _required(self, row: Mapping[Any, object], field: str) -> object:
         column = self.columns.get(field, field)

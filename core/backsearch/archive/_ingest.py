@@ -50,6 +50,9 @@ class Ingest:
                     writer.add(revisited)
                 else:
                     self._ignored += 1
+            if (writer.added or writer.duplicates) and self._reader.never_found:
+                column = self._reader.columns[min(self._reader.never_found)]
+                raise RowError(f"No row has a column named {column!r}. Nothing was added.")
             writer.finish()
         return AddReport(writer.added, writer.duplicates, tuple(self._skipped), self._ignored)
 

@@ -46,7 +46,7 @@ class _Sentences:
 
 def snippet(text: str, weights: Mapping[bytes, float]) -> str:
     """The passage with the weightiest terms, or the opening if it has none."""
-    if len(text) > SNIPPET_CHARS:
+    if len(text) > SNIPPET_CHARS and not text.isspace():
         sentences = _Sentences(text)
         best = sentences.ranked(weights)
         passage = sentences.around(best[0] if best else 0, SNIPPET_CHARS)

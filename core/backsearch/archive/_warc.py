@@ -22,18 +22,40 @@ _MAX_PAYLOAD_BYTES = 2 * MAX_TEXT_CHARS
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
 
 
+class _Guarded:
+    """warcio takes the `EOFError` of a cut gzip file for the end of the records."""
+
+    def __init__(self, stream: io.BufferedReader, path: Path) -> None:
+        self._stream = stream
+        self._path = path
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._stream.read(size)
+        except EOFError:
+            raise RowError(f"{self._path}: the gzip data is cut short.") from None
+
+
 def warc_entries(stream: io.BufferedReader, path: Path) -> Entries:
+    # Left to parse HTTP headers itself, warcio ends quietly at a record that is cut before them.
+    records = WARCIterator(_Guarded(stream, path), no_record_parse=True)
     try:
-        for number, record in enumerate(WARCIterator(stream), start=1):
+        for number, record in enumerate(records, start=1):
             where = f"{path}, record {number}"
+            if not record.rec_headers.get_header("Content-Length"):
+                raise RowError(f"{where}: the record has no length, so the file is damaged or cut short.")
             if record.rec_type in ("response", "resource", "conversion", "revisit"):
+                url = record.rec_headers.get_header("WARC-Target-URI")
+                record.http_headers = records.loader.load_http_headers(
+                    record.rec_type, url, record.raw_stream, record.length
+                )
                 yield _entry(record, where)
             while record.raw_stream.read(1 << 16):
                 pass
             if getattr(record.raw_stream, "limit", 1):
                 raise RowError(f"{where}: the file is cut short.")
-    except (ArchiveLoadFailed, AttributeError) as error:  # warcio raises the latter on a cut header
-        raise RowError(f"{path} is damaged or cut short: {str(error)[:200]}") from None
+    except (ArchiveLoadFailed, AttributeError, EOFError) as error:  # the latter two on a cut header
+        raise RowError(f"{path} is damaged or cut short. {str(error)[:200]}") from None
 
 
 def _entry(record: Any, where: str) -> Entry | RowError:
