@@ -19,6 +19,12 @@ PUBLIC = {
         AsOf DateFilter FetchTool Passage Retriever SearchTool Tool ToolResult check_history default_client
         guard is_configured make_tools resolve_cutoff
     """,
+    "backsearch.archive": "AddReport Archive ArchiveInfo",
+    "backsearch.backtesting": """
+        CalibrationBin Cell Comparison Flag Forecast InvalidForecastError NotScorableError Question
+        QuestionView Results Score Scores Summary abacktest backtest date_range load_questions load_results
+        parse_probability
+    """,
     "langchain_backsearch": """
         AsOfFilterRetriever AsOfMiddleware BackFetchTool BackSearchRetriever BackSearchTool BackSearchToolkit
         as_of_cache_key
