@@ -55,7 +55,9 @@ class Call:
         self._ledgers = (ledger, *(run._ledger for run in enclosing_runs()))
 
     def search(self, query: str, k: int) -> Steps[SearchResult]:
-        query, k = read_text(query, "query", shortest=2), read_k(k)
+        # The service wants two characters, though one can be a word in Chinese or Japanese.
+        shortest = 2 if self._source.is_hosted or str(query).isascii() else 1
+        query, k = read_text(query, "query", shortest=shortest), read_k(k)
         request = SearchRequest(query, self._cutoff, k, self._gate.domains)
         try:
             body = (yield from self._ask(request)) or {}
@@ -85,7 +87,7 @@ class Call:
         prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
         # An archive of one's own may name its documents otherwise than by web address.
         problem = web_url_problem(url)
-        if problem and self._source.web_urls_only:
+        if problem and self._source.is_hosted:
             raise InvalidRequestError(problem)
         if not self._gate.domains.admits(url):
             raise InvalidRequestError(problem or "That domain may not be fetched. Use a URL from a search.")

@@ -12,7 +12,7 @@ from backsearch._requests import Reply, Request, SearchRequest
 
 class EmbeddedSource:
     corpora: Sequence[str] = ()
-    web_urls_only = False
+    is_hosted = False
 
     def __init__(self, path: Path, mode: str) -> None:
         from backsearch.archive import Archive

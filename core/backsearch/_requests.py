@@ -51,7 +51,7 @@ class Reply:
 class Source(Protocol):
     corpora: Sequence[str]
     """The corpora that hits should come from; empty if any will do."""
-    web_urls_only: bool
+    is_hosted: bool
 
     def ask(self, request: Request, ledgers: Sequence[Ledger]) -> Reply: ...
 

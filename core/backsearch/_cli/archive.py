@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
+from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
 from backsearch._dates import format_instant
@@ -67,6 +68,8 @@ def _add(arguments: argparse.Namespace) -> int:
                 skip_bad=arguments.skip_bad,
                 progress=sys.stderr.isatty(),
             )
+            if is_new and not (report.added or report.skipped):
+                raise ConfigurationError("The files hold no capture, so no archive was made.")
         except BaseException:
             if is_new and archive.span() is None:  # left behind, it would answer "no results"
                 archive.close()
@@ -79,6 +82,7 @@ def _add(arguments: argparse.Namespace) -> int:
             print(one_line(f"skipped {reason}"), file=sys.stderr)
         others = {
             "already there": report.duplicates,
+            "with the URL and time of another, so only one can be found": report.tied,
             "skipped": len(report.skipped),
             "not pages": report.ignored,
         }

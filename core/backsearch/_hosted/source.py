@@ -32,7 +32,7 @@ def _is_settled(day: date) -> bool:
 
 
 class HostedSource:
-    web_urls_only = True
+    is_hosted = True
 
     def __init__(self, settings: HostedSettings, *, keep_leaks: bool) -> None:
         self.corpora: Sequence[str] = settings.corpus

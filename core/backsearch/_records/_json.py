@@ -75,21 +75,23 @@ def _list_rows(scanner: "_Scanner") -> Iterator[Row | RowError]:
 
 def _object_rows(scanner: "_Scanner", expected: Set[str]) -> Iterator[Row | RowError]:
     """The object itself, or the rows of the list it wraps."""
-    line, wraps = scanner.line, False
+    line, has_list, has_rows = scanner.line, False, False
     values: dict[str, Any] = {}
+
+    def is_row() -> bool:
+        return len(expected & {*map(column_key, values)}) >= 2
+
     for _ in scanner.members("{", "}"):
         name = str(scanner.value())
         scanner.take(":")
-        if (
-            scanner.peek() == "["
-            and name.lower() in _LIST_NAMES
-            and len(expected & {*map(column_key, values)}) < 2
-        ):
-            wraps = True
-            yield from _list_rows(scanner)
+        if scanner.peek() == "[" and name.lower() in _LIST_NAMES and not is_row():
+            has_list = True
+            for row in _list_rows(scanner):
+                has_rows = True
+                yield row
         else:
             values[name] = scanner.value()
-    if not wraps:
+    if not has_list or (is_row() and not has_rows):
         yield Row(scanner.path, line, values)
 
 

@@ -32,22 +32,10 @@ def table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | R
     if twice := sorted(key for key in expected if keys.count(key) > 1):
         raise line_error(path, skipped + 1, f"the header has {header[keys.index(twice[0])]!r} twice")
 
-    reader = csv.reader(
-        chain(top[skipped + 1 :], lines), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    while True:
-        line = skipped + 2 + reader.line_num
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            cause = f'its quotes do not pair up ({error}). Quote the whole cell, and write " in it as ""'
-            failure = line_error(path, line, TOO_LONG if "field limit" in str(error) else cause)
-            if skipped + 1 + reader.line_num > line:  # there is no telling which rows the quote swallowed
-                raise failure from None
-            yield failure
+    for line, cells in _split(chain(top[skipped + 1 :], lines), skipped + 2, delimiter, len(header), path):
+        if isinstance(cells, RowError):
+            yield cells
             continue
-        if cells is None:
-            return
         if not any(cell.strip() for cell in cells) or cells == header:
             continue
         if any(map(is_undecoded, cells)):
@@ -58,6 +46,39 @@ def table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | R
         else:
             cells += [""] * (len(header) - len(cells))
             yield Row(path, line, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+
+
+def _split(
+    lines: Iterator[str], line: int, delimiter: str, width: int, path: Path
+) -> Iterator[tuple[int, list[str] | RowError]]:
+    """The cells of each row, with the line it starts on."""
+    taken: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for each in lines:
+            taken.append(each)
+            yield each
+
+    reader = csv.reader(noted(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        line += len(taken)
+        taken.clear()
+        cells: list[str] | RowError
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            cause = f'its quotes do not pair up ({error}). Quote the whole cell, and write " in it as ""'
+            cells = line_error(path, line, TOO_LONG if "field limit" in str(error) else cause)
+        # Many TSV files quote nothing. Taking their quotes for ours would merge later rows into this one.
+        odd = isinstance(cells, RowError) or len(taken) > 1
+        if odd and delimiter == "\t" and all(each.count("\t") == width - 1 for each in taken if each.strip()):
+            yield from enumerate((each.rstrip("\n").split("\t") for each in taken), start=line)
+        elif isinstance(cells, RowError) and len(taken) > 1:
+            raise cells  # there is no telling which rows the quote swallowed
+        else:
+            yield line, cells
 
 
 def _lines(text: TextIO, path: Path) -> Iterator[str]:

@@ -16,6 +16,7 @@ from backsearch._domains import DomainFilter, host_of
 from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._requests import read_text
+from backsearch._run import require_within_block
 from backsearch.archive._captures import Capture, CaptureReader, from_microseconds, to_microseconds
 from backsearch.archive._embedding import Embedder, load_embedder
 from backsearch.archive._index import Index, Ranking
@@ -111,7 +112,7 @@ class Archive:
         mode: str | None = None,
     ) -> SearchResult:
         """The best of the latest captures at the cutoff. Without embeddings, every mode is `bm25`."""
-        cutoff, query = Cutoff.parse(as_of), read_text(query, "query")
+        cutoff, query = _within_block(as_of), read_text(query, "query")
         if not isinstance(k, int) or k < 1:
             raise InvalidRequestError("k must be a whole number, 1 or more.")
         if mode not in (None, "hybrid", "dense", "bm25"):
@@ -144,7 +145,7 @@ class Archive:
 
     def fetch(self, url: str, *, as_of: CutoffLike, prompt: str | None = None) -> Page:
         """The latest capture of a URL at the cutoff. A `prompt` puts the best passages in `summary`."""
-        cutoff = Cutoff.parse(as_of)
+        cutoff = _within_block(as_of)
         with self._store.reading() as connection:
             row = connection.execute(
                 f"{_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
@@ -251,6 +252,12 @@ class Archive:
             f"{self.path} was indexed with tokenizer {settings['tokenizer']}, and this installation has "
             f"{tokenizer_version()} (another PyStemmer?), so searches may miss some words. {_REBUILD}"
         )
+
+
+def _within_block(as_of: CutoffLike) -> Cutoff:
+    cutoff = Cutoff.parse(as_of)
+    require_within_block(cutoff)
+    return cutoff
 
 
 def _settings(connection: sqlite3.Connection) -> dict[str, str]:

@@ -21,6 +21,7 @@ MAX_URL_CHARS = 8_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na"])
+_PLACEHOLDER_TIMES = (datetime.min, _EPOCH.replace(tzinfo=None))  # noqa: DTZ901
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -82,7 +83,7 @@ class CaptureReader:
             raise ValueError("it has neither text nor a title")
         crawled = self._time("crawl_date", self._required(row, "crawl_date"))
         if crawled is None:
-            raise ValueError("its crawl_date is empty")
+            raise ValueError("its crawl_date is empty, or a placeholder such as 1970-01-01T00:00:00Z")
         return Capture(
             url, title, text, crawled, self._time("publish_date", self._optional(row, "publish_date"))
         )
@@ -111,9 +112,13 @@ class CaptureReader:
             return None
         try:
             moment = _moment(value)
+            if isinstance(moment, datetime) and moment.replace(tzinfo=None) in _PLACEHOLDER_TIMES:
+                return None
             if field == "publish_date":
                 start = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min, UTC)
                 return to_microseconds(to_instant(start, self.zone or UTC))
+            if self.zone and isinstance(moment, datetime) and moment.timetz() == time.min:
+                moment = moment.date()  # spreadsheets and pandas write a bare day as its midnight
             if not isinstance(moment, datetime):
                 # West of Greenwich, a stated zone's day ends after the UTC day does.
                 return to_microseconds(max(to_instant(moment), to_instant(moment, self.zone or UTC)))

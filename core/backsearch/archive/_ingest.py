@@ -1,9 +1,11 @@
 """Taking entries into an archive, all or nothing."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
+from backsearch._errors import BackSearchWarning
 from backsearch._records import RowError
 from backsearch.archive._captures import Capture, CaptureReader
 from backsearch.archive._reports import AddReport
@@ -54,7 +56,14 @@ class Ingest:
                 column = self._reader.columns[min(self._reader.never_found)]
                 raise RowError(f"No row has a column named {column!r}. Nothing was added.")
             writer.finish()
-        return AddReport(writer.added, writer.duplicates, tuple(self._skipped), self._ignored)
+        if writer.tied and not isinstance(head[0][0].document, Mapping):  # as loaders and splitters make them
+            warnings.warn(
+                f"{writer.tied} documents have the source and date of another, and only one of each such "
+                "group can be found. Add whole documents, or give each part its own url, like a.pdf#page=2.",
+                BackSearchWarning,
+                stacklevel=4,
+            )
+        return AddReport(writer.added, writer.duplicates, tuple(self._skipped), self._ignored, writer.tied)
 
     def _captures(self, entries: Entries) -> Iterator[tuple[Entry, Capture]]:
         for entry in entries:

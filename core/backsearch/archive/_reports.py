@@ -15,6 +15,8 @@ class AddReport:
     """With `skip_bad=True`: where each bad row was, and what was wrong with it."""
     ignored: int = 0
     """WARC records that hold no page: images, errors, and revisits of pages that were not imported."""
+    tied: int = 0
+    """Added captures that differ from another with the same URL and time. Only one of those is visible."""
 
 
 @dataclass(frozen=True)

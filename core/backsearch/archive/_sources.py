@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from backsearch._extras import requires_extra
 from backsearch._records import RowError, column_key, open_binary, parse_rows
@@ -77,10 +77,27 @@ def _parquet_entries(stream: io.BufferedReader, path: Path, expect: Collection[s
         batches = table.iter_batches(
             _PARQUET_BATCH_ROWS, columns=[name for name in names if column_key(name) in wanted]
         )
-        for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
+        rows = chain.from_iterable(_in_microseconds(batch).to_pylist() for batch in batches)
+        for number, row in enumerate(rows, start=1):
             yield Entry(f"{path}, row {number}", unread | row)
     except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise RowError(f"{path} is not readable as Parquet: {error}") from None
+
+
+def _in_microseconds(batch: Any) -> Any:
+    """Python's datetimes hold no nanoseconds. Rounding up never makes a capture visible early."""
+    import pyarrow
+    from pyarrow import compute
+
+    columns = [
+        compute.ceil_temporal(column.cast(pyarrow.timestamp("ns")), unit="microsecond").cast(
+            pyarrow.timestamp("us", column.type.tz)
+        )
+        if pyarrow.types.is_timestamp(column.type) and column.type.unit == "ns"
+        else column
+        for column in batch.columns
+    ]
+    return pyarrow.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 
 def _archive_entries(path: Path) -> Entries:

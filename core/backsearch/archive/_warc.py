@@ -62,13 +62,17 @@ def _entry(record: Any, where: str) -> Entry | RowError:
     header, http = record.rec_headers.get_header, record.http_headers
     url, payload = header("WARC-Target-URI") or "", header("WARC-Payload-Digest")
     visit = {"url": url, "crawl_date": header("WARC-Date")}
+    if http and http.get_statuscode() not in ("200", *(["304"] if record.rec_type == "revisit" else [])):
+        return Entry(where, NO_PAGE)
     if record.rec_type == "revisit":
         return Entry(where, {**visit, "text": "(as before)"}, payload, revisit=True)
     content = Message()
     content["content-type"] = (http or record.rec_headers).get_header("Content-Type") or "text/html"
-    failed = http and http.get_statuscode() != "200"
-    if failed or content.get_content_type() not in _PAGE_TYPES or not url.lower().startswith("http"):
+    if content.get_content_type() not in _PAGE_TYPES or not url.lower().startswith("http"):
         return Entry(where, NO_PAGE)
+    packing = ((http and http.get_header("Content-Encoding")) or "").lower()
+    if packing in ("br", "zstd", "compress"):
+        return RowError(f"{where}: the page is compressed with {packing}; only gzip and deflate are read.")
     body: bytes = record.content_stream().read(_MAX_PAYLOAD_BYTES + 1)
     if len(body) > _MAX_PAYLOAD_BYTES:
         return RowError(f"{where}: the page is larger than the limit of {_MAX_PAYLOAD_BYTES:,} bytes.")

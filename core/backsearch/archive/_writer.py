@@ -21,6 +21,7 @@ class Writer:
     def __init__(self, connection: sqlite3.Connection, embed: Callable[[str], bytes] | None) -> None:
         self.added = 0
         self.duplicates = 0
+        self.tied = 0
         self._connection = connection
         self._embed = embed
         self._next_id: int = connection.execute("SELECT coalesce(max(id) + 1, 0) FROM captures").fetchone()[0]
@@ -38,6 +39,9 @@ class Writer:
         if not execute("INSERT OR IGNORE INTO captures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).rowcount:
             self.duplicates += 1
             return
+        if known:
+            alike = execute("SELECT count(*) FROM captures WHERE url = ? AND crawled = ?", (url, crawled))
+            self.tied += alike.fetchone()[0] > 1
         if self._embed:
             execute("INSERT INTO vectors VALUES (?, ?)", (self._next_id, self._embed(f"{title}\n{text}")))
         terms = _indexed_terms(title, text)
