@@ -61,27 +61,30 @@ class BackSearchClient:
         search_price: Dollars = "0.01",
         fetch_price: Dollars = "0.002",
     ) -> None:
-        self._mode = options.read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
-        self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
-        self._max_cost = None if max_cost is None else parse_dollars(max_cost, "max_cost")
-        self._where = options.choose_archive(archive, api_key, base_url, offline) or options.HostedSettings(
-            api_key=(key := options.read_key(api_key)),
-            key_is_inherited=options.is_environments_key(key),
-            base_url=options.read_base_url(base_url),
-            cache=options.read_cache(cache),
-            offline=options.read_offline(offline),
-            corpus=options.read_corpus(corpus, mode),
-            mode=mode,
-            max_concurrency=options.read_count(max_concurrency, "max_concurrency"),
-            timeout=options.read_seconds(timeout, "timeout"),
-            retry_timeout=options.read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
-            search_price=parse_dollars(search_price, "search_price"),
-            fetch_price=parse_dollars(fetch_price, "fetch_price"),
-        )
-        if not (isinstance(self._where, Path) or self._where.api_key or self._where.offline):
-            raise options.no_source_error()
-        self._ledger = Ledger(self._max_cost)
-        self._opened: list[Source] = [self._open_source()]
+        with _recorded():
+            self._mode = options.read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
+            self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
+            self._max_cost = None if max_cost is None else parse_dollars(max_cost, "max_cost")
+            self._where = options.choose_archive(
+                archive, api_key, base_url, offline
+            ) or options.HostedSettings(
+                api_key=(key := options.read_key(api_key)),
+                key_is_inherited=options.is_environments_key(key),
+                base_url=options.read_base_url(base_url),
+                cache=options.read_cache(cache),
+                offline=options.read_offline(offline),
+                corpus=options.read_corpus(corpus, mode),
+                mode=mode,
+                max_concurrency=options.read_count(max_concurrency, "max_concurrency"),
+                timeout=options.read_seconds(timeout, "timeout"),
+                retry_timeout=options.read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
+                search_price=parse_dollars(search_price, "search_price"),
+                fetch_price=parse_dollars(fetch_price, "fetch_price"),
+            )
+            if not (isinstance(self._where, Path) or self._where.api_key or self._where.offline):
+                raise options.no_source_error()
+            self._ledger = Ledger(self._max_cost)
+            self._opened: list[Source] = [self._open_source()]
 
     @property
     def usage(self) -> Usage:

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+import warnings
 
 import pytest
 
@@ -105,3 +106,20 @@ def test_the_timeline_lists_each_capture_once(capsys):
         "2026-01-29  Bank of Ardenia: current policy rate [fiction]  (captured again)"
         in capsys.readouterr().out
     )
+
+
+def test_a_misspelt_archive_runs_no_cell(folder, capsys):
+    """The command stops before it makes the run's folder."""
+    assert backtest(FORECASTER, "--dates", EARLY, "--archive", "nwes.db") == 1
+    assert "no archive" in capsys.readouterr().err
+    assert not (folder / "run").exists()
+
+
+def test_a_report_is_written_without_a_comparison_that_is_impossible(service, folder, capsys):
+    """Two runs with no cell in common earn a warning."""
+    backtest(FORECASTER, "--dates", EARLY)
+    backtest(FORECASTER, "--dates", LATE, "--out", "other")
+    with warnings.catch_warnings(action="always"):
+        assert main(["report", "run", "--csv", "--against", "other"]) == 0
+    assert "leaves the comparison out" in capsys.readouterr().err
+    assert (folder / "run/cells.csv").exists()

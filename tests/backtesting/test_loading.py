@@ -46,6 +46,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, name):
         ("id,text\na,A?\na,B?", "line 3.*earlier question"),
         ("text,outcome\nA?,0.4", "line 2.*'0.4' as the outcome"),
         ("text,resolved_on\nA?,01/02/2026", "line 2.*either order"),
+        ("text,outcome,resolved\nA?,yes,2026-01-29", "line 2.*name the column resolved_on"),
         ("text,market_price\nA?,60", "line 2.*from 0 to 1"),
         ("text,market_price\nA?,inf", "line 2.*from 0 to 1"),
     ],
@@ -136,3 +137,10 @@ def test_the_wrong_forecastbench_files_are_refused(sets):
     resolutions.write_text(resolutions.read_text().replace("2025-10-26", "2025-11-09"))
     with pytest.raises(ConfigurationError, match="same date"):
         load_questions(questions, resolutions)
+
+
+@pytest.mark.parametrize("resolved", ["N", "0.0", "FALSE"])
+def test_an_open_question_has_no_outcome(tmp_path, resolved):
+    """However `resolved` spells its no."""
+    (tmp_path / "q.csv").write_text(f"text,outcome,resolved\nA?,0,{resolved}\n")
+    assert load_questions(tmp_path / "q.csv")[0].outcome is None

@@ -5,13 +5,13 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from backsearch import ConfigurationError
+from backsearch import BackSearchClient, ConfigurationError
 from backsearch.backtesting import Forecast, NotScorableError, Question, load_results
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async
 from tests.support.service import EARLY, LATE
@@ -162,3 +162,22 @@ def test_a_version_1_file_opens_scores_and_resumes(run, out):
     assert scores.brier == pytest.approx((0.75**2 + 0.5**2 + 0.25**2) / 3)
     assert scores.market.theirs.brier == pytest.approx(0.4**2)
     assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).score().n == 4
+
+
+def test_a_resumed_run_keeps_its_model_cutoff(run):
+    """Leaving the option out does not erase the flags."""
+    for options in ({"model_cutoff": "2030-01-01"}, {}):
+        results = run(lambda question: 0.5, QUESTIONS, DATES, **options)
+        assert results.flag_counts["before_model_cutoff"] == len(results.cells)
+
+
+def test_a_client_that_could_not_be_built_stops_the_run(run):
+    """Even if the forecaster falls back on a guess."""
+
+    def careless(question):
+        with suppress(Exception):
+            BackSearchClient()
+        return 0.5
+
+    with pytest.raises(ConfigurationError, match="nothing to search"):
+        run(careless, QUESTIONS, DATES)

@@ -127,7 +127,8 @@ def test_unlike_runs_are_not_compared(results, run, questions, message):
 def test_a_cell_that_may_know_too_much_is_left_out(run, fields, date, flag):
     """Where only the day is known, doubt counts against the cell."""
     results = run(lambda _: 0.5, [Question("a", "A?", **{"outcome": True, **fields})], date)
-    assert results.cells[0].flags == (*filter(None, [flag]), "no_documents")
+    undated = "undated_outcome" if "asked_on" in fields else None
+    assert results.cells[0].flags == tuple(filter(None, [flag, "no_documents", undated]))
     if flag:
         with pytest.raises(NotScorableError, match="No cell can be scored: 1 "):
             results.score()

@@ -5,11 +5,12 @@ import functools
 import importlib
 import os
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backsearch import ConfigurationError, sample_archive
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, sample_archive
 from backsearch._cli import timeline
 from backsearch._cli.dates import add_dates_options, dates_from
 from backsearch._cli.options import Commands, add_source_options
@@ -75,14 +76,18 @@ def _backtest(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from backsearch.backtesting import load_results
+    from backsearch.backtesting import NotScorableError, load_results
 
     results = load_results(arguments.folder)
     other = None if arguments.against is None else load_results(arguments.against)
     print_summary(results)
     if other is not None:
-        difference = results.compare(other, allow_failed=True).difference
-        print(f"Less that of {one_line(other.name)}: {_brier(difference)} on {difference.n} cells in common")
+        try:
+            gap = results.compare(other, allow_failed=True).difference
+            print(f"Less that of {one_line(other.name)}: {_brier(gap)} on {gap.n} cells in common")
+        except NotScorableError as error:
+            warnings.warn(f"{error} The report leaves the comparison out.", BackSearchWarning, stacklevel=1)
+            other = None
     if arguments.csv:
         print(f"Cells: {results.write_csv()}")
     print(f"Report: {results.write_report(against=other)}")
@@ -120,6 +125,8 @@ def _export_source(arguments: argparse.Namespace) -> None:
     if arguments.sample:
         print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
     archive = sample_archive() if arguments.sample else arguments.archive
+    if archive is not None:
+        BackSearchClient(archive=archive)  # a misspelt path stops the command before any cell runs
     chosen = {ARCHIVE_VARIABLE: archive, CACHE_VARIABLE: arguments.cache, OFFLINE_VARIABLE: arguments.offline}
     os.environ.update({name: str(value) for name, value in chosen.items() if value is not None})
 

@@ -7,7 +7,15 @@ from typing import Literal
 from backsearch import Cutoff, Evidence, Usage
 from backsearch.backtesting._questions import Question, is_before, is_resolved_at
 
-Flag = Literal["resolved", "before_asked", "no_outcome", "no_documents", "coverage", "before_model_cutoff"]
+Flag = Literal[
+    "resolved",
+    "before_asked",
+    "no_outcome",
+    "no_documents",
+    "coverage",
+    "before_model_cutoff",
+    "undated_outcome",
+]
 
 NEVER_SCORED: tuple[Flag, ...] = ("resolved", "before_asked", "no_outcome")
 MEANINGS: dict[str, str] = {
@@ -17,6 +25,7 @@ MEANINGS: dict[str, str] = {
     "no_documents": "served no document",
     "coverage": "outside the archive's known coverage",
     "before_model_cutoff": "dated before the model's training cutoff",
+    "undated_outcome": "with no resolution date or deadline to check against",
     "failed": "failed",
     "missing": "not yet run",
 }
@@ -47,6 +56,7 @@ def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tup
         "no_documents": cell.error is None and not cell.evidence,
         "coverage": any(warning.startswith("CoverageWarning:") for warning in cell.warnings),
         "before_model_cutoff": model_cutoff is not None and cell.as_of < model_cutoff,
+        "undated_outcome": question.outcome is not None and not (question.resolved_on or question.deadline),
     }
     return tuple(flag for flag, holds in applies.items() if holds)
 

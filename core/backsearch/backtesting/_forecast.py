@@ -19,7 +19,8 @@ _CONTEXT = 120
 
 # What stands before a number that is given as the answer, and before one that is mentioned as a probability.
 _LABEL = re.compile(
-    rf"\b(?:{_NOUN}(?: of yes)?|answer|forecast|estimate|prediction|p\(yes\)|p) *[:=]\s*{_HEDGE}$"
+    rf"(?:^|[\n.!?:;,(#>]|- ) *(?:(?:my|our|the|so|final|overall|best|revised|updated|estimated) )*"
+    rf"(?:{_NOUN}(?: of yes)?|answer|forecast|estimate|prediction|p\(yes\)|p) *[:=]\s*{_HEDGE}$"
     rf"|<(?:probability|answer|forecast)>\s*$"
 )
 _ALONE = re.compile(rf"(?:^|\n) *{_HEDGE}$")
@@ -39,6 +40,9 @@ _INEXACT_BEFORE = re.compile(
 )
 _INEXACT_AFTER = re.compile(r" *(?:(?:[-/:]|to|or|in|out of) *\.?\d|\+|or (?:more|less|higher|lower))")
 _NEGATION = re.compile(r"\b(?:not|no|never|against|fails?)\b|n't")
+_VERDICT_OF_NO = re.compile(
+    r"(?:^\s*|\b(?:answer|verdict|predict|prediction|forecast)(?: is)?:? *)no *[.,;!(\n-]"
+)
 _CLAUSE_BREAK = re.compile(r"[.,;!(\n—]|- |\b(?:because|given|since)\b")
 
 
@@ -63,21 +67,27 @@ def parse_probability(reply: str) -> float:
         raise InvalidForecastError(f"parse_probability() takes a reply's text, not {type(reply).__name__}.")
     text = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", reply.lower().translate(_TO_ASCII)))
     answers: list[tuple[str, str, str]] = []
+    alone: list[tuple[str, str, str]] = []
     mentions: list[tuple[str, str, str]] = []
     for number in _NUMBER.finditer(text):
         before = text[max(0, number.start() - _CONTEXT) : number.start()]
         after = text[number.end() : number.end() + _CONTEXT]
         cued_after, ends = _CUE_AFTER.match(after), _CLAUSE_END.match(after) or _INEXACT_AFTER.match(after)
-        if (_LABEL.search(before) and (ends or cued_after)) or (
-            _ALONE.search(before) and _LINE_END.match(after)
-        ):
+        if _LABEL.search(before) and (ends or cued_after):
             answers.append((before, number[0], after))
+        elif _ALONE.search(before) and _LINE_END.match(after):
+            alone.append((before, number[0], after))
         elif cued_after or (ends and _CUE_BEFORE.search(before)):
-            mentions.append((before, number[0], after))
+            # A figure on a line of its own is the answer only if nothing is said after it.
+            mentions += [*alone, (before, number[0], after)]
+            alone.clear()
+    answers += alone
     try:
         values = {_read_exact(*found) for found in answers or mentions}
         if len(values) != 1:
             raise ValueError("it holds several that differ" if values else "it states none")
+        if max(values) > 0.5 and _VERDICT_OF_NO.search(text):
+            raise ValueError("it answers no, so that may be the probability of no")
     except ValueError as reason:
         raise InvalidForecastError(
             f"Cannot read a probability from {reprlib.repr(reply)}: {reason}. "

@@ -73,7 +73,9 @@ class Journal:
         with self._transaction() as database:
             saved = _read_questions(database)
             if saved:
-                self._require_same(_read_settings(database)["name"], name, saved, questions)
+                settings = _read_settings(database)
+                self._require_same(settings["name"], name, saved, questions)
+                model_cutoff = model_cutoff or settings["model_cutoff"]
             else:
                 saved = dict(questions)
                 rows = enumerate(json.dumps(vars(question), default=str) for question in saved.values())

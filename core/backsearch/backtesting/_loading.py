@@ -10,7 +10,7 @@ from typing import Any
 from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._records import ABSENT, Row, column_key, look_up, open_binary, read_rows
 from backsearch.backtesting._forecastbench import read_forecastbench
-from backsearch.backtesting._questions import Question, index_by_id
+from backsearch.backtesting._questions import OUTCOMES, Question, index_by_id
 
 _COLUMNS = {field.name: (field.name,) for field in fields(Question)} | {
     "id": ("id", "question_id"),
@@ -57,7 +57,10 @@ def _read_question(row: Row, position: int) -> Question:
             values[field] = value
     if "text" not in values:
         raise row.error(f"there is no text or question column among {', '.join(row.values)[:200]}")
-    if str(row.get("resolved")).strip().lower() in ("false", "no", "0"):
+    resolved = str(row.get("resolved")).strip().lower()
+    if resolved and resolved not in _PLACEHOLDERS and resolved not in OUTCOMES:
+        raise row.error("resolved must be yes or no. If it holds the date, name the column resolved_on")
+    if OUTCOMES.get(resolved) is False:
         values.update(outcome=None, resolved_on=None)
     try:
         return Question(**{"id": position, **values})

@@ -10,7 +10,7 @@ from backsearch import ConfigurationError, Cutoff
 from backsearch._dates import parse_moment, to_instant
 from backsearch.backtesting._forecast import read_share
 
-_OUTCOMES = {
+OUTCOMES = {
     **dict.fromkeys(("yes", "y", "true", "1", "1.0", "1.00", "1,0", "1,00"), True),
     **dict.fromkeys(("no", "n", "false", "0", "0.0", "0.00", "0,0", "0,00"), False),
 }
@@ -139,6 +139,6 @@ def _read_date(value: object) -> date:
 
 def _read_outcome(value: object) -> bool:
     try:
-        return _OUTCOMES[str(value).strip().lower()]
+        return OUTCOMES[str(value).strip().lower()]
     except KeyError:
         raise ValueError("write yes or no, true or false, or 1 or 0, and leave it empty while open") from None
