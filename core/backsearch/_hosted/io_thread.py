@@ -8,6 +8,8 @@ and shared requests are all held on this loop, no caller can stall another, and 
 import asyncio
 import ctypes
 import os
+import selectors
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
@@ -45,12 +47,21 @@ class _Workers(ThreadPoolExecutor):
         return done
 
 
+class _FewAtATime(selectors.DefaultSelector):
+    """Replies that are all taken at once move in step, each waiting for the whole batch at every stage."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = super().select(timeout)
+        # Only epoll lists the rest first next time; with another selector they could starve.
+        return ready[: 2 + len(ready) // 12] if sys.platform == "linux" else ready
+
+
 class _IOThread:
     """Work crosses threads in batches: `run_coroutine_threadsafe` pays two wake-ups for every call."""
 
     def __init__(self) -> None:
         # Named outright: a policy set by uvloop or nest_asyncio is meant for the program's own loops.
-        self._loop = asyncio.SelectorEventLoop()
+        self._loop = asyncio.SelectorEventLoop(_FewAtATime())
         self._loop.set_default_executor(_Workers(thread_name_prefix="backsearch"))
         self._submitted: deque[_Job[Any]] = deque()
         self._wake_up_sent = False
