@@ -1,6 +1,6 @@
 """What a backtest adds to the searches it makes, and how it grows.
 
-    python benchmarks/backtest.py [--questions 200] [--rounds 3]
+    python benchmarks/backtest.py [--questions 200] [--rounds 7]
 
 Each cell is one search, against a loopback server that answers after 100 ms, with 64 in flight. The peer is
 a bare `asyncio.gather` of the same calls. The backtest's time includes saving every cell and reading it back.
@@ -70,7 +70,7 @@ def measure(url: str, count: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--questions", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=3, help="at the base size; the median is shown")
+    parser.add_argument("--rounds", type=int, default=7, help="at the base size; the median is shown")
     arguments = parser.parse_args()
     with delay_server(DELAY) as url:
         fixed = measure(url, 1)["bytes"]  # also warms up the imports and the connection pool

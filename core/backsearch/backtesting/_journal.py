@@ -57,6 +57,8 @@ class Journal:
                 # A commit then survives the process without waiting for the disk.
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 self._connection.execute("PRAGMA synchronous = NORMAL")
+                # A checkpoint does wait for it, and stalls every cell in flight.
+                self._connection.execute("PRAGMA wal_autocheckpoint = 10000")
                 self.spent_before = _read_usage(self._connection)
                 (self._call,) = self._connection.execute("SELECT count(*) FROM spending").fetchone()
             self._opened = stack.pop_all()
