@@ -70,3 +70,10 @@ def test_the_sample_is_labelled_and_coverage_is_explained():
     assert done.stdout == "No hits as of 2020-01-01\n"
     assert "fiction" in done.stderr
     assert "Known coverage: 2025-12" in done.stderr
+
+
+def test_no_arguments_lists_the_commands(run, capsys):
+    """A newcomer sees what there is."""
+    with pytest.raises(SystemExit):
+        run()
+    assert "search as of a date" in capsys.readouterr().out

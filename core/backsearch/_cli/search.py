@@ -49,7 +49,7 @@ def _search(arguments: argparse.Namespace) -> None:
         return
     print(f"{len(result.hits) or 'No'} {'hit' if len(result.hits) == 1 else 'hits'} as of {result.as_of}")
     for rank, hit in enumerate(result.hits, start=1):
-        print(f"\n{rank:>2}. {one_line(hit.title)}\n    {_provenance(hit)}")
+        print(f"\n{rank:>2}. {one_line(hit.title) or '(no title)'}\n    {_provenance(hit)}")
         print(textwrap.fill(one_line(hit.snippet), 100, initial_indent="    ", subsequent_indent="    "))
 
 
@@ -59,7 +59,7 @@ def _fetch(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(page.model_dump(mode="json"))
         return
-    print(f"{one_line(page.title)}\n{_provenance(page)}, as of {page.as_of}\n")
+    print(f"{one_line(page.title) or '(no title)'}\n{_provenance(page)}, as of {page.as_of}\n")
     if page.redirect_to:
         print(f"Redirects to {one_line(page.redirect_to)}")
     if page.summary_kind:
