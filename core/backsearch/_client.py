@@ -64,7 +64,7 @@ class BackSearchClient:
         with _recorded():
             self._mode = options.read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
             self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
-            self._max_cost = None if max_cost is None else parse_dollars(max_cost, "max_cost")
+            cap = None if max_cost is None else parse_dollars(max_cost, "max_cost")
             self._where = options.choose_archive(
                 archive, api_key, base_url, offline
             ) or options.HostedSettings(
@@ -83,7 +83,7 @@ class BackSearchClient:
             )
             if not (isinstance(self._where, Path) or self._where.api_key or self._where.offline):
                 raise options.no_source_error()
-            self._ledger = Ledger(self._max_cost)
+            self._ledger = Ledger(cap)
             self._opened: list[Source] = [self._open_source()]
 
     @property
@@ -154,7 +154,7 @@ class BackSearchClient:
 
     def __getstate__(self) -> dict[str, Any]:
         # The source opens on first use, since an error while unpickling would break a whole process pool.
-        return {**vars(self), "_ledger": Ledger(self._max_cost), "_opened": []}
+        return {**vars(self), "_ledger": Ledger(self._ledger.max_cost), "_opened": []}
 
     @property
     def _source(self) -> Source:

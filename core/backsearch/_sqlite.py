@@ -91,6 +91,11 @@ class FileFormat:
             )
 
 
+def is_busy(error: sqlite3.Error) -> bool:
+    """Whether the error only means that another connection holds the lock."""
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 def _is_blank(connection: sqlite3.Connection) -> bool:
     query = "SELECT (SELECT count(*) FROM sqlite_master), application_id FROM pragma_application_id"
     return bool(connection.execute(query).fetchone() == (0, 0))

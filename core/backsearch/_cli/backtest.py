@@ -10,10 +10,10 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, sample_archive
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError
 from backsearch._cli import timeline
 from backsearch._cli.dates import add_dates_options, dates_from
-from backsearch._cli.options import Commands, add_source_options
+from backsearch._cli.options import Commands, add_source_options, archive_from
 from backsearch._cli.output import one_line
 from backsearch._settings import ARCHIVE_VARIABLE, CACHE_VARIABLE, OFFLINE_VARIABLE
 
@@ -122,9 +122,7 @@ def _brier(score: "Score") -> str:
 
 def _export_source(arguments: argparse.Namespace) -> None:
     """The forecaster builds its own client, which reads the environment."""
-    if arguments.sample:
-        print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
-    archive = sample_archive() if arguments.sample else arguments.archive
+    archive = archive_from(arguments)
     if archive is not None:
         BackSearchClient(archive=archive)  # a misspelt path stops the command before any cell runs
     chosen = {ARCHIVE_VARIABLE: archive, CACHE_VARIABLE: arguments.cache, OFFLINE_VARIABLE: arguments.offline}

@@ -1,12 +1,12 @@
 """`backsearch cache info`."""
 
 import argparse
-import os
 from pathlib import Path
 
 from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
+from backsearch._settings import CACHE_VARIABLE, from_environment
 
 
 def register(commands: Commands) -> None:
@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
 def _info(arguments: argparse.Namespace) -> None:
     from backsearch._hosted.file_cache import FileCache
 
-    path = arguments.file or os.environ.get("BACKSEARCH_CACHE")
+    path = arguments.file or from_environment(CACHE_VARIABLE)
     if not path:
         raise ConfigurationError("Name the cache file, or set BACKSEARCH_CACHE.")
     held = FileCache(Path(path).expanduser(), read_only=True).describe()

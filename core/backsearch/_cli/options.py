@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
 import argparse
-import os
 import sys
+from pathlib import Path
 from typing import TypeAlias
 
 from backsearch import BackSearchClient, Cutoff, MissingCutoffError, sample_archive
+from backsearch._cutoff import CAP_VARIABLE
+from backsearch._settings import from_environment
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -19,11 +21,16 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--offline", action="store_true", default=None, help="answer from the cache alone")
 
 
+def archive_from(arguments: argparse.Namespace) -> str | Path | None:
+    if not arguments.sample:
+        named: str | None = arguments.archive
+        return named
+    print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
+    return sample_archive()
+
+
 def client_from(arguments: argparse.Namespace) -> BackSearchClient:
-    if arguments.sample:
-        print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
-    archive = sample_archive() if arguments.sample else arguments.archive
-    return BackSearchClient(archive=archive, cache=arguments.cache, offline=arguments.offline)
+    return BackSearchClient(archive=archive_from(arguments), cache=arguments.cache, offline=arguments.offline)
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +45,6 @@ def add_cutoff_options(parser: argparse.ArgumentParser) -> None:
 def cutoff_from(arguments: argparse.Namespace) -> Cutoff:
     if arguments.as_of is not None:
         return Cutoff.parse(arguments.as_of, tz=arguments.tz)
-    if pinned := os.environ.get("OPENREWARD_WEB_AS_OF", "").strip():
+    if pinned := from_environment(CAP_VARIABLE):
         return Cutoff.parse(pinned)
     raise MissingCutoffError("No cutoff date is set. Pass --as-of YYYY-MM-DD or set OPENREWARD_WEB_AS_OF.")

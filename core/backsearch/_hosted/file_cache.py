@@ -17,7 +17,7 @@ from typing import Any
 
 from backsearch._errors import ConfigurationError
 from backsearch._hosted.wire import Answer, Message
-from backsearch._sqlite import LOCK_WAIT_SECONDS, FileFormat
+from backsearch._sqlite import LOCK_WAIT_SECONDS, FileFormat, is_busy
 
 FORMAT = FileFormat(
     name="cache",
@@ -78,7 +78,7 @@ class FileCache:
             query = "SELECT status, checksum, content FROM answers WHERE key = ?"
             rows = self._connect(wait).execute(query, (key,)).fetchall()
         except sqlite3.Error as error:
-            if not wait and getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
+            if not wait and is_busy(error):
                 return None
             raise FORMAT.failure(self._path, error) from error
         finally:

@@ -139,9 +139,7 @@ async def _read_limited(response: httpx.Response) -> bytes:
 
 def _misconfigured(error: httpx.TransportError) -> ConfigurationError:
     if isinstance(error, ProxyRefused):
-        return ConfigurationError(
-            "A proxy blocked the request. Allow the service's host there.", detail=str(error)
-        )
+        return ConfigurationError(wire.PROXY_REFUSED, detail=str(error))
     return ConfigurationError(
         "The service's TLS certificate is not trusted. Set SSL_CERT_FILE to your network's authority.",
         detail=str(error),

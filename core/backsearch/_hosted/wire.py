@@ -22,6 +22,7 @@ from backsearch._requests import Reply, Request, SearchRequest, encodable
 from backsearch._settings import KEY_VARIABLE, URL_VARIABLE, HostedSettings
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
+PROXY_REFUSED = "A proxy blocked the request. Allow the service's host there."
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def refusal(attempt: Attempt) -> BackSearchError | None:
     if status is None or status in (200, 408, 429) or status >= 500:
         return None
     if status == 407 or (status == 403 and "x-proxy-error" in attempt.headers):
-        return ConfigurationError("A proxy blocked the request. Allow the service's host there.", **facts)
+        return ConfigurationError(PROXY_REFUSED, **facts)
     if status in (401, 403):
         return AuthenticationError(
             f"The service refused the API key. Check {KEY_VARIABLE} or api_key=.", **facts

@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backsearch._errors import BackSearchWarning, ConfigurationError
-from backsearch._sqlite import FileFormat
+from backsearch._sqlite import FileFormat, is_busy
 from backsearch.archive._terms import tokenizer_version
 
 FORMAT = FileFormat(
@@ -127,7 +127,7 @@ class Store:
             self.close()
             _switch_journal(connection, "delete", _SECONDS_TO_LEAVE_LOG)
         except sqlite3.Error as error:
-            if not _is_busy(error):  # else the file is whole, and the next writer switches it back
+            if not is_busy(error):  # else the file is whole, and the next writer switches it back
                 warnings.warn(
                     f"Could not move {self.path}-wal into the archive: {error}. Nothing is lost, but keep "
                     "the two files together until the archive has been used again.",
@@ -140,15 +140,11 @@ class Store:
         try:
             yield
         except sqlite3.Error as error:
-            if _is_busy(error):
+            if is_busy(error):
                 raise ConfigurationError(
                     f"Another writer is busy with the archive at {self.path}. Try again when it is done."
                 ) from error
             raise FORMAT.failure(self.path, error) from error
-
-
-def _is_busy(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
 
 def _journal_mode(connection: sqlite3.Connection) -> str:
@@ -163,7 +159,7 @@ def _switch_journal(connection: sqlite3.Connection, mode: str, seconds: float) -
             connection.execute(f"PRAGMA journal_mode = {mode}").fetchall()
             return
         except sqlite3.Error as error:
-            if not _is_busy(error) or time.monotonic() > deadline:
+            if not is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.002)
 

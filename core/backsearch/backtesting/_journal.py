@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from backsearch import ConfigurationError, Cutoff, Evidence, Usage
-from backsearch._sqlite import FileFormat
+from backsearch._sqlite import FileFormat, is_busy
 from backsearch.backtesting._cells import Cell, total_usage
 from backsearch.backtesting._questions import Question
 from backsearch.backtesting._schedule import CellKey
@@ -166,7 +166,7 @@ def _sole_writer(folder: Path) -> Iterator[None]:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.Error as error:
-            if error.sqlite_errorname != "SQLITE_BUSY":
+            if not is_busy(error):
                 raise _FORMAT.failure(folder / ".lock", error) from error
             raise ConfigurationError(
                 f"Another backtest is running in {folder}. Wait for it, or use another folder."

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from backsearch._calls import Call, Steps
 from backsearch._client import BackSearchClient
-from backsearch._cutoff import Cutoff, CutoffLike, capped
+from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._domains import DomainFilter
 from backsearch._errors import InvalidRequestError, MissingCutoffError, RecoverableError
 from backsearch._settings import read_count
@@ -101,10 +101,10 @@ class Tool(Scoped, ABC):
     def _start(self, sent: object, as_of: Sequence[CutoffLike | None]) -> Steps[ToolResult]:
         fixed = self._fixed_cutoff(as_of)
         arguments = Arguments(sent, self._main_argument)
-        dates = [date for date in (fixed, arguments.cutoff()) if date is not None]
-        if not dates:
+        asked = arguments.cutoff()
+        if fixed is None and asked is None:
             raise InvalidRequestError("as_of is required: give the date to look from, written YYYY-MM-DD.")
-        call = self._client._start(capped(min(dates)), self._domains_for(arguments))
+        call = self._client._start(earliest(fixed, asked), self._domains_for(arguments))
         return self._steps(call, arguments)
 
     def _domains_for(self, arguments: Arguments) -> DomainFilter:
