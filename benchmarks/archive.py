@@ -28,7 +28,7 @@ from pathlib import Path
 
 from archive_engines import ENGINES, Ours, keywords
 
-from backsearch._records import read_rows
+from backsearch._support.rows import read_rows
 
 QUERIES = 200
 

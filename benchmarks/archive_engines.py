@@ -4,8 +4,8 @@ import re
 import sqlite3
 from datetime import datetime
 
+from backsearch._support.terms import _STOP_WORDS
 from backsearch.archive import Archive
-from backsearch.archive._terms import _STOP_WORDS
 
 
 def keywords(query):

@@ -39,5 +39,5 @@ def client(service):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("backsearch._hosted.retry._FIRST_WAIT", 0.002)
-    monkeypatch.setattr("backsearch._hosted.retry._LONGEST_WAIT", 0.02)
+    monkeypatch.setattr("backsearch.sources._http.retry._FIRST_WAIT", 0.002)
+    monkeypatch.setattr("backsearch.sources._http.retry._LONGEST_WAIT", 0.02)

@@ -1,6 +1,6 @@
 """Search and fetch that see the world only as it was on a given date."""
 
-from backsearch._block import as_of
+from backsearch._block import Run, as_of, current_as_of, current_run
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import (
@@ -23,8 +23,8 @@ from backsearch._errors import (
     ServiceUnavailableError,
 )
 from backsearch._models import Evidence, Hit, Page, SearchResult, Usage
-from backsearch._run import Run, current_as_of, current_run
 from backsearch._sample import sample_archive
+from backsearch._support.pickles import keep_importable
 
 __all__ = [
     "AuthenticationError",
@@ -58,3 +58,6 @@ __all__ = [
     "current_run",
     "sample_archive",
 ]
+
+keep_importable("backsearch._extras", ConfigurationError)
+keep_importable("backsearch._records._rows", ConfigurationError)

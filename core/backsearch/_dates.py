@@ -1,6 +1,7 @@
 """Reading dates and times as people and programs spell them, and refusing the ambiguous ones."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
@@ -117,3 +118,18 @@ def _localize(naive: datetime, zone: tzinfo) -> datetime:
 def format_instant(instant: datetime) -> str:
     """Spell an aware datetime in UTC, as the service does: `2026-01-15T20:24:28Z`."""
     return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def captured_at(document: Mapping[str, object]) -> datetime | None:
+    """When a document was captured, at the latest; `None` if it does not say."""
+    return read_instant(document.get("crawl_date"), time.max)
+
+
+def read_instant(value: object, time_if_none: time) -> datetime | None:
+    try:
+        if isinstance(value, str) and value[10:11] == "T" and value[-1] == "Z":  # the usual spelling, quickly
+            return datetime.fromisoformat(value)
+        moment = parse_moment(value)
+        return to_instant(moment if isinstance(moment, datetime) else datetime.combine(moment, time_if_none))
+    except ValueError:
+        return None

@@ -60,6 +60,14 @@ class ConfigurationError(FatalError):
     """An option, environment variable, file or installation is wrong."""
 
 
+class MissingExtraError(ConfigurationError, ImportError):
+    """Also an `ImportError`, for programs that probe for an optional feature."""
+
+
+class RowError(ConfigurationError):
+    """A file or one of its rows cannot be used. The message names the file, the line and the cause."""
+
+
 class CutoffError(FatalError):
     """A date is unreadable, or later than the block around it allows."""
 

@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 
 from backsearch import NoCaptureError
-from backsearch.archive import Archive, _index, _writer
+from backsearch.archive import Archive
+from backsearch.archive._index import ranking as _index
+from backsearch.archive._index import writer as _writer
 from tests.archive.support import LATE, capture, found
 
 WORDS = ["bank", "rate", "oil", "vote", "port", "storm", "gold", "tax"]

@@ -15,7 +15,8 @@ from warcio.warcwriter import WARCWriter
 
 from backsearch import ConfigurationError
 from backsearch._cli import main
-from backsearch._records import _json, read_rows
+from backsearch._support.rows import json_rows as _json
+from backsearch._support.rows import read_rows
 from backsearch.archive import Archive
 from tests.archive.support import LATE, capture
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from backsearch._cli import main
-from backsearch._server import create_app
+from backsearch._servers.hosted import create_app
 from backsearch.archive import Archive
 from tests.archive.support import capture
 

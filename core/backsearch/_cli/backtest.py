@@ -15,7 +15,7 @@ from backsearch._cli import timeline
 from backsearch._cli.dates import add_dates_options, dates_from
 from backsearch._cli.options import Commands, add_source_options, archive_from
 from backsearch._cli.output import one_line
-from backsearch._settings import ARCHIVE_VARIABLE, CACHE_VARIABLE, OFFLINE_VARIABLE
+from backsearch._support.options import ARCHIVE_VARIABLE, CACHE_VARIABLE, OFFLINE_VARIABLE
 
 if TYPE_CHECKING:
     from backsearch.backtesting import Results, Score

@@ -6,7 +6,7 @@ from pathlib import Path
 from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
-from backsearch._settings import CACHE_VARIABLE, from_environment
+from backsearch._support.options import CACHE_VARIABLE, from_environment
 
 
 def register(commands: Commands) -> None:
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    from backsearch._hosted.file_cache import FileCache
+    from backsearch.sources._http.file_cache import FileCache
 
     path = arguments.file or from_environment(CACHE_VARIABLE)
     if not path:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from backsearch import BackSearchClient, ConfigurationError, as_of, sample_archive
 from backsearch._cli.backtest import print_summary
 from backsearch._cli.options import Commands
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 
 _QUERY = "rate decision"
 _DATES = ("2025-12-15", "2026-01-15", "2026-02-15")

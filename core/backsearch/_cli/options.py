@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from backsearch import BackSearchClient, Cutoff, MissingCutoffError, sample_archive
 from backsearch._cutoff import CAP_VARIABLE
-from backsearch._settings import from_environment
+from backsearch._support.options import from_environment
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

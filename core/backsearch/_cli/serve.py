@@ -6,7 +6,7 @@ import socket
 
 from backsearch import ConfigurationError, sample_archive
 from backsearch._cli.options import Commands
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 
 KEY_VARIABLE = "BACKSEARCH_SERVE_KEY"
 
@@ -30,7 +30,7 @@ def register(commands: Commands) -> None:
 def _serve(arguments: argparse.Namespace) -> None:
     with requires_extra("serve"):
         import uvicorn
-    from backsearch._server import create_app, is_loopback
+    from backsearch._servers.hosted import create_app, is_loopback
     from backsearch.archive import Archive
 
     key = (arguments.api_key or os.environ.get(KEY_VARIABLE, "")).strip() or None

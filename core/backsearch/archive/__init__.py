@@ -1,6 +1,6 @@
 """Archives of your own documents, in one file, ranked without hindsight."""
 
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 
 with requires_extra("archive"):
     from backsearch.archive._archive import Archive

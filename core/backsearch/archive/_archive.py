@@ -11,21 +11,19 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
+from backsearch._block import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._domains import DomainFilter, host_of
 from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._requests import read_text
-from backsearch._run import require_within_block
-from backsearch.archive._captures import Capture, CaptureReader, from_microseconds, to_microseconds
-from backsearch.archive._embedding import Embedder, load_embedder
-from backsearch.archive._index import Index, Ranking
-from backsearch.archive._ingest import Ingest
-from backsearch.archive._passages import excerpts, snippet
+from backsearch._support.domains import DomainFilter, host_of
+from backsearch._support.passages import excerpts, snippet
+from backsearch._support.terms import query_terms, tokenizer_version
+from backsearch._support.text import read_text
+from backsearch.archive._capture import Capture, from_microseconds, to_microseconds
+from backsearch.archive._index import Embedder, Index, Ranking, load_embedder
+from backsearch.archive._ingest import CaptureReader, Entries, Entry, Ingest, file_entries
 from backsearch.archive._reports import AddReport, ArchiveInfo
-from backsearch.archive._sources import Entries, Entry, file_entries
 from backsearch.archive._store import Store
-from backsearch.archive._terms import query_terms, tokenizer_version
 
 _DEFAULT_MODEL = "all-MiniLM-L6-v2"
 _FUSION_DEPTH = 1000

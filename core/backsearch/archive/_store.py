@@ -16,8 +16,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backsearch._errors import BackSearchWarning, ConfigurationError
-from backsearch._sqlite import FileFormat, is_busy
-from backsearch.archive._terms import tokenizer_version
+from backsearch._support.sqlite import FileFormat, is_busy
+from backsearch._support.terms import tokenizer_version
 
 FORMAT = FileFormat(
     name="archive",

@@ -1,14 +1,18 @@
 """Run a forecaster at many dates, score it, and see when its forecasts moved."""
 
-from backsearch.backtesting._backtest import abacktest, backtest
+from backsearch._support.pickles import keep_importable
 from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
-from backsearch.backtesting._forecast import Forecast, parse_probability
-from backsearch.backtesting._loading import load_questions
-from backsearch.backtesting._questions import Question, QuestionView
+from backsearch.backtesting._questions import (
+    Forecast,
+    Question,
+    QuestionView,
+    load_questions,
+    parse_probability,
+)
 from backsearch.backtesting._results import Results, load_results
-from backsearch.backtesting._schedule import date_range
-from backsearch.backtesting._scores import CalibrationBin, Comparison, Score, Scores, Summary
+from backsearch.backtesting._running import abacktest, backtest, date_range
+from backsearch.backtesting._scoring import CalibrationBin, Comparison, Score, Scores, Summary
 
 __all__ = [
     "CalibrationBin",
@@ -31,3 +35,6 @@ __all__ = [
     "load_results",
     "parse_probability",
 ]
+
+keep_importable("backsearch.backtesting._forecast", Forecast)
+keep_importable("backsearch.backtesting._scores", Score)

@@ -7,6 +7,8 @@ from typing import Literal
 from backsearch import Cutoff, Evidence, Usage
 from backsearch.backtesting._questions import Question, is_before, is_resolved_at
 
+CellKey = tuple[str, Cutoff]
+
 Flag = Literal[
     "resolved",
     "before_asked",

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from backsearch import ConfigurationError, Cutoff, Evidence, Usage
-from backsearch._sqlite import FileFormat, is_busy
-from backsearch.backtesting._cells import Cell, total_usage
+from backsearch._support.sqlite import FileFormat, is_busy
+from backsearch.backtesting._cells import Cell, CellKey, total_usage
 from backsearch.backtesting._questions import Question
-from backsearch.backtesting._schedule import CellKey
 
 FILE_NAME = "backtest.db"
 

@@ -14,10 +14,10 @@ from backsearch.backtesting._errors import NotScorableError
 from backsearch.backtesting._export import write_csv
 from backsearch.backtesting._journal import FILE_NAME, read_run
 from backsearch.backtesting._questions import Question, is_before
-from backsearch.backtesting._scores import Comparison, Scores
+from backsearch.backtesting._scoring import Comparison, Scores
 
 if TYPE_CHECKING:
-    from backsearch.backtesting._statistics import Scored
+    from backsearch.backtesting._scoring.statistics import Scored
 
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
@@ -74,7 +74,7 @@ class Results:
             allow_failed: Score what there is, though cells failed or have not run.
             exclude: Flags whose cells to leave out, besides `resolved`, `before_asked` and `no_outcome`.
         """
-        from backsearch.backtesting import _statistics
+        from backsearch.backtesting._scoring import statistics as _statistics
 
         cells, left_out = self._select(allow_failed, exclude)
         if not cells:
@@ -86,7 +86,7 @@ class Results:
         self, other: "Results", *, allow_failed: bool = False, exclude: Iterable[Flag] = ()
     ) -> Comparison:
         """Compare with another run, cell for cell, on those that both can score. Options as for `score`."""
-        from backsearch.backtesting import _statistics
+        from backsearch.backtesting._scoring import statistics as _statistics
 
         exclude = _read_flags(exclude)
         theirs = {cell[:2]: cell.probability for cell in other._select(allow_failed, exclude)[0]}
@@ -121,7 +121,7 @@ class Results:
         return f"<Results of {self.name}: {counts}>"
 
     def _select(self, allow_failed: bool, exclude: Iterable[Flag]) -> tuple[list["Scored"], dict[str, int]]:
-        from backsearch.backtesting._statistics import Scored
+        from backsearch.backtesting._scoring.statistics import Scored
 
         unwanted = (*NEVER_SCORED, *_read_flags(exclude))
         if not allow_failed:

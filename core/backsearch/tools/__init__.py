@@ -1,9 +1,10 @@
 """What a model sees of backsearch, free of any framework. An adapter only translates these to its types."""
 
+from backsearch._block import guard
 from backsearch.tools._date_filter import DateFilter
 from backsearch.tools._default_client import default_client, is_configured
 from backsearch.tools._model_tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
-from backsearch.tools._pinning import AsOf, check_history, guard, resolve_cutoff
+from backsearch.tools._pinning import AsOf, check_history, resolve_cutoff
 from backsearch.tools._retriever import Passage, Retriever
 
 __all__ = [

@@ -8,14 +8,13 @@ from datetime import UTC, datetime, tzinfo
 from numbers import Real
 from typing import Any, TypeVar
 
-from backsearch import _block
+from backsearch._block import as_of as block_at
+from backsearch._block import enclosing_runs, guard, record_served, tally
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_moment, parse_zone, to_instant
 from backsearch._errors import ConfigurationError
-from backsearch._ledger import tally
-from backsearch._run import enclosing_runs, record_served
 from backsearch.tools._options import Dated
-from backsearch.tools._pinning import guard, resolve_cutoff
+from backsearch.tools._pinning import resolve_cutoff
 
 T = TypeVar("T")
 
@@ -41,7 +40,7 @@ class DateFilter(Dated):
     @contextmanager
     def pinned(self, *as_of: CutoffLike | None) -> Iterator[Cutoff]:
         """Retrieve and `keep` inside this: a guarded block at the call's cutoff, which it yields."""
-        with guard(any_error=True), _block.as_of(resolve_cutoff(self.as_of, *as_of)) as run:
+        with guard(any_error=True), block_at(resolve_cutoff(self.as_of, *as_of)) as run:
             yield run.as_of
 
     def keep(

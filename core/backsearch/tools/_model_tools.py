@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from backsearch._calls import Call, Steps
-from backsearch._client import BackSearchClient
+from backsearch._block import guard
+from backsearch._client import BackSearchClient, Call, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._domains import DomainFilter
 from backsearch._errors import InvalidRequestError, MissingCutoffError, RecoverableError
-from backsearch._settings import read_count
+from backsearch._support.domains import DomainFilter
+from backsearch._support.options import read_count
 from backsearch.tools import _schemas
 from backsearch.tools._arguments import Arguments
 from backsearch.tools._default_client import is_configured
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import AsOf, guard, resolve_cutoff
+from backsearch.tools._pinning import AsOf, resolve_cutoff
 from backsearch.tools._rendering import render_page, render_search
 
 _DEFAULT_K = 5

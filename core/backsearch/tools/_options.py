@@ -6,8 +6,8 @@ from typing import Self
 
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff
-from backsearch._domains import DomainFilter
 from backsearch._errors import ConfigurationError, InvalidRequestError
+from backsearch._support.domains import DomainFilter
 from backsearch.tools._default_client import default_client
 from backsearch.tools._pinning import AsOf
 

@@ -1,16 +1,13 @@
-"""Which date a tool or retriever runs at, and what its fatal errors do to the block."""
+"""Which date a tool or retriever runs at."""
 
-import logging
 from collections.abc import Callable
 
+from backsearch._block import current_as_of, warn
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._errors import BackSearchError, BackSearchWarning, FatalError, LeakError
-from backsearch._run import current_as_of, current_run, enclosing_runs, record_fatal, warn
+from backsearch._errors import BackSearchWarning, LeakError
 
 AsOf = CutoffLike | Callable[[], CutoffLike] | None
 """An object's own date: a value, or a function called each time."""
-
-logger = logging.getLogger("backsearch")
 
 
 def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
@@ -26,37 +23,6 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
                 )
             )
     return earliest(block, mine, *(Cutoff.parse(value) for value in asked if value is not None))
-
-
-class guard:
-    """A `with` around the body of a tool or retriever: a fatal error fails the block, whoever swallows it.
-
-    With `any_error`, so does every other exception but a recoverable one.
-    """
-
-    def __init__(self, *, any_error: bool = False) -> None:
-        self._any_error = any_error
-
-    def __enter__(self) -> None:
-        for run in enclosing_runs():
-            run._raise_if_failed()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, FatalError):
-            _fail_block(error)
-        elif self._any_error and isinstance(error, Exception) and not isinstance(error, BackSearchError):
-            failure = FatalError(f"A call was stopped by {type(error).__name__}: see this error's cause.")
-            failure.__cause__ = error
-            _fail_block(failure)
-
-
-def _fail_block(error: FatalError) -> None:
-    if not vars(error).get("_logged"):
-        logger.error("%s: %s", type(error).__name__, error)
-        vars(error)["_logged"] = True
-    record_fatal(error)
-    if (run := current_run()) is not None:
-        run._fail(error)
 
 
 def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:

@@ -7,16 +7,16 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
 
-from backsearch._calls import Steps
+from backsearch._block import guard, record_warning
+from backsearch._client import Steps
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import BackSearchWarning, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._requests import MAX_K
-from backsearch._run import record_warning
-from backsearch._settings import read_count
+from backsearch._support.options import read_count
+from backsearch.sources._requests import MAX_K
 from backsearch.tools._options import Scoped
-from backsearch.tools._pinning import guard, resolve_cutoff
+from backsearch.tools._pinning import resolve_cutoff
 
 _MAX_FETCH_THREADS = 20
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 
 with requires_extra("langchain"):
     from langchain_backsearch._cache_key import as_of_cache_key

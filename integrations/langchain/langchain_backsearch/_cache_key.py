@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from backsearch import MissingCutoffError, current_as_of
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 from langchain_backsearch._options import STATE_KEY, configured_date
 
 

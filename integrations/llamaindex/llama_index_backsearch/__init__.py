@@ -1,6 +1,6 @@
 """Point-in-time search and fetch for LlamaIndex."""
 
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 
 with requires_extra("llamaindex"):
     from llama_index_backsearch._agents import StopOnFatalError

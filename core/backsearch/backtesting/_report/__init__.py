@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backsearch._extras import requires_extra
+from backsearch._support.extras import requires_extra
 from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell
 from backsearch.backtesting._errors import NotScorableError
 from backsearch.backtesting._report.data import audit, page_data
-from backsearch.backtesting._scores import Interval
+from backsearch.backtesting._scoring import Interval
 
 with requires_extra("backtest"):
     import jinja2

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from backsearch import Cutoff
 from backsearch._dates import format_instant
 from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell
-from backsearch.backtesting._scores import Scores, Summary
+from backsearch.backtesting._scoring import Scores, Summary
 
 if TYPE_CHECKING:
     from backsearch.backtesting._results import Results

@@ -1,0 +1,182 @@
+"""Carrying a cutoff into work that runs later or elsewhere."""
+
+import functools
+import inspect
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from backsearch._block.run import Pin, Run
+
+
+def bind(pin: "Pin", work: Any) -> Any:
+    """Wrap `work` so that it runs in a block of its own."""
+    if inspect.iscoroutine(work):
+        return _await(pin, work)
+    if isinstance(work, AsyncIterator):
+        return _async_generator_function(pin, lambda: work)()
+    if isinstance(work, Iterator):
+        return _iterate(pin, lambda: work)
+    if not callable(work):
+        raise TypeError(
+            f"bind() takes a callable, coroutine, iterator or async iterator, not {type(work).__name__}. "
+            "A task or future has already started, with the cutoff it had then."
+        )
+    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, pin, work)
+    return functools.update_wrapper(bound, work, updated=())
+
+
+class _BoundCallable(functools.partial[Any]):
+    """A partial, so that `inspect` still sees whether it is async."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bind, self.args
+
+
+class _BoundHandle:
+    """Stands in for work that a bound call has started, such as a LlamaIndex handler, until it is awaited."""
+
+    def __init__(self, started: Awaitable[Any], run: "Run") -> None:
+        self._started = started
+        self._run = run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._started, name)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        result = yield from self._started.__await__()
+        self._run._raise_if_failed()
+        return result
+
+
+def decorate(pin: "Pin", function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `bind`, but gives a real function of the same kind, which works as a method too."""
+    if inspect.isclass(function) or not callable(function):
+        raise TypeError("as_of(...) decorates functions, coroutine functions and generator functions.")
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await _acall(pin, function, *args, **kwargs)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from _iterate(pin, function, *args, **kwargs))
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        return _call(pin, function, *args, **kwargs)
+
+    if inspect.isasyncgenfunction(function):
+        return functools.wraps(function)(_async_generator_function(pin, function))
+    if inspect.isgeneratorfunction(function):
+        return functools.wraps(function)(generator)
+    return functools.wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
+
+
+@contextmanager
+def _inside(run: "Run") -> Iterator[None]:
+    interrupted = run._resume()
+    try:
+        yield
+    finally:
+        run._suspend(interrupted)
+
+
+def _finish(run: "Run", result: Any) -> Any:
+    """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
+    run._raise_if_failed()
+    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        return bind(run._pin, result)
+    # asyncio's own functions take only its own tasks and futures.
+    if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
+        return _BoundHandle(result, run)
+    return result
+
+
+def _call(pin: "Pin", function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    run = pin.start()
+    with _inside(run):
+        result = function(*args, **kwargs)
+    return _finish(run, result)
+
+
+async def _acall(pin: "Pin", function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
+    run = pin.start()
+    with _inside(run):
+        result = await function(*args, **kwargs)
+    return _finish(run, result)
+
+
+async def _await(pin: "Pin", coroutine: Any) -> Any:
+    try:
+        return await _acall(pin, lambda: coroutine)
+    finally:
+        coroutine.close()  # it never started if its date was refused
+
+
+def _iterate(pin: "Pin", make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+    """Pin each step of an iterator, and leave its consumer unpinned in between."""
+    run = pin.start()
+    iterator = make(*args, **kwargs)
+    step: Callable[[], Any] = iterator.__next__
+    while True:
+        try:
+            with _inside(run):
+                item = step()
+                if run._failure is not None:  # now, since the consumer may not read to the end
+                    getattr(iterator, "close", lambda: None)()
+                    raise run._failure
+        except StopIteration as stop:
+            result = stop.value
+            break
+        try:
+            sent = yield item
+            pin.check()  # the consumer may have entered an earlier block meanwhile
+        except BaseException as thrown:
+            if not hasattr(iterator, "throw"):
+                raise
+            step = functools.partial(iterator.throw, thrown)
+        else:
+            step = iterator.__next__ if sent is None else functools.partial(iterator.send, sent)
+    run._raise_if_failed()
+    return result
+
+
+def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[..., Any]:
+    """The async twin of `_iterate`. It is a factory because async generators have no `yield from`."""
+
+    async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        run = pin.start()
+        iterator = make(*args, **kwargs)
+        step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
+        while True:
+            try:
+                with _inside(run):
+                    item = await step()
+                    if run._failure is not None:
+                        if hasattr(iterator, "aclose"):
+                            await iterator.aclose()
+                        raise run._failure
+            except StopAsyncIteration:
+                break
+            try:
+                sent = yield item
+                pin.check()
+            except BaseException as thrown:
+                if not hasattr(iterator, "athrow"):
+                    raise
+                step = functools.partial(iterator.athrow, thrown)
+            else:
+                step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
+        run._raise_if_failed()
+
+    return pinned
+
+
+def _first_step(iterator: AsyncIterator[Any]) -> Awaitable[Any]:
+    """Keep a wrapped generator off the loop's list: its wrapper closes it, and a second close would clash."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return iterator.__anext__()
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

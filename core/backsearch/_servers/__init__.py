@@ -1,0 +1,1 @@
+"""Offering a source to other programs."""

@@ -1,0 +1,1 @@
+"""Plumbing that any layer may use: options, domain lists, text, SQLite files and row files."""

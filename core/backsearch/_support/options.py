@@ -1,0 +1,74 @@
+"""Checking the options that a developer gives, as arguments or in the environment."""
+
+import os
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+from backsearch._errors import ConfigurationError
+
+Dollars = Decimal | float | str
+ENVIRONMENT = (
+    KEY_VARIABLE := "OPENREWARD_API_KEY",
+    URL_VARIABLE := "OPENREWARD_SEARCH_URL",
+    ARCHIVE_VARIABLE := "BACKSEARCH_ARCHIVE",
+    CACHE_VARIABLE := "BACKSEARCH_CACHE",
+    OFFLINE_VARIABLE := "BACKSEARCH_OFFLINE",
+)
+
+
+FilePath = str | os.PathLike[str]
+
+
+def from_environment(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def read_cache(given: FilePath | bool | None) -> Path | bool:
+    if given is None:
+        given = from_environment(CACHE_VARIABLE) or True
+    return given if isinstance(given, bool) else read_path(given, "cache")
+
+
+def read_offline(given: bool | None) -> bool:
+    if given is not None:
+        return bool(given)
+    value = (from_environment(OFFLINE_VARIABLE) or "0").lower()
+    if value not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ConfigurationError(f"{OFFLINE_VARIABLE} must be 1 or 0, not {value!r}.")
+    return value in ("1", "true", "yes", "on")
+
+
+def read_choice(value: str, option: str, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise ConfigurationError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def read_count(value: int, option: str, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= (most or value):
+        limits = f"from 1 to {most}" if most else "of 1 or more"
+        raise ConfigurationError(f"{option} must be a whole number {limits}, not {value!r}.")
+    return value
+
+
+def read_seconds(value: float, option: str, *, may_be_zero: bool = False) -> float:
+    if not isinstance(value, int | float) or not (value > 0 or (may_be_zero and value == 0)):
+        raise ConfigurationError(f"{option} must be a positive number of seconds, not {value!r}.")
+    return value
+
+
+def read_path(value: object, option: str) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ConfigurationError(f"{option} must be the path of a file, not {value!r}.")
+    return Path(value).expanduser().absolute()
+
+
+def parse_dollars(value: Dollars, option: str) -> Decimal:
+    try:
+        amount = Decimal(str(value))
+        if amount.is_finite() and amount >= 0:
+            return amount
+    except InvalidOperation:
+        pass
+    raise ConfigurationError(f"{option} must be a number of dollars, zero or more, not {value!r}.")

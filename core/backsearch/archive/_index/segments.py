@@ -1,0 +1,116 @@
+"""The inverted index on disk: immutable segments, each covering a run of capture ids.
+
+A segment's terms are spread over blocks by the top bits of their hash. A block is
+`count: u4, terms: u8[count], offsets: u4[count + 1], postings`, and a posting is
+`capture: u2, frequency: u2`, the capture counted from the segment's first. All little-endian.
+"""
+
+import json
+import sqlite3
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backsearch._support.terms import TERM_BYTES
+
+FULL_SIZE = 1 << 22
+"""A segment's size is its terms plus `CAPTURE_SIZE` for each capture. This bounds memory on import."""
+CAPTURE_SIZE = FULL_SIZE >> 16
+"""Keeps a full segment within the 65,536 captures that a posting can name."""
+
+FACTS = np.dtype([("crawled", "<i8"), ("digest", "<u8"), ("page", "<u4"), ("host", "<u4"), ("length", "<u4")])
+"""What ranking needs to know of a capture. `page` is the id of the first capture added of its URL."""
+
+_POSTING = np.dtype([("capture", "<u2"), ("frequency", "<u2")])
+_POSTINGS_PER_BLOCK = 512
+_BLOCK_ID_BITS = 20
+
+
+class Segment(NamedTuple):
+    first: int
+    bits: int
+    """It has up to 2**bits blocks."""
+
+
+class Postings(NamedTuple):
+    captures: NDArray[np.int64]
+    frequencies: NDArray[np.uint16]
+
+
+def write_segment(
+    connection: sqlite3.Connection, first: int, facts: NDArray[np.void], terms: bytearray
+) -> None:
+    """Index a run of captures, in place of any segments from `first` on. Overwrites `terms`."""
+    keys = np.frombuffer(terms, "<u8")
+    keys |= np.repeat(np.arange(len(facts), dtype=np.uint16), facts["length"])
+    keys.sort()
+    runs = _run_bounds(keys)
+    keys = keys[runs[:-1]]
+    postings = np.empty(len(keys), _POSTING)
+    postings["capture"] = keys.astype(np.uint16)
+    postings["frequency"] = np.diff(runs).clip(max=0xFFFF)
+    keys ^= postings["capture"]
+    bits = (len(keys) // _POSTINGS_PER_BLOCK).bit_length()
+
+    base = first << _BLOCK_ID_BITS
+    connection.execute("DELETE FROM segments WHERE first >= ?", (first,))
+    connection.execute("DELETE FROM blocks WHERE id >= ?", (base,))
+    size = int(facts["length"].sum()) + CAPTURE_SIZE * len(facts)
+    connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (first, size, bits, facts.tobytes()))
+    connection.executemany(
+        "INSERT INTO blocks VALUES (?, ?)",
+        ((base + number, block) for number, block in _blocks(keys, postings, bits)),
+    )
+
+
+def _run_bounds(values: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """Where each run of equal values starts, and where the last one ends."""
+    changes = np.ones(len(values) + 1, bool)
+    changes[1:-1] = values[1:] != values[:-1]
+    return np.flatnonzero(changes)
+
+
+def _blocks(keys: NDArray[np.uint64], postings: NDArray[np.void], bits: int) -> Iterator[tuple[int, bytes]]:
+    offsets = _run_bounds(keys).astype("<u4")
+    terms = keys[offsets[:-1]]
+    numbers = terms >> np.uint64(63 - bits) >> np.uint64(1)  # a shift by 64 is undefined
+    bounds = _run_bounds(numbers).tolist()
+    for start, end in pairwise(bounds):
+        parts = (
+            terms[start:end],
+            offsets[start : end + 1] - offsets[start],
+            postings[offsets[start] : offsets[end]],
+        )
+        yield int(numbers[start]), struct.pack("<I", end - start) + b"".join(part.tobytes() for part in parts)
+
+
+def read_postings(connection: sqlite3.Connection, segments: Sequence[Segment], term: bytes) -> Postings:
+    """Every capture that holds a term, and how often."""
+    value = int.from_bytes(term, "little")
+    ids = [(first << _BLOCK_ID_BITS) + (value >> (64 - bits)) for first, bits in segments]
+    rows = connection.execute(
+        "SELECT blocks.id, data FROM json_each(?) CROSS JOIN blocks ON blocks.id = value", (json.dumps(ids),)
+    )
+    found = {block_id >> _BLOCK_ID_BITS: _postings_in(block, term) for block_id, block in rows}
+    postings = np.frombuffer(b"".join(found.values()), _POSTING)
+    counts = [len(part) // _POSTING.itemsize for part in found.values()]
+    captures = np.array(list(found), np.int64).repeat(counts)
+    captures += postings["capture"]
+    return Postings(captures, postings["frequency"])
+
+
+def _postings_in(block: bytes, term: bytes) -> bytes:
+    (count,) = struct.unpack_from("<I", block)
+    offsets_at = 4 + count * TERM_BYTES
+    at = block.find(term, 4, offsets_at)
+    while at >= 0 and (at - 4) % TERM_BYTES:
+        at = block.find(term, at + 1, offsets_at)
+    if at < 0:
+        return b""
+    start, end = struct.unpack_from("<II", block, offsets_at + (at - 4) // TERM_BYTES * 4)
+    postings_at = offsets_at + (count + 1) * 4
+    return block[postings_at + start * _POSTING.itemsize : postings_at + end * _POSTING.itemsize]

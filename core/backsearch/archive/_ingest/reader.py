@@ -1,0 +1,149 @@
+"""Reading a capture from a user's row or document."""
+
+import re
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from backsearch._dates import parse_moment, parse_zone, to_instant
+from backsearch._errors import ConfigurationError
+from backsearch._support.rows import ABSENT, look_up
+from backsearch._support.text import encodable
+from backsearch.archive._capture import Capture, to_microseconds
+
+FIELDS = ("url", "title", "text", "crawl_date", "publish_date")
+MAX_TEXT_CHARS = 10_000_000
+MAX_TITLE_CHARS = 10_000
+MAX_URL_CHARS = 8_000
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na"])
+_PLACEHOLDER_TIMES = (datetime.min, _EPOCH.replace(tzinfo=None))  # noqa: DTZ901
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+@dataclass(frozen=True)
+class CaptureReader:
+    """Reads captures from rows, given the user's column names and time zone."""
+
+    columns: Mapping[str, str]
+    zone: tzinfo | None
+    never_found: set[str]
+    """Optional fields that were mapped to a column which no row so far has had."""
+
+    @classmethod
+    def from_options(cls, columns: Mapping[str, str] | None, tz: str | tzinfo | None) -> "CaptureReader":
+        for field, column in (columns or {}).items():
+            if field not in FIELDS or not isinstance(column, str):
+                raise ConfigurationError(
+                    f"Cannot map {field!r} to {column!r}: a mapping goes from one of "
+                    f"{', '.join(FIELDS)} to the name of your column."
+                )
+        try:
+            zone = None if tz is None else parse_zone(tz)
+        except ValueError as reason:
+            raise ConfigurationError(f"{reason}.") from None
+        return cls(dict(columns or {}), zone, {"title", "publish_date"}.intersection(columns or ()))
+
+    def read(self, source: object) -> Capture:
+        """Raises `ValueError` with what is wrong with the row."""
+        row = _as_row(source)
+        url = _text("url", self._required(row, "url"), MAX_URL_CHARS).strip()
+        if not url or _CONTROL.search(url):
+            raise ValueError(f"the url {reprlib.repr(url)} is empty or holds a control character")
+        title = _text("title", self._optional(row, "title"), MAX_TITLE_CHARS).strip()
+        text = _text("text", self._required(row, "text"), MAX_TEXT_CHARS)
+        if not title and not text.strip():
+            raise ValueError("it has neither text nor a title")
+        crawled = self._time("crawl_date", self._required(row, "crawl_date"))
+        if crawled is None:
+            raise ValueError("its crawl_date is empty, or a placeholder such as 1970-01-01T00:00:00Z")
+        return Capture(
+            url, title, text, crawled, self._time("publish_date", self._optional(row, "publish_date"))
+        )
+
+    def _optional(self, row: Mapping[Any, object], field: str) -> object:
+        if (value := look_up(row, self.columns.get(field, field))) is ABSENT:
+            return None
+        self.never_found.discard(field)
+        return value
+
+    def _required(self, row: Mapping[Any, object], field: str) -> object:
+        column = self.columns.get(field, field)
+        if (value := look_up(row, column)) is not ABSENT:
+            return value
+        advice = f'Name the column with --column {field}=NAME, or columns={{"{field}": NAME}} in Python'
+        if field == "crawl_date":
+            advice += (
+                ". A publication date is never assumed to be the capture date, since pages get edited "
+                "later; name it only if you accept that"
+            )
+        present = ", ".join(str(name)[:40] for name in list(row)[:30])
+        raise ValueError(f"there is no {column!r} among its columns ({present}). {advice}")
+
+    def _time(self, field: str, value: object) -> int | None:
+        if _is_missing(value) or (isinstance(value, str) and value.strip().lower() in _NO_DATE):
+            return None
+        try:
+            moment = _moment(value)
+            if isinstance(moment, datetime) and moment.replace(tzinfo=None) in _PLACEHOLDER_TIMES:
+                return None
+            if field == "publish_date":
+                start = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min, UTC)
+                return to_microseconds(to_instant(start, self.zone or UTC))
+            if self.zone and isinstance(moment, datetime) and moment.timetz() == time.min:
+                moment = moment.date()  # spreadsheets and pandas write a bare day as its midnight
+            if not isinstance(moment, datetime):
+                # West of Greenwich, a stated zone's day ends after the UTC day does.
+                return to_microseconds(max(to_instant(moment), to_instant(moment, self.zone or UTC)))
+            if self.zone is None and moment.utcoffset() is None:
+                raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
+            return to_microseconds(to_instant(moment, self.zone or UTC, latest=True))
+        except ValueError as reason:
+            shown = reprlib.repr(str(value))
+            raise ValueError(f"cannot use {shown} as its {field}: {reason}") from None
+
+
+def _as_row(source: Any) -> Mapping[Any, object]:
+    if isinstance(source, Mapping):
+        return source
+    metadata = getattr(source, "metadata", None)
+    if isinstance(metadata, Mapping):
+        named = {"url": metadata["source"]} if "source" in metadata else {}
+        if hasattr(source, "page_content"):  # LangChain
+            return {**named, **metadata, "text": source.page_content}
+        if hasattr(source, "get_content"):  # LlamaIndex
+            return {**named, **metadata, "text": source.get_content()}
+    raise ValueError(f"expected a dict or a LangChain or LlamaIndex document, not {type(source).__name__}")
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float | date) and value != value)  # pandas' NaN and NaT
+
+
+def _text(field: str, value: object, limit: int) -> str:
+    if _is_missing(value):
+        return ""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    if not isinstance(value, str):
+        raise ValueError(f"its {field} is a {type(value).__name__}, not a string")
+    if len(value) > limit:
+        raise ValueError(f"its {field} has {len(value):,} characters, and the limit is {limit:,}")
+    if "\r" in value:
+        value = value.replace("\r\n", "\n").replace("\r", "\n")
+    return encodable(value)
+
+
+def _moment(value: object) -> date | datetime:
+    """Also reads the all-digit times of dumps: Unix seconds or milliseconds, and YYYYMMDDhhmmss."""
+    if not isinstance(value, str | int | float):
+        return parse_moment(value)
+    text = str(value).strip()
+    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+        return _EPOCH + timedelta(seconds=float(text))
+    if re.fullmatch(r"\d{13}(\.0)?", text):
+        return _EPOCH + timedelta(milliseconds=float(text))
+    return parse_moment(f"{text[:8]}T{text[8:]}" if re.fullmatch(r"\d{14}", text) else text)
