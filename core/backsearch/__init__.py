@@ -60,4 +60,5 @@ __all__ = [
 ]
 
 keep_importable("backsearch._extras", ConfigurationError)
+keep_importable("backsearch._records", ConfigurationError)
 keep_importable("backsearch._records._rows", ConfigurationError)

@@ -1,8 +1,9 @@
 """Reading dates and times as people and programs spell them, and refusing the ambiguous ones."""
 
+import math
 import re
-from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -28,6 +29,23 @@ _CLOCK = re.compile(
     r"(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>am|pm)?"
     r" ?(?:(?P<utc>z|utc|gmt)|(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d))?)?",
     re.ASCII,
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DIGITS = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
+# Microseconds in a unit of Unix time, by its number of digits. Fewer digits are likelier a year or a day.
+_UNIX_UNITS = {
+    9: Decimal(10**6),
+    10: Decimal(10**6),
+    12: Decimal(1000),
+    13: Decimal(1000),
+    16: Decimal(1),
+    19: Decimal("0.001"),
+}
+_NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na", "<na>"])
+# What .NET, Windows, SQL Server, Excel and Unix write for a date that was never set.
+_PLACEHOLDER_DAYS = frozenset(
+    [date.min, date(1601, 1, 1), date(1753, 1, 1), date(1899, 12, 30), date(1900, 1, 1), _EPOCH.date()]
 )
 
 
@@ -120,16 +138,64 @@ def format_instant(instant: datetime) -> str:
     return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def captured_at(document: Mapping[str, object]) -> datetime | None:
-    """When a document was captured, at the latest; `None` if it does not say."""
-    return read_instant(document.get("crawl_date"), time.max)
+def read_moment(value: object) -> date | datetime | None:
+    """Read a date as data holds it: like `parse_moment`, and Unix times and YYYYMMDDhhmmss too.
 
-
-def read_instant(value: object, time_if_none: time) -> datetime | None:
-    try:
-        if isinstance(value, str) and value[10:11] == "T" and value[-1] == "Z":  # the usual spelling, quickly
-            return datetime.fromisoformat(value)
-        moment = parse_moment(value)
-        return to_instant(moment if isinstance(moment, datetime) else datetime.combine(moment, time_if_none))
-    except ValueError:
+    Returns `None` for a missing value or a placeholder. Raises `ValueError` for an unreadable one.
+    """
+    if not isinstance(value, date):
+        text = "" if value is None else str(value).strip()
+        if text.lower() in _NO_DATE:
+            return None
+        value = _parse_digits(text) if _DIGITS.fullmatch(text) else parse_moment(text)
+    assert isinstance(value, date)
+    if value != value:  # pandas' NaT
         return None
+    return None if value.year <= 1970 and _is_placeholder(value) else value
+
+
+def _parse_digits(text: str) -> date | datetime:
+    whole = text.partition(".")[0]
+    digits = len(whole.lstrip("-"))
+    # Twelve digits that start with 1 or 2 may be YYYYMMDDhhmm, which would pass for the 1970s.
+    if digits in _UNIX_UNITS and not (digits == 12 and whole[0] in "12"):
+        return _EPOCH + timedelta(microseconds=math.ceil(Decimal(text) * _UNIX_UNITS[digits]))
+    return parse_moment(f"{whole[:8]}T{whole[8:]}" if digits == 14 else whole)
+
+
+def _is_placeholder(moment: date | datetime) -> bool:
+    if not isinstance(moment, datetime):
+        return moment in _PLACEHOLDER_DAYS
+    return moment == _EPOCH or (moment.time() == time.min and moment.date() in _PLACEHOLDER_DAYS)
+
+
+def read_capture_time(
+    value: object, zone: tzinfo | None = UTC, *, midnight_is_day: bool = False
+) -> datetime | None:
+    """The UTC instant from which a document counts as known: the latest that its date can mean.
+
+    Every layer reads capture dates with this. It returns `None` and raises as `read_moment` does.
+
+    Args:
+        value: The date, in any form that `read_moment` takes. A day counts from its end.
+        zone: The zone of a day, or of a time that has no offset. With `None`, such a time is refused.
+        midnight_is_day: Whether a midnight with an offset also stands for its whole day. One with no
+            offset always does, since spreadsheets and pandas write days so.
+    """
+    moment = read_moment(value)
+    if not isinstance(moment, datetime):
+        return moment and to_instant(moment, zone or UTC)
+    has_offset = moment.utcoffset() is not None
+    if not has_offset and zone is None:
+        raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
+    if (midnight_is_day or not has_offset) and moment.time() == time.min:
+        return to_instant(moment.date(), moment.tzinfo or zone or UTC)
+    return to_instant(moment, zone or UTC, latest=True)
+
+
+def read_publish_time(value: object, zone: tzinfo = UTC) -> datetime | None:
+    """The UTC instant of a publication date. A day counts from its start, as it decides no visibility."""
+    moment = read_moment(value)
+    if not isinstance(moment, datetime):
+        return moment and datetime.combine(moment, time.min, UTC)
+    return to_instant(moment, zone)

@@ -96,7 +96,7 @@ def test_capture_times(archive, value, tz, instant):
         (CSV.encode() + b'u,,"x,2026-01-05\nv,,y,2026-01-05', "line 4: .*quotes"),
         (CSV.encode("cp1252"), "line 2: .*not UTF-8"),
         (CSV.replace("crawl", "publish").encode(), "line 2: .*never assumed"),
-        (gzip.compress(CSV.encode())[:-9], "cut short"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], "cut short"),
     ],
 )
 def test_bad_files_add_nothing(archive, tmp_path, content, message):

@@ -92,7 +92,7 @@ def test_a_withheld_page_reads_as_a_missing_one(client, service):
     assert tool.call("https://a.example/soon") == tool.call("https://a.example/never")
 
 
-@pytest.mark.parametrize("crawl_date", [None, "", "soon", "01/02/2026", 1767225600, ["2026-01-01"]])
+@pytest.mark.parametrize("crawl_date", [None, "", "soon", "01/02/2026", 2026, ["2026-01-01"]])
 def test_undated_documents(service, quick_retries, crawl_date):
     """One is withheld; a reply with nothing else is malformed, not empty."""
     client, undated = service.client(cache=False), {**LATE_PAGE, "crawl_date": crawl_date}

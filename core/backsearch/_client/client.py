@@ -118,13 +118,31 @@ class BackSearchClient:
         call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
         return await self._arun(call.search(query, k))
 
-    def fetch(self, url: str, *, as_of: CutoffLike | None = None, prompt: str | None = None) -> Page:
+    def fetch(
+        self,
+        url: str,
+        *,
+        as_of: CutoffLike | None = None,
+        prompt: str | None = None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
+    ) -> Page:
         """The latest capture of a URL by the cutoff, uncut. A `prompt` asks for a summary as well."""
-        return self._run(self._start(_resolve(as_of), DomainFilter()).fetch(url, prompt))
+        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
+        return self._run(call.fetch(url, prompt))
 
-    async def afetch(self, url: str, *, as_of: CutoffLike | None = None, prompt: str | None = None) -> Page:
+    async def afetch(
+        self,
+        url: str,
+        *,
+        as_of: CutoffLike | None = None,
+        prompt: str | None = None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
+    ) -> Page:
         """The async form of `fetch`."""
-        return await self._arun(self._start(_resolve(as_of), DomainFilter()).fetch(url, prompt))
+        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
+        return await self._arun(call.fetch(url, prompt))
 
     def close(self) -> None:
         """Let go of the cache or archive file now. A later call opens it again."""

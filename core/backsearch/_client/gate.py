@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, time
+from datetime import datetime
 from typing import Any
 
 from backsearch._block import warn
 from backsearch._cutoff import Cutoff
-from backsearch._dates import captured_at, read_instant
+from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, LeakError
 from backsearch._models import Hit, Page
 from backsearch._support.domains import DomainFilter, host_of
+from backsearch.sources._requests import capture_time_of
 
 Document = Mapping[str, Any]
 
@@ -52,7 +53,7 @@ class Gate:
         return Page.model_validate(fields)
 
     def _admit(self, document: Document, url: object) -> dict[str, Any] | None:
-        captured = captured_at(document)
+        captured = capture_time_of(document)
         if captured is not None and captured > self.cutoff.instant:
             self._note_late(captured, url)
         elif captured is not None and url and isinstance(url, str) and self.domains.admits(url):
@@ -84,7 +85,10 @@ class Gate:
 
     def _published(self, document: Document) -> datetime | None:
         """The publication time, unless it would show a moment after the cutoff."""
-        published = read_instant(document.get("publish_date"), time.min)
+        try:
+            published = read_publish_time(document.get("publish_date"))
+        except ValueError:
+            return None
         return published if published and published <= self.cutoff.instant else None
 
 

@@ -67,8 +67,11 @@ class DomainFilter:
     def parse(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
         """Read one party's lists, where a URL or a `www.` form stands for its domain."""
         domains = cls(_read_domains(allowed), _read_domains(blocked))
-        if domains.allowed and domains.blocked:
-            raise InvalidRequestError("Give allowed_domains or blocked_domains, not both.")
+        if domains.allowed and domains.blocked != domains._exceptions():
+            raise InvalidRequestError(
+                "Give allowed_domains or blocked_domains, not both, unless each blocked domain is a "
+                "subdomain of an allowed one."
+            )
         return domains
 
     @classmethod
@@ -78,9 +81,24 @@ class DomainFilter:
         for value in (*lists[0], *lists[1]):
             if isinstance(value, str) and "." not in value.rstrip(". ") and "://" not in value:
                 raise InvalidRequestError(
-                    f"{reprlib.repr(value)} is a name. Give a domain, like example.com."
+                    f"{reprlib.repr(value)} is a name. Give a domain, like example.com, or for every site "
+                    f"with that ending, {reprlib.repr('.' + value.strip('. '))}."
                 )
         return cls.parse(*lists)
+
+    def as_arguments(self) -> dict[str, list[str]]:
+        """The keyword arguments that give this filter to the client. An empty list is left out."""
+        lists = {
+            "allowed_domains": self.allowed,
+            "blocked_domains": self._exceptions() if self.allowed else self.blocked,
+        }
+        return {
+            name: [d if "." in d else f".{d}" for d in domains] for name, domains in lists.items() if domains
+        }
+
+    def _exceptions(self) -> tuple[str, ...]:
+        """The blocked domains that lie inside an allowed one."""
+        return tuple(d for d in self.blocked if d not in self.allowed and within(d, self.allowed))
 
     def admits_host(self, host: str) -> bool:
         return (not self.allowed or within(host, self.allowed)) and not within(host, self.blocked)

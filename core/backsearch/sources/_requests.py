@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Protocol
 from urllib.parse import unquote
 
 from backsearch._block import Ledger
 from backsearch._cutoff import Cutoff
+from backsearch._dates import read_capture_time
 from backsearch._errors import InvalidRequestError
 from backsearch._support.domains import DomainFilter, host_of
 
@@ -59,6 +60,14 @@ class Source(Protocol):
     def coverage(self) -> tuple[date, date] | None: ...
 
     def close(self) -> None: ...
+
+
+def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
+    """When a source's document was captured, or `None` if it has no readable `crawl_date`."""
+    try:
+        return read_capture_time(document.get("crawl_date"))
+    except ValueError:
+        return None
 
 
 def read_k(value: object) -> int:

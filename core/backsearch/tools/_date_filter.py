@@ -1,26 +1,20 @@
 """The cutoff, applied to documents from a store of the user's own."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
-from numbers import Real
+from datetime import datetime, tzinfo
 from typing import Any, TypeVar
 
 from backsearch._block import as_of as block_at
 from backsearch._block import enclosing_runs, guard, record_served, tally
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._dates import parse_moment, parse_zone, to_instant
+from backsearch._dates import parse_zone, read_capture_time
 from backsearch._errors import ConfigurationError
 from backsearch.tools._options import Dated
 from backsearch.tools._pinning import resolve_cutoff
 
 T = TypeVar("T")
-
-# Anything smaller is likelier a year, a YYYYMMDD or a 0 for "unknown", and as seconds would pass for 1970.
-_SMALLEST_EPOCH = 100_000_000
-_EPOCH_TEXT = re.compile(r"\d{9,10}(?:\.\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +57,7 @@ class DateFilter(Dated):
         if documents and not any_dated:
             raise ConfigurationError(
                 f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
-                "dropped. Set date_key= to the key that holds an ISO date, a datetime or epoch seconds."
+                "dropped. Set date_key= to the key that holds an ISO date, a datetime or a Unix time."
             )
         tally((run._ledger for run in enclosing_runs()), "withheld", len(documents) - len(kept))
         record_served(evidence, cutoff, query)
@@ -71,9 +65,6 @@ class DateFilter(Dated):
 
     def _instant(self, value: object) -> datetime | None:
         try:
-            if isinstance(value, Real) or (isinstance(value, str) and _EPOCH_TEXT.fullmatch(value)):
-                seconds = float(value)
-                return datetime.fromtimestamp(seconds, UTC) if abs(seconds) >= _SMALLEST_EPOCH else None
-            return to_instant(parse_moment(value), parse_zone(self.tz), latest=True)
-        except (OSError, OverflowError, ValueError):
+            return read_capture_time(value, parse_zone(self.tz))
+        except ValueError:
             return None

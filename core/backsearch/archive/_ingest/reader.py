@@ -4,10 +4,10 @@ import re
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, tzinfo
 from typing import Any
 
-from backsearch._dates import parse_moment, parse_zone, to_instant
+from backsearch._dates import parse_zone, read_capture_time, read_publish_time
 from backsearch._errors import ConfigurationError
 from backsearch._support.rows import ABSENT, look_up
 from backsearch._support.text import encodable
@@ -18,9 +18,6 @@ MAX_TEXT_CHARS = 10_000_000
 MAX_TITLE_CHARS = 10_000
 MAX_URL_CHARS = 8_000
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na"])
-_PLACEHOLDER_TIMES = (datetime.min, _EPOCH.replace(tzinfo=None))  # noqa: DTZ901
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -84,23 +81,13 @@ class CaptureReader:
         raise ValueError(f"there is no {column!r} among its columns ({present}). {advice}")
 
     def _time(self, field: str, value: object) -> int | None:
-        if _is_missing(value) or (isinstance(value, str) and value.strip().lower() in _NO_DATE):
-            return None
         try:
-            moment = _moment(value)
-            if isinstance(moment, datetime) and moment.replace(tzinfo=None) in _PLACEHOLDER_TIMES:
-                return None
             if field == "publish_date":
-                start = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min, UTC)
-                return to_microseconds(to_instant(start, self.zone or UTC))
-            if self.zone and isinstance(moment, datetime) and moment.timetz() == time.min:
-                moment = moment.date()  # spreadsheets and pandas write a bare day as its midnight
-            if not isinstance(moment, datetime):
-                # West of Greenwich, a stated zone's day ends after the UTC day does.
-                return to_microseconds(max(to_instant(moment), to_instant(moment, self.zone or UTC)))
-            if self.zone is None and moment.utcoffset() is None:
-                raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
-            return to_microseconds(to_instant(moment, self.zone or UTC, latest=True))
+                instant = read_publish_time(value, self.zone or UTC)
+            elif (instant := read_capture_time(value, self.zone)) and instant.microsecond == 999_999:
+                # Archives count a whole day from no earlier than its end in UTC, whatever the stated zone.
+                instant = max(instant, read_capture_time(value, UTC) or instant)
+            return instant and to_microseconds(instant)
         except ValueError as reason:
             shown = reprlib.repr(str(value))
             raise ValueError(f"cannot use {shown} as its {field}: {reason}") from None
@@ -135,15 +122,3 @@ def _text(field: str, value: object, limit: int) -> str:
     if "\r" in value:
         value = value.replace("\r\n", "\n").replace("\r", "\n")
     return encodable(value)
-
-
-def _moment(value: object) -> date | datetime:
-    """Also reads the all-digit times of dumps: Unix seconds or milliseconds, and YYYYMMDDhhmmss."""
-    if not isinstance(value, str | int | float):
-        return parse_moment(value)
-    text = str(value).strip()
-    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
-        return _EPOCH + timedelta(seconds=float(text))
-    if re.fullmatch(r"\d{13}(\.0)?", text):
-        return _EPOCH + timedelta(milliseconds=float(text))
-    return parse_moment(f"{text[:8]}T{text[8:]}" if re.fullmatch(r"\d{14}", text) else text)

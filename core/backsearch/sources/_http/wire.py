@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from pydantic_core import from_json, to_json
 
-from backsearch._dates import captured_at
 from backsearch._errors import (
     AuthenticationError,
     BackSearchError,
@@ -20,7 +19,7 @@ from backsearch._errors import (
 )
 from backsearch._support.options import KEY_VARIABLE, URL_VARIABLE
 from backsearch._support.text import encodable
-from backsearch.sources._requests import Reply, Request, SearchRequest
+from backsearch.sources._requests import Reply, Request, SearchRequest, capture_time_of
 from backsearch.sources._settings import HostedSettings
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -104,14 +103,16 @@ def flaw_in(message: Message, body: Any) -> str | None:
     hits = body.get("hits")
     if not isinstance(hits, list) or not all(isinstance(hit, dict) for hit in hits):
         return "a malformed reply"
-    if hits and not any(hit.get("url") and isinstance(hit["url"], str) and captured_at(hit) for hit in hits):
+    if hits and not any(
+        hit.get("url") and isinstance(hit["url"], str) and capture_time_of(hit) for hit in hits
+    ):
         return "a malformed reply, in which no hit has a URL and a crawl date"
     return None
 
 
 def leaks(message: Message, body: Mapping[str, Any]) -> bool:
     documents = body["hits"] if message.endpoint == "search" else [body]
-    return any((captured := captured_at(each)) and captured.date() > message.day for each in documents)
+    return any((captured := capture_time_of(each)) and captured.date() > message.day for each in documents)
 
 
 def is_final(message: Message, attempt: Attempt) -> bool:
