@@ -15,8 +15,8 @@ from tests.support.llamaindex_model import ScriptedLLM
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# What these pages call the reader's own model.
-MODELS = {"langchain.md": {"model": ScriptedChatModel}, "llamaindex.md": {"llm": ScriptedLLM}}
+# What the pages call the reader's own model.
+MODELS = {"model": ScriptedChatModel, "llm": ScriptedLLM}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, service):
     monkeypatch.setenv("OPENREWARD_SEARCH_URL", service.url)
     module = types.ModuleType("docs_page")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    vars(module).update({name: make() for name, make in MODELS.get(page.name, {}).items()})
+    vars(module).update({name: make() for name, make in MODELS.items()})
     for number, block in enumerate(PYTHON_BLOCK.findall(page.read_text()), start=1):
         code = compile(block, f"{page.name}, block {number}", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         if awaitable := eval(code, vars(module)):
