@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from backsearch._block import guard
-from backsearch._client import BackSearchClient, Call, Steps
+from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._errors import InvalidRequestError, MissingCutoffError, RecoverableError
+from backsearch._models import Page, SearchResult
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import read_count
 from backsearch.tools import _schemas
@@ -86,7 +87,7 @@ class Tool(Scoped, ABC):
         """Answer a model's `arguments`. `as_of` are dates from the framework; the earliest counts."""
         with guard(any_error=True):
             try:
-                return self._client._run(self._start(arguments, as_of))
+                return self._answer(*self._read(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
@@ -94,24 +95,23 @@ class Tool(Scoped, ABC):
         """The async form of `call`."""
         with guard(any_error=True):
             try:
-                return await self._client._arun(self._start(arguments, as_of))
+                return await self._aanswer(*self._read(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
-    def _start(self, sent: object, as_of: Sequence[CutoffLike | None]) -> Steps[ToolResult]:
+    def _read(self, sent: object, as_of: Sequence[CutoffLike | None]) -> tuple[Arguments, Cutoff]:
         fixed = self._fixed_cutoff(as_of)
         arguments = Arguments(sent, self._main_argument)
         asked = arguments.cutoff()
         if fixed is None and asked is None:
             raise InvalidRequestError("as_of is required: give the date to look from, written YYYY-MM-DD.")
-        call = self._client._start(earliest(fixed, asked), self._domains_for(arguments))
-        return self._steps(call, arguments)
-
-    def _domains_for(self, arguments: Arguments) -> DomainFilter:
-        return self._domains
+        return arguments, earliest(fixed, asked)
 
     @abstractmethod
-    def _steps(self, call: Call, arguments: Arguments) -> Steps[ToolResult]: ...
+    def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult: ...
+
+    @abstractmethod
+    async def _aanswer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,10 +140,19 @@ class SearchTool(Tool):
         asked = arguments.domains("allowed_domains"), arguments.domains("blocked_domains")
         return self._domains.narrowed_by(DomainFilter.given(*asked)) if any(asked) else self._domains
 
-    def _steps(self, call: Call, arguments: Arguments) -> Steps[ToolResult]:
+    def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
+        return self._show(self._client.search(arguments.main(), as_of=cutoff, **self._options(arguments)))
+
+    async def _aanswer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
+        options = self._options(arguments)
+        return self._show(await self._client.asearch(arguments.main(), as_of=cutoff, **options))
+
+    def _options(self, arguments: Arguments) -> dict[str, Any]:
         asked = arguments.whole_number("k")
         k = self.k or _DEFAULT_K if asked is None else asked
-        result = yield from call.search(arguments.main(), max(1, min(k, self.k or _MAX_K, _MAX_K)))
+        return {"k": max(1, min(k, self.k or _MAX_K, _MAX_K)), **self._domains_for(arguments).as_arguments()}
+
+    def _show(self, result: SearchResult) -> ToolResult:
         return _result(
             render_search(result), result.model_dump(mode="json", include={"query", "as_of", "hits"})
         )
@@ -173,13 +182,25 @@ class FetchTool(Tool):
             return _schemas.DatedFetchArguments if self.expose_as_of else _schemas.FetchArguments
         return _schemas.DatedPlainFetchArguments if self.expose_as_of else _schemas.PlainFetchArguments
 
-    def _steps(self, call: Call, arguments: Arguments) -> Steps[ToolResult]:
+    def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
+        offset, options = self._offset(arguments), self._options(arguments)
+        return self._show(self._client.fetch(arguments.main(), as_of=cutoff, **options), offset)
+
+    async def _aanswer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
+        offset, options = self._offset(arguments), self._options(arguments)
+        return self._show(await self._client.afetch(arguments.main(), as_of=cutoff, **options), offset)
+
+    def _offset(self, arguments: Arguments) -> int:
         offset = arguments.whole_number("offset") or 0
         if offset < 0:
             raise InvalidRequestError("offset must be 0 or more.")
-        page = yield from call.fetch(
-            arguments.main(), arguments.text("prompt") if self.allow_summaries else None
-        )
+        return offset
+
+    def _options(self, arguments: Arguments) -> dict[str, Any]:
+        prompt = arguments.text("prompt") if self.allow_summaries else None
+        return {"prompt": prompt, **self._domains.as_arguments()}
+
+    def _show(self, page: Page, offset: int) -> ToolResult:
         return _result(render_page(page, offset, self.max_chars), page.model_dump(mode="json"))
 
 

@@ -2,23 +2,25 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 from backsearch._block import guard, record_warning
-from backsearch._client import Steps
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import BackSearchWarning, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.options import read_count
-from backsearch.sources._requests import MAX_K
 from backsearch.tools._options import Scoped
 from backsearch.tools._pinning import resolve_cutoff
 
 _MAX_FETCH_THREADS = 20
+MAX_K = 100
 
 
 @dataclass(frozen=True)
@@ -45,52 +47,75 @@ class Retriever(Scoped):
     def retrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The passages for a query. `as_of` are dates from the framework, of which the earliest counts."""
         with guard(any_error=True):
-            result = self._client._run(self._search(query, as_of, k))
+            result = self._search(query, self._options(as_of, k))
             if not (self.full_text and result.hits):
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]
             with ThreadPoolExecutor(_MAX_FETCH_THREADS) as pool:
                 fetches = [
-                    pool.submit(copy_context().run, self._client._run, self._fetch(hit, result.as_of))
-                    for hit in result.hits
+                    pool.submit(copy_context().run, self._fetch, hit, result.as_of) for hit in result.hits
                 ]
                 return [fetch.result() for fetch in fetches]
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
         with guard(any_error=True):
-            result = await self._client._arun(self._search(query, as_of, k))
+            result = await self._asearch(query, self._options(as_of, k))
             if not self.full_text:
                 return [_passage(hit, hit, result.as_of) for hit in result.hits]
-            fetches = [
-                asyncio.create_task(self._client._arun(self._fetch(hit, result.as_of))) for hit in result.hits
-            ]
+            fetches = [asyncio.create_task(self._afetch(hit, result.as_of)) for hit in result.hits]
             try:
                 return await asyncio.gather(*fetches)
             finally:
                 for fetch in fetches:
                     fetch.cancel()
 
-    def _search(self, query: str, as_of: tuple[CutoffLike | None, ...], k: int | None) -> Steps[SearchResult]:
-        call = self._client._start(resolve_cutoff(self.as_of, *as_of), self._domains)
-        k = self.k if k is None else k
-        try:
-            try:
-                return (yield from call.search(query, k))
-            except InvalidRequestError as error:
-                # No model is there to reword a query that the service cannot parse.
-                if error.status is None or (plain := " ".join(re.findall(r"\w+", query))) == query:
-                    raise
-                return (yield from call.search(plain, k))
-        except InvalidRequestError as error:
-            record_warning(BackSearchWarning(f"A retriever could not search: {error}"))
-            raise
+    def _options(self, as_of: tuple[CutoffLike | None, ...], k: int | None) -> dict[str, Any]:
+        cutoff = resolve_cutoff(self.as_of, *as_of)
+        return {"as_of": cutoff, "k": self.k if k is None else k, **self._domains.as_arguments()}
 
-    def _fetch(self, hit: Hit, cutoff: Cutoff) -> Steps[Passage]:
+    def _search(self, query: str, options: dict[str, Any]) -> SearchResult:
+        with _refusal_recorded():
+            try:
+                return self._client.search(query, **options)
+            except InvalidRequestError as refusal:
+                return self._client.search(_reworded(query, refusal), **options)
+
+    async def _asearch(self, query: str, options: dict[str, Any]) -> SearchResult:
+        with _refusal_recorded():
+            try:
+                return await self._client.asearch(query, **options)
+            except InvalidRequestError as refusal:
+                return await self._client.asearch(_reworded(query, refusal), **options)
+
+    def _fetch(self, hit: Hit, cutoff: Cutoff) -> Passage:
         try:
-            page = yield from self._client._start(cutoff, self._domains).fetch(hit.url, None)
+            page = self._client.fetch(hit.url, as_of=cutoff, **self._domains.as_arguments())
         except RecoverableError:
             return _passage(hit, hit, cutoff)
         return _passage(hit, page if page.text.strip() else hit, cutoff)
+
+    async def _afetch(self, hit: Hit, cutoff: Cutoff) -> Passage:
+        try:
+            page = await self._client.afetch(hit.url, as_of=cutoff, **self._domains.as_arguments())
+        except RecoverableError:
+            return _passage(hit, hit, cutoff)
+        return _passage(hit, page if page.text.strip() else hit, cutoff)
+
+
+def _reworded(query: str, refusal: InvalidRequestError) -> str:
+    """The words alone of a query that the service could not parse, since no model is there to reword it."""
+    if refusal.status is None or (plain := " ".join(re.findall(r"\w+", query))) == query:
+        raise refusal
+    return plain
+
+
+@contextmanager
+def _refusal_recorded() -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequestError as error:
+        record_warning(BackSearchWarning(f"A retriever could not search: {error}"))
+        raise
 
 
 def _passage(hit: Hit, document: Hit | Page, cutoff: Cutoff) -> Passage:
