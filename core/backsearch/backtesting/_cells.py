@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from backsearch import Cutoff, Evidence, Usage
 from backsearch.backtesting._questions import Question, is_before, is_resolved_at
@@ -17,6 +17,8 @@ Flag = Literal[
     "coverage",
     "before_model_cutoff",
     "undated_outcome",
+    "unpinned_tools",
+    "unanswered_call",
 ]
 
 NEVER_SCORED: tuple[Flag, ...] = ("resolved", "before_asked", "no_outcome")
@@ -28,6 +30,8 @@ MEANINGS: dict[str, str] = {
     "coverage": "outside the archive's known coverage",
     "before_model_cutoff": "dated before the model's training cutoff",
     "undated_outcome": "with no resolution date or deadline to check against",
+    "unpinned_tools": "used a tool that the cutoff does not pin",
+    "unanswered_call": "gave up on a call before it was answered",
     "failed": "failed",
     "missing": "not yet run",
 }
@@ -35,7 +39,27 @@ MEANINGS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Cell:
-    """What the forecaster did with one question at one date. `probability` is `None` if it failed."""
+    """What the forecaster did with one question at one date, in one sample.
+
+    Attributes:
+        question_id: The `id` of the question.
+        as_of: The cell's cutoff.
+        probability: The probability of yes. `None` if the cell failed or the question is of another kind.
+        error: Why the cell failed, or `None` if it did not.
+        flags: Reasons to doubt the cell.
+        rationale: The reasoning that came with the forecast.
+        evidence: Every document that was served, in order.
+        usage: The searches, fetches and model calls that the cell made, and their cost.
+        warnings: Each warning that its block recorded.
+        traceback: The traceback of `error`, as text.
+        seconds: How long the cell ran.
+        sample: Which repeat of the question and date this is, counting from 0.
+        forecast: A probability, `{option: probability}` or `{level: value}`, by the kind of question.
+            `None` if the cell failed.
+        tool_calls: The calls to tools and retrievers that its block saw, in order.
+        metadata: What the forecaster returned as `metadata`, as JSON values.
+        reply: The model's whole reply, if the cell failed because it could not be parsed.
+    """
 
     question_id: str
     as_of: Cutoff
@@ -48,6 +72,19 @@ class Cell:
     warnings: tuple[str, ...] = field(default=(), repr=False)
     traceback: str | None = field(default=None, repr=False, compare=False)
     seconds: float = field(default=0, repr=False, compare=False)
+    sample: int = 0
+    forecast: float | dict[str, float] | dict[float, float] | None = field(default=None, hash=False)
+    tool_calls: tuple[Any, ...] = field(default=(), repr=False)
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    reply: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.forecast is None:
+            object.__setattr__(self, "forecast", self.probability)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A cell pickled by an earlier release lacks the newer fields, which take their defaults here.
+        Cell.__init__(self, **state)
 
 
 def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tuple[Flag, ...]:
@@ -56,15 +93,21 @@ def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tup
         "before_asked": is_before(cell.as_of, question.asked_on),
         "no_outcome": question.outcome is None,
         "no_documents": cell.error is None and not cell.evidence,
-        "coverage": any(warning.startswith("CoverageWarning:") for warning in cell.warnings),
+        "coverage": _was_warned(cell, "CoverageWarning"),
         "before_model_cutoff": model_cutoff is not None and cell.as_of < model_cutoff,
         "undated_outcome": question.outcome is not None and not (question.resolved_on or question.deadline),
+        "unpinned_tools": any(call.pinning == "unpinned" for call in cell.tool_calls),
+        "unanswered_call": _was_warned(cell, "UnansweredCallWarning"),
     }
     return tuple(flag for flag, holds in applies.items() if holds)
+
+
+def _was_warned(cell: Cell, category: str) -> bool:
+    return any(warning.startswith(f"{category}:") for warning in cell.warnings)
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
     parts = list(usages)
     return Usage.model_validate(
-        {counter: sum(getattr(part, counter) for part in parts) for counter in Usage.model_fields}
+        {counter: sum(getattr(part, counter) or 0 for part in parts) for counter in Usage.model_fields}
     )

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,8 @@ class SavedRun:
     cells: list[Cell]
     missing: list[CellKey]
     usage: Usage
+    samples: int = 1
+    manifest: dict[str, Any] = field(default_factory=dict)
 
 
 class Journal:
