@@ -2,11 +2,14 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import pairwise
 
 from backsearch._support.terms import query_terms, terms_of
 
 SNIPPET_CHARS = 400
+PASSAGE_CHARS = 900
 _EXCERPT_CHARS = 700
 _EXCERPTS = 4
 
@@ -70,3 +73,28 @@ def excerpts(text: str, prompt: str) -> str | None:
     firsts = sorted(index for index in chosen if index - 1 not in chosen)
     lasts = sorted(index for index in chosen if index + 1 not in chosen)
     return "\n[...]\n".join(map(sentences.quote, firsts, lasts)) or None
+
+
+def passage_spans(text: str) -> list[tuple[int, int]]:
+    """Split a text between sentences into passages of about `PASSAGE_CHARS`, as (start, end) in order."""
+    sentences = [match.span() for match in _SENTENCE.finditer(text)]
+    middles = [(start + end) / 2 for start, end in sentences]
+    # Equal shares, so that the last passage is not a scrap.
+    count = max(1, math.ceil(len(text) / PASSAGE_CHARS))
+    cuts = sorted({bisect_left(middles, len(text) * number / count) for number in range(count + 1)})
+    return [(sentences[first][0], sentences[after - 1][1]) for first, after in pairwise(cuts)]
+
+
+def best_passages(text: str, query: str, count: int) -> list[tuple[int, int]]:
+    """The spans of the `count` passages that best match a query, best first.
+
+    Passages that hold no word of the query come last, in the text's order. A blank text has none.
+    """
+    spans = passage_spans(text)
+    passages = [terms_of(text[start:end]) for start, end in spans]
+    scores = [0.0] * len(spans)
+    for term in query_terms(query):
+        holders = [index for index, terms in enumerate(passages) if term in terms]
+        for index in holders:
+            scores[index] += math.log(1 + len(spans) / len(holders))
+    return [spans[index] for index in sorted(range(len(spans)), key=lambda index: -scores[index])[:count]]

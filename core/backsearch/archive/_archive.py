@@ -108,6 +108,8 @@ class Archive:
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
         mode: str | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
     ) -> SearchResult:
         """The best of the latest captures at the cutoff. Without embeddings, every mode is `bm25`."""
         cutoff, query = _within_block(as_of), read_text(query, "query")
@@ -123,6 +125,10 @@ class Archive:
             view = index.view(to_microseconds(cutoff.instant))
             admitted = index.admitted(connection, view, domains)
             scores, weights = index.bm25(connection, view, query_terms(query))
+            if max_age_days is not None:
+                admitted = admitted & (index.ages(connection, view) <= max_age_days)
+            if half_life_days is not None:
+                scores = scores * 0.5 ** (index.ages(connection, view).clip(min=0) / half_life_days)
             depth = max(k, _FUSION_DEPTH) if mode == "hybrid" else k
             rankings: list[Ranking] = []
             if mode != "dense":
@@ -136,7 +142,7 @@ class Archive:
                 for capture, score in (index.fused(rankings, k) if mode == "hybrid" else rankings[0])
             ]
         hits = [
-            Hit(**_described(capture), snippet=snippet(capture.text, weights), score=score)
+            Hit(**_described(capture, cutoff), snippet=snippet(capture.text, weights), score=score)
             for capture, score in found
         ]
         return SearchResult(query=query, as_of=cutoff, hits=hits, mode=mode)
@@ -154,7 +160,7 @@ class Archive:
         capture = Capture(*row)
         summary = excerpts(capture.text, read_text(prompt, "prompt")) if prompt else None
         return Page(
-            **_described(capture),
+            **_described(capture, cutoff),
             as_of=cutoff,
             text=capture.text,
             summary=summary,
@@ -266,11 +272,13 @@ def _span(index: Index) -> tuple[datetime, datetime] | None:
     return index.span and (from_microseconds(index.span[0]), from_microseconds(index.span[1]))
 
 
-def _described(capture: Capture) -> dict[str, Any]:
+def _described(capture: Capture, cutoff: Cutoff) -> dict[str, Any]:
+    published = None if capture.published is None else from_microseconds(capture.published)
     return {
+        "source": "archive",
         "url": capture.url,
         "title": capture.title,
         "host": host_of(capture.url),
         "crawl_date": from_microseconds(capture.crawled),
-        "publish_date": None if capture.published is None else from_microseconds(capture.published),
+        "publish_date": published if published and published <= cutoff.instant else None,
     }

@@ -74,6 +74,15 @@ class Index:
             admitted = admitted & ~np.isin(self._hosts, _host_ids(connection, domains.blocked))
         return admitted
 
+    def ages(self, connection: sqlite3.Connection, view: View) -> NDArray[np.float64]:
+        """Every capture's age in days at the cutoff, from its publication if that came before the capture."""
+        dates = self._crawled.copy()
+        for capture, published in connection.execute(
+            "SELECT id, published FROM captures WHERE published < crawled"
+        ):
+            dates[capture] = published
+        return (view.cutoff - dates) / 86_400_000_000
+
     def bm25(
         self, connection: sqlite3.Connection, view: View, terms: Sequence[bytes]
     ) -> tuple[NDArray[np.float64], dict[bytes, float]]:
