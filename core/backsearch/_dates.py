@@ -4,7 +4,11 @@ import math
 import re
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from typing import Literal
 from zoneinfo import ZoneInfo
+
+DateOrder = Literal["day-first", "month-first"]
+DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -23,13 +27,24 @@ _DAY_SPELLINGS = [
     )
 ]
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_YEAR_LAST = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}")
+_YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)", re.ASCII)
+# C, Java and Twitter write the time before the year: "Jan 15 06:00:00 +0000 2026".
+_YEAR_AFTER_CLOCK = re.compile(r"^([a-z]{3} \d{1,2}) (\d\d:.*) (\d{4})$", re.ASCII)
 _CLOCK = re.compile(
     r"(?:t|,? (?:at )?)(?P<hour>\d{1,2}):?(?P<minute>\d\d)"
-    r"(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>am|pm)?"
-    r" ?(?:(?P<utc>z|utc|gmt)|(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d))?)?",
+    r"(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?:(?P<half>[ap])\.?m\b\.?)? ?(?P<zone>.*)",
     re.ASCII,
 )
+# JavaScript and Go repeat the zone's name after the offset.
+_OFFSET = re.compile(
+    r"(?:utc|gmt)? ?(?P<sign>[-+])(?P<hours>\d{1,2})(?::?(?P<minutes>[0-5]\d))?(?: \(.*\)| [a-z]{3,5})?",
+    re.ASCII,
+)
+# Hours from UTC of the zone names in mail and RSS dates (RFC 5322).
+_ZONE_NAMES = {"z": 0, "ut": 0, "utc": 0, "gmt": 0}
+_ZONE_NAMES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+_BARE_CST = re.compile(r":\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.? )?cst")
+_MAIL_DATE = re.compile(r"[a-z]{3}, \d")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
@@ -42,15 +57,41 @@ _UNIX_UNITS = {
     16: Decimal(1),
     19: Decimal("0.001"),
 }
-_NO_DATE = frozenset(["", "none", "null", "nan", "nat", "n/a", "na", "<na>"])
-# What .NET, Windows, SQL Server, Excel and Unix write for a date that was never set.
+_NO_DATE = re.compile(r"|none|null|nan|nat|#?n/a|na|<na>|-1?|0(?:\.0+)?|0000-00-00.*")
+# What programs write for a date that was never set. The time of day is ignored, because a time zone
+# shifts it, and because a time that was saved without a date lands on these days too.
 _PLACEHOLDER_DAYS = frozenset(
-    [date.min, date(1601, 1, 1), date(1753, 1, 1), date(1899, 12, 30), date(1900, 1, 1), _EPOCH.date()]
+    [
+        date(1, 1, 1),  # .NET and Go
+        date(1601, 1, 1),  # Windows
+        date(1677, 9, 21),  # pandas
+        date(1753, 1, 1),  # SQL Server
+        date(1899, 12, 30),  # spreadsheets
+        date(1899, 12, 31),
+        date(1900, 1, 1),  # strptime
+        date(1969, 12, 31),  # Unix time 0, west of Greenwich
+        date(1970, 1, 1),
+    ]
 )
 
 
-def parse_moment(value: object) -> date | datetime:
-    """Read a day or a time of day, keeping the difference. Raises `ValueError` with the reason."""
+class _OrderUnknown(ValueError):
+    """A date such as 01/05/2026 was given with no date order."""
+
+
+def check_date_order(date_order: object) -> None:
+    """Raise `ValueError` unless this is a valid `date_order` argument."""
+    if date_order is not None and date_order not in DATE_ORDERS:
+        raise ValueError(f"date_order must be 'day-first' or 'month-first', not {date_order!r}")
+
+
+def parse_moment(value: object, *, date_order: DateOrder | None = None) -> date | datetime:
+    """Read a day as a `date`, or a time as a `datetime`. Raises `ValueError` with the reason.
+
+    Args:
+        value: A `date`, a `datetime` or a string.
+        date_order: How to read a date that ends with its year, such as 01/05/2026. `None` refuses it.
+    """
     if isinstance(value, date):
         if value != value:  # pandas' NaT is a datetime
             raise ValueError("the date is missing")
@@ -66,18 +107,35 @@ def parse_moment(value: object) -> date | datetime:
                 return datetime.fromisoformat(value)
         except ValueError:
             pass
-    return _parse_spelled(_WEEKDAY.sub("", " ".join(value.lower().split())))
+    return _parse_spelled(" ".join(value.lower().split()), date_order)
 
 
-def _parse_spelled(text: str) -> date | datetime:
-    if _YEAR_LAST.match(text):
-        raise ValueError("day and month come in either order in that spelling; write YYYY-MM-DD")
-    found = next((match for spelling in _DAY_SPELLINGS if (match := spelling.match(text))), None)
-    if found is None or not (found["month"].isdigit() or found["month"] in _MONTHS):
-        raise ValueError("it is not a date; write YYYY-MM-DD")
-    day = date(int(found["year"]), _MONTHS.get(found["month"]) or int(found["month"]), int(found["day"]))
+def _parse_spelled(text: str, date_order: DateOrder | None) -> date | datetime:
+    if _BARE_CST.search(text) and not _MAIL_DATE.match(text):
+        raise ValueError("CST names zones in both America and China; write an offset such as -06:00")
+    text = _YEAR_AFTER_CLOCK.sub(r"\1 \3 \2", _WEEKDAY.sub("", text))
+    if found := _YEAR_LAST.match(text):
+        day = _year_last_day(found, date_order)
+    else:
+        found = next((match for spelling in _DAY_SPELLINGS if (match := spelling.match(text))), None)
+        if found is None or not (found["month"].isdigit() or found["month"] in _MONTHS):
+            raise ValueError("it is not a date; write YYYY-MM-DD")
+        day = date(int(found["year"]), _MONTHS.get(found["month"]) or int(found["month"]), int(found["day"]))
     rest = text[found.end() :]
     return datetime.combine(day, _parse_clock(rest)) if rest else day
+
+
+def _year_last_day(found: re.Match[str], date_order: DateOrder | None) -> date:
+    if date_order is None:
+        raise _OrderUnknown("day and month come in either order in that spelling; write YYYY-MM-DD")
+    first, second, year = map(int, found.groups())
+    if len(found[3]) == 2:
+        year += 1900 if year >= 69 else 2000  # the rule of strptime's %y
+    month, day = (second, first) if date_order == "day-first" else (first, second)
+    try:
+        return date(year, month, day)
+    except ValueError:
+        raise ValueError(f"read {date_order}, there is no such day") from None
 
 
 def _parse_clock(text: str) -> time:
@@ -88,13 +146,22 @@ def _parse_clock(text: str) -> time:
     if clock["half"]:
         if not 1 <= hour <= 12:
             raise ValueError("the hour does not fit am or pm")
-        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
-    zone = UTC if clock["utc"] else None
-    if clock["sign"]:
-        offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-        zone = timezone(-offset if clock["sign"] == "-" else offset)
+        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
     microsecond = int((clock["fraction"] or "")[:6].ljust(6, "0"))
+    zone = _parse_offset(clock["zone"]) if clock["zone"] else None
     return time(hour, int(clock["minute"]), int(clock["second"] or 0), microsecond, zone)
+
+
+def _parse_offset(text: str) -> timezone:
+    if text in _ZONE_NAMES:
+        return timezone(timedelta(hours=_ZONE_NAMES[text]))
+    found = _OFFSET.fullmatch(text)
+    if found is None or int(found["hours"]) > 23:
+        raise ValueError(
+            "the part after the time is not a known time zone; write Z or an offset such as +01:00"
+        )
+    offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
+    return timezone(-offset if found["sign"] == "-" else offset)
 
 
 def parse_zone(zone: str | tzinfo) -> tzinfo:
@@ -110,8 +177,8 @@ def parse_zone(zone: str | tzinfo) -> tzinfo:
 def to_instant(moment: date | datetime, zone: tzinfo = UTC, *, latest: bool = False) -> datetime:
     """The UTC instant of a time, or the last one of a day. `zone` applies where there is no offset.
 
-    A clock change gives some local times two readings. The earlier is the safe one for a cutoff,
-    the `latest` for a capture.
+    When clocks change, some local times can mean two instants. The earlier one is safe for a cutoff.
+    Pass `latest=True` for a capture, where the later one is.
     """
     try:
         if not isinstance(moment, datetime):
@@ -138,20 +205,28 @@ def format_instant(instant: datetime) -> str:
     return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def read_moment(value: object) -> date | datetime | None:
+def read_moment(value: object, *, date_order: DateOrder | None = None) -> date | datetime | None:
     """Read a date as data holds it: like `parse_moment`, and Unix times and YYYYMMDDhhmmss too.
 
     Returns `None` for a missing value or a placeholder. Raises `ValueError` for an unreadable one.
     """
-    if not isinstance(value, date):
+    if isinstance(value, date):
+        moment = value
+    else:
         text = "" if value is None else str(value).strip()
-        if text.lower() in _NO_DATE:
+        if _NO_DATE.fullmatch(text.lower()):
             return None
-        value = _parse_digits(text) if _DIGITS.fullmatch(text) else parse_moment(text)
-    assert isinstance(value, date)
-    if value != value:  # pandas' NaT
+        try:
+            moment = (
+                _parse_digits(text) if _DIGITS.fullmatch(text) else parse_moment(text, date_order=date_order)
+            )
+        except _OrderUnknown as reason:
+            raise ValueError(
+                f"{reason}, or say which with --date-order day-first or month-first (date_order= in Python)"
+            ) from None
+    if moment != moment:  # pandas' NaT
         return None
-    return None if value.year <= 1970 and _is_placeholder(value) else value
+    return None if date(moment.year, moment.month, moment.day) in _PLACEHOLDER_DAYS else moment
 
 
 def _parse_digits(text: str) -> date | datetime:
@@ -163,14 +238,12 @@ def _parse_digits(text: str) -> date | datetime:
     return parse_moment(f"{whole[:8]}T{whole[8:]}" if digits == 14 else whole)
 
 
-def _is_placeholder(moment: date | datetime) -> bool:
-    if not isinstance(moment, datetime):
-        return moment in _PLACEHOLDER_DAYS
-    return moment == _EPOCH or (moment.time() == time.min and moment.date() in _PLACEHOLDER_DAYS)
-
-
 def read_capture_time(
-    value: object, zone: tzinfo | None = UTC, *, midnight_is_day: bool = False
+    value: object,
+    zone: tzinfo | None = UTC,
+    *,
+    midnight_is_day: bool = False,
+    date_order: DateOrder | None = None,
 ) -> datetime | None:
     """The UTC instant from which a document counts as known: the latest that its date can mean.
 
@@ -181,21 +254,39 @@ def read_capture_time(
         zone: The zone of a day, or of a time that has no offset. With `None`, such a time is refused.
         midnight_is_day: Whether a midnight with an offset also stands for its whole day. One with no
             offset always does, since spreadsheets and pandas write days so.
+        date_order: How to read a date that ends with its year, such as 01/05/2026.
     """
-    moment = read_moment(value)
+    moment = read_moment(value, date_order=date_order)
+    if moment is None:
+        return None
     if not isinstance(moment, datetime):
-        return moment and to_instant(moment, zone or UTC)
-    has_offset = moment.utcoffset() is not None
-    if not has_offset and zone is None:
+        return to_instant(moment, zone or UTC)
+    if moment.utcoffset() is not None:
+        return (midnight_is_day and end_of_stamped_day(moment, zone or UTC)) or to_instant(moment)
+    if zone is None:
         raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
-    if (midnight_is_day or not has_offset) and moment.time() == time.min:
-        return to_instant(moment.date(), moment.tzinfo or zone or UTC)
-    return to_instant(moment, zone or UTC, latest=True)
+    return to_instant(moment.date() if moment.time() == time.min else moment, zone, latest=True)
 
 
-def read_publish_time(value: object, zone: tzinfo = UTC) -> datetime | None:
-    """The UTC instant of a publication date. A day counts from its start, as it decides no visibility."""
-    moment = read_moment(value)
+def end_of_stamped_day(moment: datetime, zone: tzinfo) -> datetime | None:
+    """The end of the day that an aware midnight stands for, or `None` if the time is no midnight."""
+    if moment.utcoffset():
+        return to_instant(moment.date(), moment.tzinfo or zone) if moment.time() == time.min else None
+    # In UTC, programs write a day of `zone` either as UTC's midnight or as the local one, converted.
+    if moment.time() == time.min:
+        return max(to_instant(moment.date()), to_instant(moment.date(), zone))
+    try:
+        local = moment.astimezone(zone)
+    except OverflowError:
+        return None
+    return to_instant(local.date(), zone) if local.time() == time.min else None
+
+
+def read_publish_time(
+    value: object, zone: tzinfo = UTC, *, date_order: DateOrder | None = None
+) -> datetime | None:
+    """The UTC instant of a publication date. A day counts from its start, since no cutoff applies to it."""
+    moment = read_moment(value, date_order=date_order)
     if not isinstance(moment, datetime):
         return moment and datetime.combine(moment, time.min, UTC)
     return to_instant(moment, zone)

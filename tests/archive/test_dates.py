@@ -1,0 +1,120 @@
+"""One reader of capture dates serves the gate, the date filter and the importer."""
+
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pandas
+import pytest
+
+from backsearch import Cutoff, CutoffError
+from backsearch._dates import parse_moment, read_capture_time, read_moment
+
+SIX = datetime(2026, 1, 15, 6, tzinfo=UTC)
+DAY_END = datetime(2026, 1, 15, 23, 59, 59, 999_999, tzinfo=UTC)
+DATES = [
+    ("2026-01-15", DAY_END),
+    (date(2026, 1, 15), DAY_END),
+    (20260115, DAY_END),
+    ("15 Jan 2026", DAY_END),
+    ("2026-01-15 00:00:00", DAY_END),
+    (pandas.Timestamp("2026-01-15"), DAY_END),
+    ("2026-01-15T06:00:00Z", SIX),
+    ("2026-01-15 06:00:00", SIX),
+    ("2026-01-15T15:00+09:00", SIX),
+    ("20260115060000", SIX),
+    (1768456800, SIX),
+    (1768456800.0, SIX),
+    (1768456800000, SIX),
+    ("1768456800000", SIX),
+    (1768456800 * 10**9, SIX),
+    ("Thu, 15 Jan 2026 01:00:00 EST", SIX),
+    ("Thu, 15 Jan 2026 00:30:00 CST", SIX + timedelta(minutes=30)),
+    ("Thu, 15 Jan 2026 06:00:00 GMT+0000", SIX),
+    ("Thu Jan 15 2026 07:00:00 GMT+0100 (Central European Standard Time)", SIX),
+    ("Thu Jan 15 06:00:00 +0000 2026", SIX),
+    ("2026-01-15 14:00:00 +0800 CST", SIX),
+    ("January 15, 2026 at 11:30 a.m. UTC+5:30", SIX),
+]
+PLACEHOLDERS = [
+    "1970-01-01T00:00:00Z",
+    "1970-01-01 01:00:00",
+    "1969-12-31T19:00:00-05:00",
+    "1969-12-31",
+    pandas.Timestamp(1768456800),  # seconds taken for nanoseconds
+    "0001-01-01T00:00:00Z",
+    "1900-01-01 09:30:00",
+    "0000-00-00 00:00:00",
+    0,
+    -1,
+    pandas.NaT,
+    float("nan"),
+    "",
+]
+
+
+@pytest.mark.parametrize(("value", "instant"), DATES)
+def test_spellings(value, instant):
+    assert read_capture_time(value) == instant
+
+
+@pytest.mark.parametrize("value", PLACEHOLDERS)
+def test_a_placeholder_is_no_date(value):
+    assert read_capture_time(value) is None
+
+
+@pytest.mark.parametrize(
+    ("value", "order", "moment"),
+    [
+        ("04-22-2018", "month-first", date(2018, 4, 22)),
+        ("05.01.2026", "day-first", date(2026, 1, 5)),
+        ("05.01.2026", "month-first", date(2026, 5, 1)),
+        ("1/5/26 9:30 PM", "month-first", datetime(2026, 1, 5, 21, 30)),
+        ("2026-01-05", "day-first", date(2026, 1, 5)),
+    ],
+)
+def test_the_date_order_applies_to_dates_that_end_with_the_year(value, order, moment):
+    assert parse_moment(value, date_order=order) == read_moment(value, date_order=order) == moment
+
+
+@pytest.mark.parametrize(
+    ("value", "order", "reason"),
+    [
+        ("04-22-2018", None, "--date-order"),
+        ("04-22-2018", "day-first", "day-first, there is no such day"),
+        ("2026-01-15 06:00 IST", None, "not a known time zone"),
+        ("Thu Jan 15 06:00:00 CST 2026", None, "America and China"),
+        ("202601150600", None, "not a date"),
+        ("1.77E+09", None, "not a date"),
+        (2026, None, "not a date"),
+        (True, None, "not a date"),
+    ],
+)
+def test_an_ambiguous_date_is_refused(value, order, reason):
+    with pytest.raises(ValueError, match=reason):
+        read_moment(value, date_order=order)
+
+
+def test_a_cutoff_is_not_told_of_an_option_that_it_lacks():
+    with pytest.raises(CutoffError, match="either order") as caught:
+        Cutoff.parse("01/05/2026")
+    assert "date-order" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("value", "zone", "instant"),
+    [
+        ("2026-01-15 00:00:00 UTC", "UTC", "2026-01-15T23:59:59.999999Z"),
+        ("2026-01-15 00:00:00 UTC", "Asia/Tokyo", "2026-01-15T23:59:59.999999Z"),
+        ("2026-01-15 00:00:00 UTC", "America/New_York", "2026-01-16T04:59:59.999999Z"),
+        ("2026-01-15T00:00:00+09:00", "UTC", "2026-01-15T14:59:59.999999Z"),
+        (1768453200000, "America/New_York", "2026-01-16T04:59:59.999999Z"),
+        (1768453200000, "UTC", "2026-01-15T05:00:00Z"),
+    ],
+)
+def test_a_midnight_can_stand_for_its_day(value, zone, instant):
+    assert read_capture_time(value, ZoneInfo(zone), midnight_is_day=True) == datetime.fromisoformat(instant)
+
+
+def test_an_hour_that_occurs_twice_counts_from_the_second():
+    instant = read_capture_time("2026-11-01 01:30", ZoneInfo("America/New_York"))
+    assert instant == datetime(2026, 11, 1, 6, 30, tzinfo=UTC)
