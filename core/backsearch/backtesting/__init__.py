@@ -5,10 +5,17 @@ from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
 from backsearch.backtesting._questions import (
     Forecast,
+    ForecastScore,
     Question,
     QuestionView,
+    answer_instructions,
+    forecast_schema,
     load_questions,
+    parse_choice,
+    parse_forecast,
     parse_probability,
+    parse_quantiles,
+    score_forecast,
 )
 from backsearch.backtesting._results import Results, load_results
 from backsearch.backtesting._running import abacktest, backtest, date_range
@@ -20,6 +27,7 @@ __all__ = [
     "Comparison",
     "Flag",
     "Forecast",
+    "ForecastScore",
     "InvalidForecastError",
     "NotScorableError",
     "Question",
@@ -29,11 +37,17 @@ __all__ = [
     "Scores",
     "Summary",
     "abacktest",
+    "answer_instructions",
     "backtest",
     "date_range",
+    "forecast_schema",
     "load_questions",
     "load_results",
+    "parse_choice",
+    "parse_forecast",
     "parse_probability",
+    "parse_quantiles",
+    "score_forecast",
 ]
 
 keep_importable("backsearch.backtesting._forecast", Forecast)

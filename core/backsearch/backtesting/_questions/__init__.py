@@ -1,10 +1,30 @@
 """Questions, the files that hold them, and the forecasts that answer them."""
 
-from backsearch.backtesting._questions.forecast import Forecast, parse_probability, to_forecast
+from backsearch.backtesting._questions.forecast import (
+    Forecast,
+    answer_instructions,
+    check_value,
+    forecast_schema,
+    parse_choice,
+    parse_forecast,
+    parse_probability,
+    parse_quantiles,
+    score_forecast,
+    to_forecast,
+)
+from backsearch.backtesting._questions.kinds import (
+    KINDS,
+    ForecastScore,
+    ForecastValue,
+    Kind,
+    KindName,
+    kind_of,
+)
 from backsearch.backtesting._questions.loading import load_questions
 from backsearch.backtesting._questions.question import (
     Question,
     QuestionView,
+    adds_criteria,
     index_by_id,
     is_before,
     is_resolved_at,
@@ -12,14 +32,28 @@ from backsearch.backtesting._questions.question import (
 )
 
 __all__ = [
+    "KINDS",
     "Forecast",
+    "ForecastScore",
+    "ForecastValue",
+    "Kind",
+    "KindName",
     "Question",
     "QuestionView",
+    "adds_criteria",
+    "answer_instructions",
+    "check_value",
+    "forecast_schema",
     "index_by_id",
     "is_before",
     "is_resolved_at",
+    "kind_of",
     "load_questions",
+    "parse_choice",
+    "parse_forecast",
     "parse_probability",
+    "parse_quantiles",
+    "score_forecast",
     "to_forecast",
     "view_of",
 ]

@@ -1,135 +1,176 @@
-"""What a forecaster returns, and reading a probability from a model's reply."""
+"""One forecast: asking for it, reading it from a reply or a return value, and scoring it."""
 
-import re
 import reprlib
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
-from backsearch.backtesting._errors import InvalidForecastError
+from pydantic import BaseModel, Field, create_model
 
-_NUMBER = re.compile(r"(?<![\w.,])(?:\d+(?:[.,]\d+)*|\.\d+)(?: ?(?:%|per ?cent\b))?", re.ASCII)
-_MARKUP = re.compile(r"\\(?:boxed|text)\b|[*_`$\\\"“”{}\[\]]")
-_TO_ASCII = str.maketrans("\N{RIGHT SINGLE QUOTATION MARK}\N{EN DASH}\N{MINUS SIGN}", "'--")
-_HEDGE = r"(?:(?:about|around|roughly|approximately|maybe|perhaps|an?|[~≈]) *)*"
-_NOUN = r"(?:probability|chances?|likelihood)"
-_CONTEXT = 120
+from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
+from backsearch.backtesting._questions.kinds import ForecastScore, ForecastValue, kind_of
+from backsearch.backtesting._questions.question import Question, QuestionView
 
-# What stands before a number that is given as the answer, and before one that is mentioned as a probability.
-_LABEL = re.compile(
-    rf"(?:^|[\n.!?:;,(#>]|- ) *(?:(?:my|our|the|so|final|overall|best|revised|updated|estimated) )*"
-    rf"(?:{_NOUN}(?: of yes)?|answer|forecast|estimate|prediction|p\(yes\)|p) *[:=]\s*{_HEDGE}$"
-    rf"|<(?:probability|answer|forecast)>\s*$"
-)
-_ALONE = re.compile(rf"(?:^|\n) *{_HEDGE}$")
-_CUE_BEFORE = re.compile(
-    rf"(?:\b{_NOUN}\b[^.;\n]*(?:\bis|\bare|\bat|:)|\b{_NOUN}(?: of)?"
-    rf"|\bi(?:'d| would)? (?:say|estimate|guess|think|put (?:it|this|that) at)"
-    rf"|\b(?:my|final) (?:answer|forecast|estimate|guess) is) +{_HEDGE}$"
-)
-_CUE_AFTER = re.compile(rf" *(?:{_NOUN}|likely)\b")
-_LINE_END = re.compile(r" *[.!]? *(?:\n|$)")
-_CLAUSE_END = re.compile(r" *(?:[.,;!()<—]|- |\n|$)|(?: +(?:that|because|given|based|since)\b)")
-
-# What makes a number a bound, part of a range or the probability of the opposite.
-_INEXACT_BEFORE = re.compile(
-    rf"(?:[\d%] *(?:[-/]|to|or|and)|(?<![a-z])>|[<≤≥]"
-    rf"|than|under|over|below|above|least|most|up to) *{_HEDGE}$"
-)
-_INEXACT_AFTER = re.compile(r" *(?:(?:[-/:]|to|or|in|out of) *\.?\d|\+|or (?:more|less|higher|lower))")
-_NEGATION = re.compile(r"\b(?:not|no|never|against|fails?)\b|n't")
-_VERDICT_OF_NO = re.compile(
-    r"(?:^\s*|\b(?:answer|verdict|predict|prediction|forecast)(?: is)?:? *)no *[.,;!(\n-]"
-)
-_CLAUSE_BREAK = re.compile(r"[.,;!(\n—]|- |\b(?:because|given|since)\b")
+_ANY_BINARY = Question("any", "Yes or no?")
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """A probability of yes, with the reasoning to keep beside it."""
+    """A forecast, with what to keep beside it.
 
-    probability: float
+    Args:
+        probability: The probability of yes. For the other kinds of question, `{option: probability}`
+            or `{level: value}`.
+        rationale: The reasoning, which the report shows.
+        metadata: Anything else to save with the cell, as JSON values.
+    """
+
+    probability: ForecastValue
     rationale: str = ""
+    metadata: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    @property
+    def value(self) -> ForecastValue:
+        """The same as `probability`, under a name that suits every kind."""
+        return self.probability
+
+
+def answer_instructions(question: Question | QuestionView) -> str:
+    """Text for a prompt that tells a model how to write an answer that `parse_forecast` reads.
+
+    Args:
+        question: Its kind decides the form. Its options or unit are named, and never its outcome.
+    """
+    return kind_of(question).instructions(question)
+
+
+def forecast_schema(question: Question | QuestionView) -> type[BaseModel]:
+    """A Pydantic class for a model's structured output. A forecaster may return an instance as it is.
+
+    Args:
+        question: By its kind, `rationale` is followed by `probability`, `probabilities` or `quantiles`.
+    """
+    kind = kind_of(question)
+    annotation, description = kind.schema(question)
+    fields: dict[str, Any] = {
+        "rationale": (str, Field(description="The reasoning behind the forecast.")),
+        kind.answer_field: (annotation, Field(description=description)),
+    }
+    return create_model("Forecast", __doc__="Your final forecast.", **fields)
+
+
+def parse_forecast(reply: str, question: Question | QuestionView) -> ForecastValue:
+    """Read the forecast in a model's reply, for a question of any kind.
+
+    Args:
+        reply: The model's text, best written as `answer_instructions` asks.
+        question: What was asked.
+
+    Raises:
+        InvalidForecastError: The reply holds no clear, valid forecast. Its `reply` is the whole text.
+    """
+    if not isinstance(reply, str):
+        raise InvalidForecastError(f"A parser takes a reply's text, not {type(reply).__name__}.")
+    kind = kind_of(question)
+    try:
+        return kind.check(kind.parse(reply, question), question)
+    except ValueError as reason:
+        raise InvalidForecastError(
+            f"Cannot read the {kind.answer_field} from {reprlib.repr(reply)}: {reason}. "
+            "Put answer_instructions(question) in the prompt to tell the model how to answer.",
+            reply=reply,
+        ) from None
 
 
 def parse_probability(reply: str) -> float:
     """Read the probability in a model's reply, such as `"70%"`, `"I'd say 0.7"` or `"Probability: 70%"`.
 
-    A labelled answer outranks probabilities mentioned on the way to it, and other numbers are passed over.
+    Args:
+        reply: The model's text. A closing or labelled answer outranks probabilities mentioned on the way.
 
     Raises:
         InvalidForecastError: There is none, or several that differ, or it is a range, a bound, a bare `70`,
             or the probability that something does not happen.
     """
-    if not isinstance(reply, str):
-        raise InvalidForecastError(f"parse_probability() takes a reply's text, not {type(reply).__name__}.")
-    text = re.sub(r"[^\S\n]+", " ", _MARKUP.sub("", reply.lower().translate(_TO_ASCII)))
-    answers: list[tuple[str, str, str]] = []
-    alone: list[tuple[str, str, str]] = []
-    mentions: list[tuple[str, str, str]] = []
-    for number in _NUMBER.finditer(text):
-        before = text[max(0, number.start() - _CONTEXT) : number.start()]
-        after = text[number.end() : number.end() + _CONTEXT]
-        cued_after, ends = _CUE_AFTER.match(after), _CLAUSE_END.match(after) or _INEXACT_AFTER.match(after)
-        if _LABEL.search(before) and (ends or cued_after):
-            answers.append((before, number[0], after))
-        elif _ALONE.search(before) and _LINE_END.match(after):
-            alone.append((before, number[0], after))
-        elif cued_after or (ends and _CUE_BEFORE.search(before)):
-            # A figure on a line of its own is the answer only if nothing is said after it.
-            mentions += [*alone, (before, number[0], after)]
-            alone.clear()
-    answers += alone
+    return cast(float, parse_forecast(reply, _ANY_BINARY))
+
+
+def parse_choice(reply: str, options: Iterable[str]) -> dict[str, float]:
+    """Read `{option: probability}` from lines such as `hold: 70%`, a table or a JSON object.
+
+    Args:
+        reply: The model's text. If it lists the options more than once, the last list counts.
+        options: The question's options.
+
+    Raises:
+        InvalidForecastError: The probabilities do not sum to 1, or one is a range or a bound.
+    """
+    return cast(dict[str, float], parse_forecast(reply, Question("any", "Which?", options=options)))
+
+
+def parse_quantiles(reply: str, unit: str = "") -> dict[float, float]:
+    """Read `{level: value}` from lines such as `P10: 95` or `10th percentile: 95`, or a JSON object.
+
+    Args:
+        reply: The model's text. If it lists the percentiles more than once, the last list counts.
+        unit: The question's unit. `1.2 million` is refused, unless the unit is millions.
+
+    Raises:
+        InvalidForecastError: The quantiles cross or lie all on one side of the median, or one is a range.
+    """
+    question = Question("any", "How many?", kind="numeric", unit=unit)
+    return cast(dict[float, float], parse_forecast(reply, question))
+
+
+def score_forecast(forecast: object, question: Question) -> ForecastScore:
+    """Score one forecast against its question's outcome.
+
+    Args:
+        forecast: Anything that a forecaster may return.
+        question: A question with an outcome.
+
+    Raises:
+        InvalidForecastError: The forecast is not valid for the question.
+        NotScorableError: The question has no outcome.
+    """
+    if getattr(question, "outcome", None) is None:
+        raise NotScorableError(f"Question {question.id!r} has no outcome to score against.")
+    kind, value = kind_of(question), to_forecast(forecast, question).value
+    return replace(kind.score(value, question.outcome), reward=kind.reward(value, question.outcome))
+
+
+def check_value(value: object, question: Question | QuestionView) -> ForecastValue:
+    """A bare forecast in its standard form. This also restores the levels that JSON turned into strings."""
     try:
-        values = {_read_exact(*found) for found in answers or mentions}
-        if len(values) != 1:
-            raise ValueError("it holds several that differ" if values else "it states none")
-        if max(values) > 0.5 and _VERDICT_OF_NO.search(text):
-            raise ValueError("it answers no, so that may be the probability of no")
+        return kind_of(question).check(value, question)
     except ValueError as reason:
+        is_text = isinstance(value, str)
+        advice = " parse_probability() and parse_forecast() read one from text." if is_text else ""
         raise InvalidForecastError(
-            f"Cannot read a probability from {reprlib.repr(reply)}: {reason}. "
-            'Ask the model to end with a line such as "Probability: 70%".'
+            f"The forecaster returned {reprlib.repr(value)}, which is not a forecast: {reason}.{advice}",
+            reply=value if is_text else None,
         ) from None
-    return values.pop()
 
 
-def _read_exact(before: str, number: str, after: str) -> float:
-    if _INEXACT_BEFORE.search(before) or _INEXACT_AFTER.match(after) or before.endswith("-"):
-        raise ValueError("it gives a range, a bound or a ratio")
-    if _NEGATION.search(f"{_CLAUSE_BREAK.split(before)[-1]} {_CLAUSE_BREAK.split(after)[0]}"):
-        raise ValueError("it may be the probability of no")
-    return read_share(number)
+def to_forecast(returned: object, question: Question | QuestionView = _ANY_BINARY) -> Forecast:
+    """Check what a forecaster returned: a bare forecast, a pair with its rationale, or structured output."""
+    value, rationale, metadata = _unpack(returned, question)
+    if metadata is not None and not isinstance(metadata, Mapping):
+        if isinstance(returned, Forecast):
+            raise InvalidForecastError(f"metadata must be a dict, not {type(metadata).__name__}.")
+        metadata = None  # In the user's own structured output, the name may mean anything.
+    return Forecast(check_value(value, question), "" if rationale is None else str(rationale), metadata)
 
 
-def read_share(value: object) -> float:
-    """Read `0.7`, `"0,7"` or `"70%"`. Raises `ValueError` with the reason."""
-    digits, percent = re.subn(r"\s*(?:%|per ?cent)$", "", str(value).strip())
-    with suppress(ArithmeticError):
-        share = Decimal(digits.replace(",", ".")) / (100 if percent else 1)
-        if 0 <= share <= 1:
-            return float(share)
-    raise ValueError("a probability runs from 0 to 1, or from 0% to 100%")
-
-
-def to_forecast(returned: object) -> Forecast:
-    """Check what a forecaster returned, which may be a model's structured output."""
+def _unpack(returned: object, question: Question | QuestionView) -> tuple[object, object, Any]:
     if isinstance(returned, tuple) and len(returned) == 2:
-        probability, rationale = returned
-    elif isinstance(returned, Mapping):
-        probability, rationale = returned.get("probability"), returned.get("rationale")
-    else:
-        probability, rationale = (
-            getattr(returned, "probability", returned),
-            getattr(returned, "rationale", ""),
-        )
-    is_number = isinstance(probability, Real | Decimal) and not isinstance(probability, bool)
-    if not (is_number and 0 <= float(probability) <= 1):
-        shown = reprlib.repr(returned if probability is None else probability)
-        raise InvalidForecastError(
-            f"The forecaster returned {shown}, which is not a number from 0 to 1. "
-            "parse_probability() reads one from text."
-        )
-    return Forecast(float(probability), "" if rationale is None else str(rationale))
+        return returned[0], returned[1], None
+
+    def get(name: str) -> Any:
+        return returned.get(name) if isinstance(returned, Mapping) else getattr(returned, name, None)
+
+    for name in (kind_of(question).answer_field, "probability"):
+        value = get(name)
+        if value is not None and not (name in question.options and isinstance(value, int | float)):
+            return value, get("rationale"), get("metadata")
+    return returned, None, None

@@ -1,35 +1,43 @@
 """A question, and the part of it that a forecaster may see."""
 
+import ast
+import json
+import re
 import reprlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from backsearch import ConfigurationError, Cutoff
 from backsearch._dates import parse_moment, to_instant
-from backsearch.backtesting._questions.forecast import read_share
+from backsearch._support.rows import column_key
+from backsearch.backtesting._questions.kinds import KINDS, KindName, Outcome, kind_of
+from backsearch.backtesting._questions.parsing import read_share
 
-OUTCOMES = {
-    **dict.fromkeys(("yes", "y", "true", "1", "1.0", "1.00", "1,0", "1,00"), True),
-    **dict.fromkeys(("no", "n", "false", "0", "0.0", "0.00", "0,0", "0,00"), False),
-}
+KIND_NAMES = {column_key(name): kind.name for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
+_CRITERIA_HEADING = "Resolution criteria:"
+_REQUIRED = object()
 
 
 @dataclass(frozen=True)
 class QuestionView:
-    """What a forecaster is given. It holds nothing about how or when the question resolved."""
+    """What a forecaster is given: the cutoff, and the fields of `Question` that do not tell the outcome."""
 
     id: str
     text: str
     background: str
     deadline: date | None
     as_of: Cutoff
+    kind: KindName = "binary"
+    options: tuple[str, ...] = ()
+    unit: str = ""
 
 
 @dataclass(frozen=True, init=False)
 class Question:
-    """A yes-or-no question. Each date is a day, or a datetime with an offset.
+    """A yes-or-no, multiple-choice or numeric question. Each date is a day, or a datetime with an offset.
 
     Args:
         id: Unique among the questions of a run.
@@ -37,10 +45,13 @@ class Question:
         background: More for the forecaster to read. It must hold nothing from after `asked_on`.
         asked_on: When the text was written. Earlier cells are not scored.
         deadline: The last day that the question is about, as known when it was asked.
-        outcome: How it resolved, or `None` while it is open.
+        outcome: How it resolved (true or false, an option or a number), or `None` while it is open.
         resolved_on: When the outcome became known (default: the deadline). Cells from then on are not scored.
         market_price: A market's probability of yes, to compare with.
         market_price_at: When that price was taken. Only cells from then on are compared with it.
+        kind: `"binary"`, `"choice"` or `"numeric"`. By default, `options` means choice and `unit` numeric.
+        options: Two or more answers, of which exactly one comes true.
+        unit: What a numeric answer is measured in.
     """
 
     id: str
@@ -48,10 +59,13 @@ class Question:
     background: str
     asked_on: date | None
     deadline: date | None
-    outcome: bool | None
+    outcome: Outcome | None
     resolved_on: date | None
     market_price: float | None
     market_price_at: date | None
+    kind: KindName = "binary"
+    options: tuple[str, ...] = ()
+    unit: str = ""
 
     def __init__(
         self,
@@ -65,30 +79,60 @@ class Question:
         resolved_on: date | str | None = None,
         market_price: float | str | None = None,
         market_price_at: date | str | None = None,
+        kind: str | None = None,
+        options: Iterable[str] | None = None,
+        unit: str | None = None,
     ) -> None:
-        def store(field: str, value: object, read: Callable[[Any], object], *, needed: bool = False) -> None:
+        def store(field: str, value: object, read: Callable[[Any], object], default: object = None) -> None:
             try:
-                if needed and _is_missing(value):
+                if default is _REQUIRED and _is_missing(value):
                     raise ValueError("every question needs one")
-                object.__setattr__(self, field, None if _is_missing(value) else read(value))
+                object.__setattr__(self, field, default if _is_missing(value) else read(value))
             except ValueError as reason:
                 raise ConfigurationError(
                     f"Cannot use {reprlib.repr(value)} as the {field} of question {id!r}: {reason}."
                 ) from None
 
-        store("id", id, str, needed=True)
-        store("text", text, str, needed=True)
-        object.__setattr__(self, "background", "" if _is_missing(background) else str(background))
+        store("id", id, str, _REQUIRED)
+        store("text", text, str, _REQUIRED)
+        store("background", background, str, "")
         store("asked_on", asked_on, _read_date)
         store("deadline", deadline, _read_date)
-        store("outcome", outcome, _read_outcome)
         store("resolved_on", resolved_on, _read_date)
-        store("market_price", market_price, read_share)
+        store("market_price", market_price, _read_price)
         store("market_price_at", market_price_at, _read_date)
+        store("options", options, read_options, ())
+        store("unit", unit, lambda value: str(value).strip(), "")
+        store("kind", kind, _read_kind, "choice" if self.options else "numeric" if self.unit else "binary")
+        takes = kind_of(self).takes
+        for field in ("options", "unit", "market_price"):
+            if field not in takes and getattr(self, field) not in (None, "", ()):
+                raise ConfigurationError(f"Question {id!r} is of kind {self.kind}, which takes no {field}.")
+        if "options" in takes and not self.options:
+            raise ConfigurationError(f"Question {id!r} is of kind {self.kind}, so it needs options.")
+        store("outcome", outcome, lambda value: kind_of(self).read_outcome(value, self))
 
 
 def view_of(question: Question, cutoff: Cutoff) -> QuestionView:
-    return QuestionView(question.id, question.text, question.background, question.deadline, cutoff)
+    return QuestionView(
+        question.id,
+        question.text,
+        question.background,
+        question.deadline,
+        cutoff,
+        question.kind,
+        question.options,
+        question.unit,
+    )
+
+
+def with_criteria(background: str, criteria: str) -> str:
+    return f"{background}\n\n{_CRITERIA_HEADING} {criteria}".strip()
+
+
+def adds_criteria(old_background: str, background: str) -> bool:
+    """Whether a background is the old one with resolution criteria appended, which release 0.1.0 dropped."""
+    return background.startswith(with_criteria(old_background, ""))
 
 
 def is_resolved_at(question: Question, cutoff: Cutoff) -> bool:
@@ -137,8 +181,46 @@ def _read_date(value: object) -> date:
     return moment.date() if moment.utcoffset() is None else Cutoff(to_instant(moment)).instant
 
 
-def _read_outcome(value: object) -> bool:
-    try:
-        return OUTCOMES[str(value).strip().lower()]
-    except KeyError:
-        raise ValueError("write yes or no, true or false, or 1 or 0, and leave it empty while open") from None
+def _read_price(value: object) -> float:
+    """A share that pays $1 costs its probability, so `$0.62` and `62¢` are 0.62."""
+    return read_share(re.sub(r"^\$|\$$", "", str(value).strip()).replace("¢", "%"))
+
+
+def _read_kind(value: object) -> str:
+    if (name := KIND_NAMES.get(column_key(str(value)))) is None:
+        raise ValueError(f"choose from {', '.join(KINDS)}")
+    return name
+
+
+def read_options(value: object) -> tuple[str, ...]:
+    """Read a list of options, or one cell of a table that holds them. Raises `ValueError` with the reason."""
+    listed = _split_options(value.strip()) if isinstance(value, str) else value
+    if not isinstance(listed, Iterable) or isinstance(listed, set | dict):
+        raise ValueError("give a list")
+    items = list(listed)
+    if any(_is_missing(item) or isinstance(item, list | dict) for item in items):
+        raise ValueError("each option must be some text")
+    options = tuple(str(item).strip() for item in items)
+    if len(options) == 1:
+        raise ValueError("give two or more, as a list or with | between them")
+    if len({option.casefold() for option in options}) < len(options):
+        raise ValueError("two of them are the same")
+    return options
+
+
+def parse_list(cell: str) -> object:
+    """The list that a table's cell holds, as JSON or as pandas writes it, or else `None`."""
+    if cell.startswith("[") and cell.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(cell)
+    return None
+
+
+def _split_options(cell: str) -> object:
+    if (listed := parse_list(cell)) is not None:
+        return listed
+    separator = next((mark for mark in "|\n;" if mark in cell), ",")
+    if separator == "," and re.search(r"\d,\d{3}", cell):
+        raise ValueError("a comma may be part of a number here, so put | between the options")
+    return cell.split(separator)

@@ -1,0 +1,41 @@
+"""The options that name a file of questions and say how to read it."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from backsearch._dates import DATE_ORDERS
+
+if TYPE_CHECKING:
+    from backsearch.backtesting import Question
+
+
+def add_question_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--questions", required=True, metavar="FILE", help="CSV, JSON Lines or ForecastBench")
+    parser.add_argument("--resolutions", metavar="FILE", help="the resolution set of ForecastBench questions")
+    parser.add_argument(
+        "--column",
+        metavar="FIELD=NAME",
+        type=_field_and_name,
+        action="append",
+        default=[],
+        help="your column for a question's text, outcome, resolved_on or other field; may be repeated",
+    )
+    parser.add_argument("--date-order", choices=DATE_ORDERS, help="how the file writes 01/05/2026")
+
+
+def questions_from(arguments: argparse.Namespace) -> list["Question"]:
+    from backsearch.backtesting import load_questions
+
+    return load_questions(
+        arguments.questions,
+        arguments.resolutions,
+        columns=dict(arguments.column),
+        date_order=arguments.date_order,
+    )
+
+
+def _field_and_name(text: str) -> tuple[str, str]:
+    field, _, name = text.partition("=")
+    if not name:
+        raise argparse.ArgumentTypeError("write it like text=title")
+    return field, name
