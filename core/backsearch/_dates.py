@@ -263,9 +263,10 @@ def read_capture_time(
         return to_instant(moment, zone or UTC)
     if moment.utcoffset() is not None:
         return (midnight_is_day and end_of_stamped_day(moment, zone or UTC)) or to_instant(moment)
-    if zone is None:
+    is_midnight = moment.time() == time.min
+    if zone is None and not (is_midnight and midnight_is_day):
         raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
-    return to_instant(moment.date() if moment.time() == time.min else moment, zone, latest=True)
+    return to_instant(moment.date() if is_midnight else moment, zone or UTC, latest=True)
 
 
 def end_of_stamped_day(moment: datetime, zone: tzinfo) -> datetime | None:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,12 +14,12 @@ from backsearch._support.rows.row import (
     TOO_LONG,
     Row,
     bounded_lines,
-    column_key,
+    count_expected,
     is_undecoded,
     line_error,
 )
 
-_LIST_NAMES = frozenset(
+_USUAL_LIST_NAMES = frozenset(
     [
         "articles",
         "captures",
@@ -39,12 +40,13 @@ _LONGEST_TOKEN = 32
 
 
 def json_lines(text: TextIO, path: Path) -> Iterator[Row | RowError]:
+    """One row for each line. A bad line is yielded as its error, so that the next can still be read."""
     for number, line in enumerate(bounded_lines(text), start=1):
         if line is None:
             yield line_error(path, number, TOO_LONG)
         elif is_undecoded(line):
             yield line_error(path, number, NOT_UTF8)
-        elif line := line.strip().lstrip("\ufeff"):  # files joined with cat keep their marks
+        elif line := line.strip().lstrip("\ufeff"):  # joined files keep their byte-order marks
             try:
                 yield _row(path, number, _DECODER.decode(line))
             except (ValueError, RecursionError) as error:
@@ -52,9 +54,13 @@ def json_lines(text: TextIO, path: Path) -> Iterator[Row | RowError]:
 
 
 def json_values(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | RowError]:
+    """The rows of a list of objects, of a run of objects, or of an object that wraps a list."""
     scanner = _Scanner(text, path)
     while opening := scanner.peek():
-        yield from _object_rows(scanner, expected) if opening == "{" else _list_rows(scanner)
+        if opening == "{":
+            yield from _object_rows(scanner, expected)
+        else:
+            yield from (_row(path, line, item) for line, item in _list_items(scanner))
 
 
 def _row(path: Path, line: int, value: object) -> Row | RowError:
@@ -68,31 +74,69 @@ def _not_json(error: Exception) -> str:
     return f"it is not valid JSON ({reason})"
 
 
-def _list_rows(scanner: "_Scanner") -> Iterator[Row | RowError]:
+def _list_items(scanner: "_Scanner") -> Iterator[tuple[int, object]]:
+    """Each item of a list, with the line that it starts on."""
     for _ in scanner.members("[", "]"):
-        yield _row(scanner.path, scanner.line, scanner.value())
+        yield scanner.line, scanner.value()
 
 
 def _object_rows(scanner: "_Scanner", expected: Set[str]) -> Iterator[Row | RowError]:
-    """The object itself, or the rows of the list it wraps."""
+    """The object itself if it is a row, or else the rows of the list that it wraps."""
     line, has_list, has_rows = scanner.line, False, False
     values: dict[str, Any] = {}
+    item_lines: dict[str, list[int]] = {}
 
     def is_row() -> bool:
-        return len(expected & {*map(column_key, values)}) >= 2
+        return count_expected(values, expected) >= 2
 
     for _ in scanner.members("{", "}"):
         name = str(scanner.value())
         scanner.take(":")
-        if scanner.peek() == "[" and name.lower() in _LIST_NAMES and not is_row():
-            has_list = True
-            for row in _list_rows(scanner):
-                has_rows = True
-                yield row
-        else:
+        if scanner.peek() != "[" or is_row():
             values[name] = scanner.value()
-    if not has_list or (is_row() and not has_rows):
+            continue
+        # Under an unusual name, a list may be one of a row's values, such as its authors. It is held until
+        # the rest of the object decides, unless it grows too long to be part of a row.
+        items = _list_items(scanner)
+        held, is_whole = ([], False) if name.lower() in _USUAL_LIST_NAMES else _hold(items, scanner)
+        if is_whole:
+            item_lines[name], values[name] = [start for start, _ in held], [item for _, item in held]
+            continue
+        has_list = True
+        for start, item in chain(held, items):
+            has_rows = True
+            yield _row(scanner.path, start, item)
+    if has_rows:
+        return
+    if not is_row() and (names := _lists_of_rows(values, item_lines, expected)):
+        if len(names) > 1:
+            cause = f"it has several lists that may hold the rows ({', '.join(names)[:200]}). Keep only one"
+            raise line_error(scanner.path, line, cause)
+        for start, item in zip(item_lines[names[0]], values[names[0]], strict=True):
+            yield _row(scanner.path, start, item)
+    elif is_row() or not has_list:
         yield Row(scanner.path, line, values)
+
+
+def _hold(items: Iterator[tuple[int, object]], scanner: "_Scanner") -> tuple[list[tuple[int, object]], bool]:
+    """A list's items up to the size of a row, and whether those are all of them."""
+    held, limit = [], scanner.position + MAX_ROW_CHARS
+    for item in items:
+        held.append(item)
+        if scanner.position > limit:
+            return held, False
+    return held, True
+
+
+def _lists_of_rows(values: dict[str, Any], lists: Iterable[str], expected: Set[str]) -> list[str]:
+    """The lists whose first object has the most expected columns, if that is more than `values` has."""
+    counts = {
+        name: count_expected(values[name][0], expected)
+        for name in lists
+        if isinstance(values[name], list) and values[name] and isinstance(values[name][0], dict)
+    }
+    most, own = max(counts.values(), default=0), count_expected(values, expected)
+    return [name for name, count in counts.items() if count == most and (most > own or not own)]
 
 
 class _Scanner:
@@ -104,6 +148,12 @@ class _Scanner:
         self._text = text
         self._buffer = ""
         self._at = 0
+        self._dropped = 0
+
+    @property
+    def position(self) -> int:
+        """How many characters have been consumed."""
+        return self._dropped + self._at
 
     def peek(self) -> str:
         """The next character that is not blank, or nothing at the end."""
@@ -141,7 +191,7 @@ class _Scanner:
                 raise line_error(self.path, self.line, _not_json(error)) from None
             except (ValueError, RecursionError) as error:
                 raise line_error(self.path, self.line, _not_json(error)) from None
-            if self._near_end(end) and self._read_more():  # a number may go on
+            if self._near_end(end) and self._read_more():  # a number may continue in the next chunk
                 continue
             if is_undecoded(self._buffer[self._at : end]):
                 raise line_error(self.path, self.line, NOT_UTF8)
@@ -160,5 +210,6 @@ class _Scanner:
         if held > MAX_ROW_CHARS:
             raise line_error(self.path, self.line, TOO_LONG)
         if more := self._text.read(max(_CHUNK_CHARS, held)):
+            self._dropped += self._at
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)

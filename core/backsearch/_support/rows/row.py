@@ -1,7 +1,7 @@
 """A row, its errors, and finding its columns."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -10,8 +10,12 @@ from backsearch._errors import RowError
 
 MAX_ROW_CHARS = 64_000_000
 TOO_LONG = f"the row is longer than the limit of {MAX_ROW_CHARS:,} characters"
-NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8 (in Excel, as CSV UTF-8)"
+NOT_UTF8 = (
+    "the text is not UTF-8. Save the file as UTF-8 (in Excel, as CSV UTF-8), or name its encoding, "
+    "as in --encoding cp1252 (encoding= in Python)"
+)
 ABSENT = object()
+"""What `look_up` returns for a column that is not there, since `None` is a possible value."""
 
 
 def line_error(path: Path, line: int, cause: object) -> RowError:
@@ -19,6 +23,8 @@ def line_error(path: Path, line: int, cause: object) -> RowError:
 
 
 class Row(NamedTuple):
+    """One row of a file, with its position for error messages."""
+
     path: Path
     line: int
     """The line it starts on, from 1."""
@@ -36,7 +42,7 @@ class Row(NamedTuple):
 
 @lru_cache(maxsize=256)
 def column_key(name: str) -> str:
-    """What `crawl_date`, `Crawl Date` and `crawlDate` have in common."""
+    """A column's name in a form that is equal for `crawl_date`, `Crawl Date` and `crawlDate`."""
     return re.sub(r"[\s_\ufeff-]+", "", name).casefold()
 
 
@@ -61,6 +67,11 @@ def is_undecoded(text: str) -> bool:
     except UnicodeEncodeError:
         return True
     return False
+
+
+def count_expected(names: Iterable[str], expected: Set[str]) -> int:
+    """How many of the `expected` column keys are among these names."""
+    return len(expected & {*map(column_key, names)})
 
 
 def bounded_lines(text: TextIO) -> Iterator[str | None]:

@@ -1,18 +1,20 @@
 """Rows from CSV and TSV."""
 
-import csv
+import importlib.util
 from collections.abc import Iterator, Sequence, Set
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from backsearch._errors import RowError
 from backsearch._support.rows.row import (
+    MAX_ROW_CHARS,
     NOT_UTF8,
     TOO_LONG,
     Row,
     bounded_lines,
     column_key,
+    count_expected,
     is_undecoded,
     line_error,
 )
@@ -22,7 +24,26 @@ _HEADER_WITHIN_LINES = 30
 _LONGEST_HEADER = 100_000
 
 
+def _load_csv_parser() -> Any:
+    """A separate instance of the standard CSV parser.
+
+    Articles exceed its limit on the size of a cell. That limit belongs to the module, so raising it on
+    the shared `csv` module would change it for every other reader in the process.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_ROW_CHARS)
+    return parser
+
+
+_CSV = _load_csv_parser()
+
+
 def table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | RowError]:
+    """The rows under the table's header. An error that spoils only one row is yielded in its place."""
     lines = _lines(text, path)
     top = list(islice(lines, _HEADER_WITHIN_LINES))
     if not any(line.strip() for line in top):
@@ -54,12 +75,12 @@ def _split(
     """The cells of each row, with the line it starts on."""
     taken: list[str] = []
 
-    def noted() -> Iterator[str]:
+    def recorded_lines() -> Iterator[str]:
         for each in lines:
             taken.append(each)
             yield each
 
-    reader = csv.reader(noted(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = _CSV.reader(recorded_lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         line += len(taken)
         taken.clear()
@@ -68,15 +89,15 @@ def _split(
             cells = next(reader)
         except StopIteration:
             return
-        except csv.Error as error:
+        except _CSV.Error as error:
             cause = f'its quotes do not pair up ({error}). Quote the whole cell, and write " in it as ""'
             cells = line_error(path, line, TOO_LONG if "field limit" in str(error) else cause)
-        # Many TSV files quote nothing. Taking their quotes for ours would merge later rows into this one.
-        odd = isinstance(cells, RowError) or len(taken) > 1
-        if odd and delimiter == "\t" and all(each.count("\t") == width - 1 for each in taken if each.strip()):
+        # Many TSV files never quote cells. A quotation mark in their text must not join rows together.
+        may_be_unquoted = delimiter == "\t" and (isinstance(cells, RowError) or len(taken) > 1)
+        if may_be_unquoted and all(each.count("\t") == width - 1 for each in taken if each.strip()):
             yield from enumerate((each.rstrip("\n").split("\t") for each in taken), start=line)
         elif isinstance(cells, RowError) and len(taken) > 1:
-            raise cells  # there is no telling which rows the quote swallowed
+            raise cells  # the open quote may have swallowed any number of rows, so none can be skipped
         else:
             yield line, cells
 
@@ -89,7 +110,10 @@ def _lines(text: TextIO, path: Path) -> Iterator[str]:
 
 
 def _find_header(top: Sequence[str], expected: Set[str]) -> tuple[int, str, list[str]]:
-    """The first line that names most of the expected columns; failing that, the first line with text."""
+    """The header's index, delimiter and names.
+
+    It is the first line that names most of the expected columns, or else the first line with text.
+    """
     candidates = [
         (index, delimiter, _names(line, delimiter))
         for index, line in enumerate(top)
@@ -98,10 +122,10 @@ def _find_header(top: Sequence[str], expected: Set[str]) -> tuple[int, str, list
     ]
     return max(
         candidates,
-        key=lambda found: (len(expected & {*map(column_key, found[2])}), -found[0], len(found[2])),
+        key=lambda found: (count_expected(found[2], expected), -found[0], len(found[2])),
     )
 
 
 def _names(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
+    cells = next(_CSV.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]

@@ -1,7 +1,17 @@
-"""Turning users' files and documents into captures."""
+"""Turning users' files and documents into captures, and adding them in one transaction."""
 
-from backsearch.archive._ingest.entries import Entries, Entry, file_entries
-from backsearch.archive._ingest.reader import CaptureReader
+from backsearch.archive._ingest.entries import document_entries, file_entries, import_entries
+from backsearch.archive._ingest.entry import Entries, Entry
+from backsearch.archive._ingest.reader import CaptureReader, domain_filter
 from backsearch.archive._ingest.transaction import Ingest
 
-__all__ = ["CaptureReader", "Entries", "Entry", "Ingest", "file_entries"]
+__all__ = [
+    "CaptureReader",
+    "Entries",
+    "Entry",
+    "Ingest",
+    "document_entries",
+    "domain_filter",
+    "file_entries",
+    "import_entries",
+]

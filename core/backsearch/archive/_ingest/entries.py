@@ -1,57 +1,89 @@
-"""Rows from each kind of file that can be imported."""
+"""The entries of a list of documents, and of each kind of file that can be imported."""
 
-import io
-from collections.abc import Callable, Collection, Iterator
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from backsearch._errors import RowError
+from backsearch._errors import ConfigurationError, RowError
 from backsearch._support.extras import requires_extra
-from backsearch._support.rows import column_key, open_binary, parse_rows
+from backsearch._support.rows import local_file, open_binary, parse_rows
 from backsearch.archive._capture import from_microseconds
+from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry  # noqa: F401
+from backsearch.archive._ingest.parquet import parquet_entries
 from backsearch.archive._ingest.reader import FIELDS, CaptureReader
 from backsearch.archive._store import FORMAT
 
-NO_PAGE = object()
-"""Stands for the document of a WARC record that is an image, an error or the like."""
-_PARQUET_BATCH_ROWS = 128
+# A few documents typed into a program often have round times, and are no sign of a dump of whole days.
+_FEWEST_DOCUMENTS_TO_JUDGE = 20
 
 
-class Entry(NamedTuple):
-    where: str
-    document: object
-    payload: str | None = None
-    """A WARC payload's digest, by which a revisit record names the text that it saw again."""
-    revisit: bool = False
+def document_entries(documents: Iterable[object], reader: CaptureReader) -> Entries:
+    """The entries of the argument of `Archive.add`."""
+    if isinstance(documents, Mapping | str | os.PathLike) or not isinstance(documents, Iterable):
+        raise ConfigurationError("add() takes a list of documents. For a file, use import_file().")
+
+    def entries() -> Entries:
+        for number, document in enumerate(documents, start=1):
+            yield _filtered(Entry(f"Document {number}", document), reader)
+        reader.times.warn_and_reset("The documents", fewest_midnights=_FEWEST_DOCUMENTS_TO_JUDGE)
+
+    return entries()
 
 
-Entries = Iterator[Entry | RowError]
+def import_entries(
+    paths: Sequence[str | os.PathLike[str]],
+    reader: CaptureReader,
+    *,
+    into: Path,
+    encoding: str | None = None,
+    progress: bool = False,
+) -> Generator[Entry | RowError, None, None]:
+    """The entries of several files, for the archive at `into`. The paths are checked before any is read."""
+    files = [local_file(path) for path in paths]
+    for file in files:
+        if not file.exists():
+            raise ConfigurationError(f"There is no file at {file}.")
+        if into.exists() and file.samefile(into):
+            raise ConfigurationError(f"{file} is the archive itself.")
+    return (
+        entry for file in files for entry in file_entries(file, reader, encoding=encoding, progress=progress)
+    )
 
 
-def file_entries(path: Path, reader: CaptureReader, *, progress: bool) -> Entries:
+def file_entries(
+    path: Path, reader: CaptureReader, *, encoding: str | None = None, progress: bool
+) -> Entries:
+    """The entries of one file, whose format is told by its content."""
     expect = [reader.columns.get(field, field) for field in FIELDS]
     with open_binary(path) as (stream, position), _progress_bar(path, progress) as show:
-        head = stream.peek(16)
-        if head.startswith(b"WARC/"):
+        head = stream.peek()
+        if is_warc := head.startswith(b"WARC/"):
             from backsearch.archive._ingest.warc import warc_entries
 
-            entries = warc_entries(stream, path)
+            entries = warc_entries(stream, str(path), reader.domains)
         elif head.startswith(b"PAR1"):
-            entries = _parquet_entries(stream, path, expect)
+            entries = parquet_entries(stream, path, expect)
         elif head.startswith(b"SQLite format 3"):
             entries = _archive_entries(path)
         else:
             entries = (
                 row if isinstance(row, RowError) else Entry(f"{path}, line {row.line}", row.values)
-                for row in parse_rows(stream, path, expect=expect)
+                for row in parse_rows(stream, path, expect=expect, encoding=encoding)
             )
         with closing(entries):  # type: ignore[type-var]
             for entry in entries:
-                yield entry
+                yield _filtered(entry, reader)
                 if progress:
                     show(position())
+    # A crawler's times are real instants, even if they fall on midnight.
+    reader.times.warn_and_reset(str(path), fewest_midnights=None if is_warc else 1)
+
+
+def _filtered(entry: Entry | RowError, reader: CaptureReader) -> Entry | RowError:
+    if isinstance(entry, Entry) and reader.is_filtered(entry.document):
+        return Entry(entry.where, FILTERED)
+    return entry
 
 
 @contextmanager
@@ -64,42 +96,6 @@ def _progress_bar(path: Path, wanted: bool) -> Iterator[Callable[[int], object]]
 
     with tqdm(desc=path.name, total=path.stat().st_size, unit="B", unit_scale=True, leave=False) as bar:
         yield lambda position: bar.update(position - bar.n)
-
-
-def _parquet_entries(stream: io.BufferedReader, path: Path, expect: Collection[str]) -> Entries:
-    with requires_extra("archive"):
-        import pyarrow  # type: ignore[import-untyped]
-        from pyarrow import parquet
-
-    wanted = {column_key(name) for column in expect for name in (column, column.partition(".")[0])}
-    try:
-        table = parquet.ParquetFile(stream, buffer_size=1 << 20)
-        names = table.schema_arrow.names
-        unread = dict.fromkeys(names)  # still listed when a column is not found
-        batches = table.iter_batches(
-            _PARQUET_BATCH_ROWS, columns=[name for name in names if column_key(name) in wanted]
-        )
-        rows = chain.from_iterable(_in_microseconds(batch).to_pylist() for batch in batches)
-        for number, row in enumerate(rows, start=1):
-            yield Entry(f"{path}, row {number}", unread | row)
-    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
-        raise RowError(f"{path} is not readable as Parquet: {error}") from None
-
-
-def _in_microseconds(batch: Any) -> Any:
-    """Python's datetimes hold no nanoseconds. Rounding up never makes a capture visible early."""
-    import pyarrow
-    from pyarrow import compute
-
-    columns = [
-        compute.ceil_temporal(column.cast(pyarrow.timestamp("ns")), unit="microsecond").cast(
-            pyarrow.timestamp("us", column.type.tz)
-        )
-        if pyarrow.types.is_timestamp(column.type) and column.type.unit == "ns"
-        else column
-        for column in batch.columns
-    ]
-    return pyarrow.RecordBatch.from_arrays(columns, names=batch.schema.names)
 
 
 def _archive_entries(path: Path) -> Entries:

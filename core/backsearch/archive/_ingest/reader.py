@@ -2,16 +2,18 @@
 
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, tzinfo
+from datetime import date, tzinfo
 from typing import Any
 
-from backsearch._dates import parse_zone, read_capture_time, read_publish_time
-from backsearch._errors import ConfigurationError
+from backsearch._dates import DateOrder
+from backsearch._errors import ConfigurationError, InvalidRequestError
+from backsearch._support.domains import DomainFilter
 from backsearch._support.rows import ABSENT, look_up
 from backsearch._support.text import encodable
-from backsearch.archive._capture import Capture, to_microseconds
+from backsearch.archive._capture import Capture
+from backsearch.archive._ingest.times import TimeReader
 
 FIELDS = ("url", "title", "text", "crawl_date", "publish_date")
 MAX_TEXT_CHARS = 10_000_000
@@ -23,43 +25,65 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 @dataclass(frozen=True)
 class CaptureReader:
-    """Reads captures from rows, given the user's column names and time zone."""
+    """Reads the captures of one import, with the user's column names, date options and domain lists."""
 
     columns: Mapping[str, str]
-    zone: tzinfo | None
+    times: TimeReader
+    domains: DomainFilter
     never_found: set[str]
     """Optional fields that were mapped to a column which no row so far has had."""
 
     @classmethod
-    def from_options(cls, columns: Mapping[str, str] | None, tz: str | tzinfo | None) -> "CaptureReader":
-        for field, column in (columns or {}).items():
+    def from_options(
+        cls,
+        columns: Mapping[str, str] | None,
+        tz: str | tzinfo | None,
+        *,
+        date_order: DateOrder | None = None,
+        midnight_is_day: bool | None = None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
+    ) -> "CaptureReader":
+        """Check the arguments of `Archive.add`, and make a reader from them."""
+        columns = dict(columns or {})
+        for field, column in columns.items():
             if field not in FIELDS or not isinstance(column, str):
                 raise ConfigurationError(
                     f"Cannot map {field!r} to {column!r}: a mapping goes from one of "
                     f"{', '.join(FIELDS)} to the name of your column."
                 )
+        return cls(
+            columns,
+            TimeReader(tz, date_order, midnight_is_day),
+            domain_filter(allowed_domains, blocked_domains),
+            never_found={"title", "publish_date"}.intersection(columns),
+        )
+
+    def is_filtered(self, source: object) -> bool:
+        """Whether the domain lists leave a row out. One without a URL is left for `read` to report."""
+        if not (self.domains.allowed or self.domains.blocked):
+            return False
         try:
-            zone = None if tz is None else parse_zone(tz)
-        except ValueError as reason:
-            raise ConfigurationError(f"{reason}.") from None
-        return cls(dict(columns or {}), zone, {"title", "publish_date"}.intersection(columns or ()))
+            return not self.domains.admits(self._url(_as_row(source)))
+        except ValueError:
+            return False
 
     def read(self, source: object) -> Capture:
         """Raises `ValueError` with what is wrong with the row."""
         row = _as_row(source)
-        url = _text("url", self._required(row, "url"), MAX_URL_CHARS).strip()
-        if not url or _CONTROL.search(url):
-            raise ValueError(f"the url {reprlib.repr(url)} is empty or holds a control character")
+        url = self._url(row)
         title = _text("title", self._optional(row, "title"), MAX_TITLE_CHARS).strip()
         text = _text("text", self._required(row, "text"), MAX_TEXT_CHARS)
         if not title and not text.strip():
             raise ValueError("it has neither text nor a title")
-        crawled = self._time("crawl_date", self._required(row, "crawl_date"))
-        if crawled is None:
-            raise ValueError("its crawl_date is empty, or a placeholder such as 1970-01-01T00:00:00Z")
-        return Capture(
-            url, title, text, crawled, self._time("publish_date", self._optional(row, "publish_date"))
-        )
+        crawled = self.times.captured(self._required(row, "crawl_date"))
+        return Capture(url, title, text, crawled, self.times.published(self._optional(row, "publish_date")))
+
+    def _url(self, row: Mapping[Any, object]) -> str:
+        url = _text("url", self._required(row, "url"), MAX_URL_CHARS).strip()
+        if not url or _CONTROL.search(url):
+            raise ValueError(f"the url {reprlib.repr(url)} is empty or holds a control character")
+        return url
 
     def _optional(self, row: Mapping[Any, object], field: str) -> object:
         if (value := look_up(row, self.columns.get(field, field))) is ABSENT:
@@ -80,17 +104,13 @@ class CaptureReader:
         present = ", ".join(str(name)[:40] for name in list(row)[:30])
         raise ValueError(f"there is no {column!r} among its columns ({present}). {advice}")
 
-    def _time(self, field: str, value: object) -> int | None:
-        try:
-            if field == "publish_date":
-                instant = read_publish_time(value, self.zone or UTC)
-            elif (instant := read_capture_time(value, self.zone)) and instant.microsecond == 999_999:
-                # Archives count a whole day from no earlier than its end in UTC, whatever the stated zone.
-                instant = max(instant, read_capture_time(value, UTC) or instant)
-            return instant and to_microseconds(instant)
-        except ValueError as reason:
-            shown = reprlib.repr(str(value))
-            raise ValueError(f"cannot use {shown} as its {field}: {reason}") from None
+
+def domain_filter(allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> DomainFilter:
+    """An import's domain lists. A mistake in them is the developer's, and no model can work around it."""
+    try:
+        return DomainFilter.given(allowed, blocked)
+    except InvalidRequestError as error:
+        raise ConfigurationError(str(error)) from None
 
 
 def _as_row(source: Any) -> Mapping[Any, object]:

@@ -1,47 +1,66 @@
-"""Pages from WARC and WET files."""
+"""Entries from WARC and WET files.
+
+Reading records and extracting their text are separate steps, so that extraction can run in other processes.
+"""
 
 import io
-import warnings
-from contextlib import suppress
-from email.message import Message
-from pathlib import Path
-from typing import Any
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from backsearch._errors import RowError
+from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
-from backsearch.archive._ingest.entries import NO_PAGE, Entries, Entry
-from backsearch.archive._ingest.reader import MAX_TEXT_CHARS, MAX_TITLE_CHARS
+from backsearch._support.pages import MAX_PAGE_BYTES, extract_page, is_page, media_type
+from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry
 
-with requires_extra("archive"), warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "SOCKS support")  # for trafilatura's downloader, which is unused
-    import trafilatura
+with requires_extra("archive"):
+    import urllib3
     from warcio.archiveiterator import WARCIterator  # type: ignore[import-untyped]
+    from warcio.bufferedreaders import BufferedReader, ChunkedDataReader  # type: ignore[import-untyped]
     from warcio.exceptions import ArchiveLoadFailed  # type: ignore[import-untyped]
 
-_MAX_PAYLOAD_BYTES = 2 * MAX_TEXT_CHARS
-_PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
+_MAX_WET_TITLE_CHARS = 300
 
 
-class _Guarded:
-    """warcio takes the `EOFError` of a cut gzip file for the end of the records."""
+class RawPage(NamedTuple):
+    """A record's page, before its text has been extracted."""
 
-    def __init__(self, stream: io.BufferedReader, path: Path) -> None:
-        self._stream = stream
-        self._path = path
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._stream.read(size)
-        except EOFError:
-            raise RowError(f"{self._path}: the gzip data is cut short.") from None
+    where: str
+    url: str
+    crawl_date: str | None
+    payload: str | None
+    content_type: str | None
+    body: bytes
+    is_wet: bool
 
 
-def warc_entries(stream: io.BufferedReader, path: Path) -> Entries:
-    # Left to parse HTTP headers itself, warcio ends quietly at a record that is cut before them.
-    records = WARCIterator(_Guarded(stream, path), no_record_parse=True)
+def warc_entries(stream: io.BufferedReader, name: str, domains: DomainFilter) -> Entries:
+    """One entry for each record that may hold a page."""
+    for record in warc_records(stream, name, domains):
+        yield page_entry(record) if isinstance(record, RawPage) else record
+
+
+def page_entry(page: RawPage) -> Entry:
+    """Extract a page's text. This is most of the work of an import."""
+    title, text = extract_page(page.body, page.content_type)
+    if not text.strip():
+        return Entry(page.where, NO_PAGE)
+    if page.is_wet and media_type(page.content_type) == "text/plain":  # the first line is the page's title
+        title = text.partition("\n")[0][:_MAX_WET_TITLE_CHARS]
+    document = {"url": page.url, "crawl_date": page.crawl_date, "title": title, "text": text}
+    return Entry(page.where, document, page.payload)
+
+
+def warc_records(
+    stream: io.BufferedReader, name: str, domains: DomainFilter
+) -> Iterator[RawPage | Entry | RowError]:
+    """Like `warc_entries`, but with a `RawPage` wherever there is text to extract."""
+    # If warcio parses the HTTP headers itself, it ends silently at a record that is cut before them.
+    records = WARCIterator(stream, no_record_parse=True)
     try:
         for number, record in enumerate(records, start=1):
-            where = f"{path}, record {number}"
+            where = f"{name}, record {number}"
             if not record.rec_headers.get_header("Content-Length"):
                 raise RowError(f"{where}: the record has no length, so the file is damaged or cut short.")
             if record.rec_type in ("response", "resource", "conversion", "revisit"):
@@ -49,48 +68,63 @@ def warc_entries(stream: io.BufferedReader, path: Path) -> Entries:
                 record.http_headers = records.loader.load_http_headers(
                     record.rec_type, url, record.raw_stream, record.length
                 )
-                yield _entry(record, where)
+                found = _read_record(record, where) if domains.admits(url or "") else Entry(where, FILTERED)
+            else:
+                found = None
             while record.raw_stream.read(1 << 16):
                 pass
-            if getattr(record.raw_stream, "limit", 1):
+            if getattr(record.raw_stream, "limit", 1):  # the bytes that the record still lacks
                 raise RowError(f"{where}: the file is cut short.")
-    except (ArchiveLoadFailed, AttributeError, EOFError) as error:  # the latter two on a cut header
-        raise RowError(f"{path} is damaged or cut short. {str(error)[:200]}") from None
+            if found is not None:
+                yield found
+    except (ArchiveLoadFailed, AttributeError, EOFError) as error:  # the last two mean a cut header
+        raise RowError(f"{name} is damaged or cut short. {str(error)[:200]}") from None
 
 
-def _entry(record: Any, where: str) -> Entry | RowError:
+def _read_record(record: Any, where: str) -> RawPage | Entry | RowError:
     header, http = record.rec_headers.get_header, record.http_headers
     url, payload = header("WARC-Target-URI") or "", header("WARC-Payload-Digest")
-    visit = {"url": url, "crawl_date": header("WARC-Date")}
-    if http and http.get_statuscode() not in ("200", *(["304"] if record.rec_type == "revisit" else [])):
+    statuses = ("200", "304") if record.rec_type == "revisit" else ("200",)
+    if (http and http.get_statuscode() not in statuses) or _is_robots_file(url):
         return Entry(where, NO_PAGE)
     if record.rec_type == "revisit":
-        return Entry(where, {**visit, "text": "(as before)"}, payload, revisit=True)
-    content = Message()
-    content["content-type"] = (http or record.rec_headers).get_header("Content-Type") or "text/html"
-    if content.get_content_type() not in _PAGE_TYPES or not url.lower().startswith("http"):
+        visit = {"url": url, "crawl_date": header("WARC-Date"), "text": "(as before)"}
+        return Entry(where, visit, payload, revisit=True)
+    content_type = (http or record.rec_headers).get_header("Content-Type")
+    if not is_page(content_type) or not url.lower().startswith("http"):
         return Entry(where, NO_PAGE)
-    packing = ((http and http.get_header("Content-Encoding")) or "").lower()
-    if packing in ("br", "zstd", "compress"):
-        return RowError(f"{where}: the page is compressed with {packing}; only gzip and deflate are read.")
-    body: bytes = record.content_stream().read(_MAX_PAYLOAD_BYTES + 1)
-    if len(body) > _MAX_PAYLOAD_BYTES:
-        return RowError(f"{where}: the page is larger than the limit of {_MAX_PAYLOAD_BYTES:,} bytes.")
-    page: str | bytes = body
-    with suppress(LookupError, ValueError):
-        page = body.decode(content.get_content_charset() or "utf-8")
-    if content.get_content_type() != "text/plain":
-        title, text = _article(page)
-    else:
-        text = page if isinstance(page, str) else page.decode(errors="replace")
-        # Common Crawl's extracts open with the page's title.
-        title = text.partition("\n")[0][:300] if record.rec_type == "conversion" else ""
-    return Entry(where, {**visit, "title": title, "text": text} if text.strip() else NO_PAGE, payload)
+    try:
+        body = _read_body(record)
+    except ValueError as reason:
+        return RowError(f"{where}: {reason}.")
+    is_wet = record.rec_type == "conversion"
+    return RawPage(where, url, header("WARC-Date"), payload, content_type, body, is_wet)
 
 
-def _article(html: str | bytes) -> tuple[str, str]:
-    tree = trafilatura.load_html(html)
-    if tree is None:
-        return "", ""
-    title = " ".join((tree.findtext(".//title") or "").split())[:MAX_TITLE_CHARS]
-    return title, trafilatura.extract(tree, include_comments=False) or ""
+def _is_robots_file(url: str) -> bool:
+    return url.partition("?")[0].lower().split("/")[3:] == ["robots.txt"]
+
+
+def _read_body(record: Any) -> bytes:
+    """A response's body with its chunking and compression undone. Raises `ValueError` with the reason."""
+    headers = record.http_headers.headers if record.http_headers else []
+    transfer, compression = (
+        ",".join(value for key, value in headers if key.lower() == name and value).lower()
+        for name in ("transfer-encoding", "content-encoding")
+    )
+    stream = ChunkedDataReader(record.raw_stream) if "chunked" in transfer else record.raw_stream
+    if compression in ("gzip", "x-gzip", "deflate"):
+        # warcio also reads the bodies that a crawler decompressed without changing the header.
+        stream = BufferedReader(stream, decomp_type=compression.removeprefix("x-"))
+    elif compression in ("br", "zstd", "compress") or "," in compression:
+        if not {name.strip() for name in compression.split(",")} <= {*urllib3.HTTPResponse.CONTENT_DECODERS}:
+            raise ValueError(f"the page is compressed with {compression[:40]}, which cannot be read")
+        packed = io.BytesIO(stream.read(MAX_PAGE_BYTES + 1))
+        stream = urllib3.HTTPResponse(packed, {"content-encoding": compression}, preload_content=False)
+    try:
+        body: bytes = stream.read(MAX_PAGE_BYTES + 1)
+    except (urllib3.exceptions.DecodeError, zlib.error):
+        raise ValueError(f"the page is not valid {compression[:40]} data, as its header says") from None
+    if len(body) > MAX_PAGE_BYTES:
+        raise ValueError(f"the page is larger than the limit of {MAX_PAGE_BYTES:,} bytes")
+    return body
