@@ -21,8 +21,10 @@ from backsearch._errors import (
     PageUnavailableError,
     RecoverableError,
     ServiceUnavailableError,
+    UnansweredCallWarning,
+    UnpinnedToolWarning,
 )
-from backsearch._models import Evidence, Hit, Page, SearchResult, Usage
+from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
 from backsearch._support.pickles import keep_importable
 
@@ -52,6 +54,9 @@ __all__ = [
     "Run",
     "SearchResult",
     "ServiceUnavailableError",
+    "ToolCall",
+    "UnansweredCallWarning",
+    "UnpinnedToolWarning",
     "Usage",
     "as_of",
     "current_as_of",

@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 import reprlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from backsearch._dates import format_instant, parse_moment, parse_zone, to_instant
@@ -14,9 +14,15 @@ CAP_VARIABLE = "OPENREWARD_WEB_AS_OF"
 
 @dataclass(frozen=True, order=True, repr=False)
 class Cutoff:
-    """An inclusive instant, in UTC. Cutoffs compare by it, and `str()` reads back as the same cutoff."""
+    """An inclusive instant, in UTC. Cutoffs compare by it, and `str()` reads back as the same cutoff.
+
+    Args:
+        instant: An aware datetime. `Cutoff.parse` reads every other form.
+        zone: The name of the time zone it was given in. It affects only `label` and `local`.
+    """
 
     instant: dt.datetime
+    zone: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.instant, dt.datetime) or self.instant.utcoffset() is None:
@@ -27,7 +33,12 @@ class Cutoff:
 
     @classmethod
     def parse(cls, value: "Self | dt.date | str", *, tz: str | dt.tzinfo | None = None) -> Self:
-        """Read a cutoff. A day means its end, in UTC or in `tz`; a time needs an offset or `tz`."""
+        """Read a cutoff. A day means its end, in UTC or in `tz`; a time needs an offset or `tz`.
+
+        Args:
+            value: A date, a datetime, or text such as `"2026-01-15"` or `"2026-01-15T09:30Z"`.
+            tz: A time zone or its IANA name, for a day or for a time that has no offset.
+        """
         if isinstance(value, cls):
             return value
         try:
@@ -37,8 +48,10 @@ class Cutoff:
                     "it has a time but no time zone. Use .date() for the whole UTC day, "
                     "add an offset such as Z, or pass tz="
                 )
-            return cls(to_instant(moment, dt.UTC if tz is None else parse_zone(tz)))
-        except ValueError as reason:
+            zone = dt.UTC if tz is None else parse_zone(tz)
+            instant = to_instant(moment, zone)
+            return cls(instant, None if zone is dt.UTC else _name_of(zone, instant))
+        except (OverflowError, ValueError) as reason:
             shown = reprlib.repr(str(value) if isinstance(value, dt.date) else value)
             raise CutoffError(f"Cannot use {shown} as a cutoff: {reason}.", detail=str(reason)) from None
 
@@ -46,6 +59,23 @@ class Cutoff:
     def date(self) -> dt.date:
         """The UTC day the instant falls on."""
         return self.instant.date()
+
+    @property
+    def local(self) -> dt.datetime:
+        """The instant in the time zone it was given in."""
+        if self.zone is None:
+            return self.instant
+        is_offset = self.zone[0] in "+-"
+        zone = dt.time.fromisoformat(f"00:00{self.zone}").tzinfo if is_offset else parse_zone(self.zone)
+        return self.instant.astimezone(zone)
+
+    @property
+    def label(self) -> str:
+        """The cutoff as it was given, for people and models: `2026-01-15 (America/New_York)`."""
+        if self.zone is None:
+            return f"{self} (UTC)"
+        local = self.local.replace(tzinfo=None)
+        return f"{(local.date() if local.time() == dt.time.max else local).isoformat()} ({self.zone})"
 
     def __str__(self) -> str:
         if self.instant.time() == dt.time.max:
@@ -57,6 +87,12 @@ class Cutoff:
 
 
 CutoffLike = Cutoff | dt.date | str
+
+
+def _name_of(zone: dt.tzinfo, instant: dt.datetime) -> str:
+    """The zone's IANA name, as zoneinfo and pytz give it, or else its offset at that instant."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return str(name or instant.astimezone(zone).isoformat(timespec="seconds")[19:])
 
 
 def capped(cutoff: Cutoff) -> Cutoff:
@@ -71,7 +107,7 @@ def capped(cutoff: Cutoff) -> Cutoff:
 
 
 def earliest(*candidates: Cutoff | None) -> Cutoff:
-    """The cutoff of a call, from all that have a say in it."""
+    """The cutoff of a call, from the block's, the tool's and the call's own."""
     given = [cutoff for cutoff in candidates if cutoff is not None]
     if not given:
         raise MissingCutoffError(

@@ -24,7 +24,12 @@ from datetime import date, datetime
 
 
 class BackSearchError(Exception):
-    """The base of every error this package raises."""
+    """The base of every error this package raises.
+
+    Args:
+        message: What went wrong and what to do about it, in words that are safe to show a model.
+        **attributes: Facts for the developer, such as `status` and `detail`, kept as attributes.
+    """
 
     status: int | None = None
     """The HTTP status behind the error, if there was one."""
@@ -107,8 +112,22 @@ class BackSearchWarning(UserWarning):
     """Something a developer should look at before trusting a run."""
 
 
+class UnpinnedToolWarning(BackSearchWarning):
+    """A tool or retriever ran inside a block with nothing to hold it to the cutoff."""
+
+
+class UnansweredCallWarning(BackSearchWarning):
+    """A search or fetch was cancelled before it had an answer, so the run went on without one."""
+
+
 class CoverageWarning(BackSearchWarning):
-    """The cutoff lies outside the span the archive is known to cover, from `start` to `end`."""
+    """The cutoff lies outside the span the source is known to cover.
+
+    Args:
+        message: The warning's text, which names no later date.
+        start: The first day that the source covers.
+        end: The last day that it covers.
+    """
 
     def __init__(self, message: str = "", start: date | None = None, end: date | None = None) -> None:
         super().__init__(message)

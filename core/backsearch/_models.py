@@ -1,12 +1,18 @@
 """What calls return and runs record. Fields that a source adds are kept, in `model_extra`."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
 
 from backsearch._cutoff import Cutoff
+from backsearch._errors import MissingExtraError
+
+_REPR_CHARS = 120
+_REPR_ITEMS = 3
 
 _CutoffField = Annotated[
     Cutoff,
@@ -18,6 +24,22 @@ _CutoffField = Annotated[
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        # A pickle from an earlier release lacks the fields added since, which all have defaults.
+        for name, field in type(self).model_fields.items():
+            state["__dict__"].setdefault(name, field.default)
+        super().__setstate__(state)
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        # A notebook prints the last value of a cell, and a page may be 50,000 characters long.
+        for name, value in super().__repr_args__():
+            if isinstance(value, str) and len(value) > _REPR_CHARS:
+                yield name, f"{value[:_REPR_CHARS]}... ({len(value):,} characters)"
+            elif isinstance(value, list) and len(value) > _REPR_ITEMS:
+                yield name, [*value[:_REPR_ITEMS], f"... ({len(value):,} in all)"]
+            else:
+                yield name, value
 
 
 class _Document(_Frozen):
@@ -33,6 +55,8 @@ class Hit(_Document):
 
     snippet: str
     score: float
+    source: str | None = None
+    """The name of the source that it came from."""
 
 
 class SearchResult(_Frozen):
@@ -42,6 +66,12 @@ class SearchResult(_Frozen):
     as_of: _CutoffField
     hits: list[Hit]
     mode: str | None = None
+    note: str | None = None
+    """Why there are few hits or none, if that is not for want of matches. It is safe to show a model."""
+
+    def to_dataframe(self) -> Any:
+        """The hits as a pandas data frame, a row for each."""
+        return data_frame([hit.model_dump() for hit in self.hits], Hit.model_fields)
 
 
 class Page(_Document):
@@ -54,6 +84,8 @@ class Page(_Document):
     """Whether a model wrote `summary`, or it is passages quoted from `text`."""
     redirect_to: str | None = None
     """Where the page pointed, if what was captured is a redirect."""
+    source: str | None = None
+    """The name of the source that it came from."""
 
 
 class Evidence(_Frozen):
@@ -66,6 +98,27 @@ class Evidence(_Frozen):
     query: str | None
     """`None` for a fetched page."""
     sha256: str
+    source: str | None = None
+    """The name of the source, or of the pinned tool, that served it."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """One call of a tool or retriever inside a block.
+
+    Args:
+        name: The tool's name, or the retriever's class.
+        kind: Whether it is a tool or a retriever.
+        pinning: What held it to the cutoff. `"built_in"` is one of ours, `"filtered"` had its rows checked
+            by date, `"date_arg"` was given the date but not checked, `"trusted"` was vouched for, and
+            `"unpinned"` had nothing.
+        arguments: What it was called with, as text.
+    """
+
+    name: str
+    kind: Literal["tool", "retriever"]
+    pinning: Literal["built_in", "filtered", "date_arg", "trusted", "unpinned"]
+    arguments: str = ""
 
 
 class Usage(_Frozen):
@@ -77,3 +130,27 @@ class Usage(_Frozen):
     cache_hits: int = 0
     withheld: int = 0
     cost: Decimal = Decimal(0)
+    """Dollars for searches and fetches."""
+    unanswered_cost: Decimal = Decimal(0)
+    """Dollars for requests that were sent and never answered, which may have been billed."""
+    model_calls: int = 0
+    """Calls of a language model that were really made, and not answered from a cache."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_cost: Decimal | None = Decimal(0)
+    """Dollars for those calls, or `None` if the price of any is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = {name: (getattr(self, name), getattr(other, name)) for name in Usage.model_fields}
+        return Usage.model_validate(
+            {name: None if None in pair else sum(pair) for name, pair in pairs.items()}
+        )
+
+
+def data_frame(rows: list[dict[str, Any]], columns: Iterable[str]) -> Any:
+    """A pandas data frame of the rows. `columns` are those that it has if there are no rows."""
+    try:
+        import pandas  # type: ignore[import-untyped, unused-ignore]
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("to_dataframe() needs pandas. Run: pip install pandas") from error
+    return pandas.DataFrame(rows, columns=None if rows else list(columns))

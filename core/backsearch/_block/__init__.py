@@ -1,30 +1,43 @@
 """The `as_of` block: the cutoff in force, the run that records what happens inside it, and its ledger."""
 
 from backsearch._block.block import as_of
-from backsearch._block.guard import guard
-from backsearch._block.ledger import Ledger, tally
-from backsearch._block.run import (
-    Run,
-    current_as_of,
-    current_run,
-    enclosing_runs,
+from backsearch._block.guard import fail_block, guard, raise_if_failed
+from backsearch._block.ledger import Ledger, add_unanswered, tally
+from backsearch._block.pin import require_within_block
+from backsearch._block.recording import (
+    count,
+    current_ledgers,
+    record_evidence,
     record_fatal,
-    record_served,
+    record_model,
+    record_model_call,
+    record_retrying,
+    record_source,
+    record_tool_call,
     record_warning,
-    require_within_block,
     warn,
 )
+from backsearch._block.run import Run, current_as_of, current_run
 
 __all__ = [
     "Ledger",
     "Run",
+    "add_unanswered",
     "as_of",
+    "count",
     "current_as_of",
+    "current_ledgers",
     "current_run",
-    "enclosing_runs",
+    "fail_block",
     "guard",
+    "raise_if_failed",
+    "record_evidence",
     "record_fatal",
-    "record_served",
+    "record_model",
+    "record_model_call",
+    "record_retrying",
+    "record_source",
+    "record_tool_call",
     "record_warning",
     "require_within_block",
     "tally",

@@ -5,26 +5,25 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from backsearch._block.run import Pin, Run
+from backsearch._block.pin import Pin, Terms, require_within_block
 
 
-def bind(pin: "Pin", work: Any) -> Any:
+def bind(terms: Terms, work: Any) -> Any:
     """Wrap `work` so that it runs in a block of its own."""
     if inspect.iscoroutine(work):
-        return _await(pin, work)
+        return _await(terms, work)
     if isinstance(work, AsyncIterator):
-        return _async_generator_function(pin, lambda: work)()
+        return _async_generator_function(terms, lambda: work)()
     if isinstance(work, Iterator):
-        return _iterate(pin, lambda: work)
+        return _iterate(terms, lambda: work)
     if not callable(work):
         raise TypeError(
             f"bind() takes a callable, coroutine, iterator or async iterator, not {type(work).__name__}. "
             "A task or future has already started, with the cutoff it had then."
         )
-    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, pin, work)
+    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, terms, work)
     return functools.update_wrapper(bound, work, updated=())
 
 
@@ -38,136 +37,140 @@ class _BoundCallable(functools.partial[Any]):
 class _BoundHandle:
     """Stands in for work that a bound call has started, such as a LlamaIndex handler, until it is awaited."""
 
-    def __init__(self, started: Awaitable[Any], run: "Run") -> None:
+    def __init__(self, started: Awaitable[Any], pin: Pin) -> None:
         self._started = started
-        self._run = run
+        self._pin = pin
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._started, name)
 
     def __await__(self) -> Generator[Any, None, Any]:
         result = yield from self._started.__await__()
-        self._run._raise_if_failed()
+        self._pin.finish()
         return result
 
 
-def decorate(pin: "Pin", function: Callable[..., Any]) -> Callable[..., Any]:
+def decorate(terms: Terms, function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `bind`, but gives a real function of the same kind, which works as a method too."""
     if inspect.isclass(function) or not callable(function):
         raise TypeError("as_of(...) decorates functions, coroutine functions and generator functions.")
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _acall(pin, function, *args, **kwargs)
+        return await _acall(terms, function, *args, **kwargs)
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from _iterate(pin, function, *args, **kwargs))
+        return (yield from _iterate(terms, function, *args, **kwargs))
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return _call(pin, function, *args, **kwargs)
+        return _call(terms, function, *args, **kwargs)
 
     if inspect.isasyncgenfunction(function):
-        return functools.wraps(function)(_async_generator_function(pin, function))
+        return functools.wraps(function)(_async_generator_function(terms, function))
     if inspect.isgeneratorfunction(function):
         return functools.wraps(function)(generator)
     return functools.wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
 
 
 @contextmanager
-def _inside(run: "Run") -> Iterator[None]:
-    interrupted = run._resume()
+def _inside(pin: Pin) -> Iterator[None]:
+    interrupted = pin.resume()
     try:
         yield
     finally:
-        run._suspend(interrupted)
+        pin.suspend(interrupted)
 
 
-def _finish(run: "Run", result: Any) -> Any:
+def _finish(pin: Pin, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
-    run._raise_if_failed()
+    pin.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return bind(run._pin, result)
+        return bind(pin.terms, result)
     # asyncio's own functions take only its own tasks and futures.
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
-        return _BoundHandle(result, run)
+        return _BoundHandle(result, pin)
+    if not inspect.isawaitable(result):
+        pin.finish()
     return result
 
 
-def _call(pin: "Pin", function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    run = pin.start()
-    with _inside(run):
+def _call(terms: Terms, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    pin = terms.start()
+    with _inside(pin):
         result = function(*args, **kwargs)
-    return _finish(run, result)
+    return _finish(pin, result)
 
 
-async def _acall(pin: "Pin", function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
-    run = pin.start()
-    with _inside(run):
+async def _acall(terms: Terms, function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
+    pin = terms.start()
+    with _inside(pin):
         result = await function(*args, **kwargs)
-    return _finish(run, result)
+    return _finish(pin, result)
 
 
-async def _await(pin: "Pin", coroutine: Any) -> Any:
+async def _await(terms: Terms, coroutine: Any) -> Any:
     try:
-        return await _acall(pin, lambda: coroutine)
+        return await _acall(terms, lambda: coroutine)
     finally:
         coroutine.close()  # it never started if its date was refused
 
 
-def _iterate(pin: "Pin", make: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+def _iterate(
+    terms: Terms, make: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Generator[Any, Any, Any]:
     """Pin each step of an iterator, and leave its consumer unpinned in between."""
-    run = pin.start()
+    pin = terms.start()
     iterator = make(*args, **kwargs)
     step: Callable[[], Any] = iterator.__next__
     while True:
         try:
-            with _inside(run):
+            with _inside(pin):
                 item = step()
-                if run._failure is not None:  # now, since the consumer may not read to the end
+                if pin.failure is not None:  # now, since the consumer may not read to the end
                     getattr(iterator, "close", lambda: None)()
-                    raise run._failure
+                    pin.raise_if_failed()
         except StopIteration as stop:
             result = stop.value
             break
         try:
             sent = yield item
-            pin.check()  # the consumer may have entered an earlier block meanwhile
+            require_within_block(terms.cutoff)  # the consumer may have entered an earlier block meanwhile
         except BaseException as thrown:
             if not hasattr(iterator, "throw"):
                 raise
             step = functools.partial(iterator.throw, thrown)
         else:
             step = iterator.__next__ if sent is None else functools.partial(iterator.send, sent)
-    run._raise_if_failed()
+    pin.finish()
     return result
 
 
-def _async_generator_function(pin: "Pin", make: Callable[..., Any]) -> Callable[..., Any]:
+def _async_generator_function(terms: Terms, make: Callable[..., Any]) -> Callable[..., Any]:
     """The async twin of `_iterate`. It is a factory because async generators have no `yield from`."""
 
     async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        run = pin.start()
+        pin = terms.start()
         iterator = make(*args, **kwargs)
         step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
         while True:
             try:
-                with _inside(run):
+                with _inside(pin):
                     item = await step()
-                    if run._failure is not None:
+                    if pin.failure is not None:
                         if hasattr(iterator, "aclose"):
                             await iterator.aclose()
-                        raise run._failure
+                        pin.raise_if_failed()
             except StopAsyncIteration:
                 break
             try:
                 sent = yield item
-                pin.check()
+                require_within_block(terms.cutoff)
             except BaseException as thrown:
                 if not hasattr(iterator, "athrow"):
                     raise
                 step = functools.partial(iterator.athrow, thrown)
             else:
                 step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
-        run._raise_if_failed()
+        pin.finish()
 
     return pinned
 

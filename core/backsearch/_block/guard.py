@@ -2,7 +2,8 @@
 
 import logging
 
-from backsearch._block.run import current_run, enclosing_runs, record_fatal
+from backsearch._block.pin import current_pin, enclosing_pins
+from backsearch._block.recording import record_fatal
 from backsearch._errors import BackSearchError, FatalError
 
 logger = logging.getLogger("backsearch")
@@ -11,29 +12,38 @@ logger = logging.getLogger("backsearch")
 class guard:
     """A `with` around the body of a tool or retriever: a fatal error fails the block, whoever swallows it.
 
-    With `any_error`, so does every other exception but a recoverable one.
+    If the block has failed already, entering raises that error.
+
+    Args:
+        any_error: Whether every other exception, except a `RecoverableError`, fails the block too.
     """
 
     def __init__(self, *, any_error: bool = False) -> None:
         self._any_error = any_error
 
     def __enter__(self) -> None:
-        for run in enclosing_runs():
-            run._raise_if_failed()
+        raise_if_failed()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, FatalError):
-            _fail_block(error)
+            fail_block(error)
         elif self._any_error and isinstance(error, Exception) and not isinstance(error, BackSearchError):
             failure = FatalError(f"A call was stopped by {type(error).__name__}: see this error's cause.")
             failure.__cause__ = error
-            _fail_block(failure)
+            fail_block(failure)
 
 
-def _fail_block(error: FatalError) -> None:
+def raise_if_failed() -> None:
+    """Raise the error of an enclosing block that has failed, so that no more work is done for it."""
+    for pin in enclosing_pins():
+        pin.raise_if_failed()
+
+
+def fail_block(error: FatalError) -> None:
+    """Log the error once, and have the innermost block raise it when it ends."""
     if not vars(error).get("_logged"):
         logger.error("%s: %s", type(error).__name__, error)
         vars(error)["_logged"] = True
     record_fatal(error)
-    if (run := current_run()) is not None:
-        run._fail(error)
+    if (pin := current_pin()) is not None:
+        pin.fail(error)

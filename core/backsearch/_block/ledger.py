@@ -1,4 +1,4 @@
-"""The running account of a client or a block: what it used, and what its cap still allows."""
+"""The running account of a client or a block: what it has used, and its cap."""
 
 import os
 import threading
@@ -23,21 +23,43 @@ if hasattr(os, "register_at_fork"):
 class Ledger:
     def __init__(self, max_cost: Decimal | None = None) -> None:
         self.max_cost = max_cost
-        self.cost = Decimal(0)
-        self.unanswered = Decimal(0)
-        """The price of requests that were sent and never answered, which may have been billed."""
         self.counts: Counter[str] = Counter()
+        self.cost = Decimal(0)
+        self.unanswered_cost = Decimal(0)
+        self.model_cost: Decimal | None = Decimal(0)
 
     @property
     def usage(self) -> Usage:
         with _lock:
-            return Usage(**self.counts, cost=self.cost)
+            return Usage(
+                **self.counts,
+                cost=self.cost,
+                unanswered_cost=self.unanswered_cost,
+                model_cost=self.model_cost,
+            )
 
 
 def tally(ledgers: Iterable[Ledger], counter: str, amount: int = 1, cost: Decimal | None = None) -> None:
-    """Add to one of the counters of `Usage`, in every ledger a call answers to."""
+    """Add to one of the counters of `Usage`, and to the cost, in each ledger."""
     with _lock:
         for ledger in ledgers:
             ledger.counts[counter] += amount
             if cost:
                 ledger.cost += cost
+
+
+def add_unanswered(ledgers: Iterable[Ledger], price: Decimal) -> None:
+    with _lock:
+        for ledger in ledgers:
+            ledger.unanswered_cost += price
+
+
+def add_model_call(
+    ledgers: Iterable[Ledger], input_tokens: int, output_tokens: int, cost: Decimal | None
+) -> None:
+    with _lock:
+        for ledger in ledgers:
+            ledger.counts.update(model_calls=1, input_tokens=input_tokens, output_tokens=output_tokens)
+            ledger.model_cost = (
+                None if cost is None or ledger.model_cost is None else ledger.model_cost + cost
+            )

@@ -1,68 +1,16 @@
-"""A run: one pass through an `as_of` block, and what happened inside it."""
+"""`Run`, which shows a program what happened inside a block."""
 
-import os
-import sys
-import warnings
-from collections.abc import Iterable
-from contextvars import ContextVar
-from dataclasses import dataclass
-from datetime import datetime
-from decimal import Decimal
-from hashlib import sha256
-from typing import Any, Literal, TypeVar, cast
+import weakref
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 from backsearch._block.binding import bind
-from backsearch._block.ledger import Ledger
-from backsearch._cutoff import Cutoff, capped
-from backsearch._errors import BackSearchWarning, CutoffError, FatalError
-from backsearch._models import Evidence, Usage
+from backsearch._block.pin import Pin, current_pin
+from backsearch._cutoff import Cutoff
+from backsearch._errors import BackSearchWarning, FatalError
+from backsearch._models import Evidence, ToolCall, Usage
 
 T = TypeVar("T")
-
-_innermost: ContextVar["Run | None"] = ContextVar("backsearch_run", default=None)
-
-
-def current_run() -> "Run | None":
-    """The run of the innermost `as_of` block, or `None` outside any."""
-    run = _innermost.get()
-    # A forked pool worker keeps the context of the moment it was made, for every later task.
-    return run if run is not None and run._pid == os.getpid() else None
-
-
-def current_as_of() -> Cutoff | None:
-    """The cutoff in force, or `None` outside any `as_of` block."""
-    run = current_run()
-    return None if run is None else run.as_of
-
-
-def enclosing_runs() -> tuple["Run", ...]:
-    """Every run that a call made here belongs to, innermost first."""
-    run = current_run()
-    return () if run is None else (run, *run._outer)
-
-
-@dataclass(frozen=True)
-class Pin:
-    """The terms of a block, from which a run starts each time the block is entered."""
-
-    cutoff: Cutoff
-    on_error: Literal["raise", "record"] = "raise"
-    max_cost: Decimal | None = None
-    origin: "Run | None" = None
-    """The run that bound the work, which answers for it wherever it is carried out."""
-
-    def check(self) -> None:
-        require_within_block(self.cutoff)
-
-    def start(self) -> "Run":
-        self.check()
-        return Run(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pin, (self.cutoff,)
-
-    def __deepcopy__(self, memo: object) -> "Pin":
-        return self
 
 
 class Run:
@@ -70,137 +18,106 @@ class Run:
 
     def __init__(self, pin: Pin) -> None:
         self._pin = pin
-        self._pid = os.getpid()
-        self._origin = pin.origin if pin.origin and pin.origin._pid == self._pid else None
-        inherited = () if self._origin is None else (self._origin, *self._origin._outer)
-        self._outer: tuple[Run, ...] = tuple(dict.fromkeys((*enclosing_runs(), *inherited)))
-        self._ledger = Ledger(pin.max_cost)
-        # Plain tuples, which the garbage collector stops visiting; models would slow a long run.
-        self._served: list[tuple[str, str, datetime, datetime, str | None, str]] = []
-        self._warnings: dict[str, BackSearchWarning] = {}
-        self._fatal_errors: dict[int, FatalError] = {}
-        self._failure: FatalError | None = None
-        self._interrupted: Run | None = None
-        self._suspended_in: Run = self
-        self._left_out_of_order = False
 
     @property
     def as_of(self) -> Cutoff:
         """The block's cutoff."""
-        return capped(self._pin.cutoff)
+        return self._pin.cutoff
+
+    @property
+    def strict(self) -> bool:
+        """Whether an unpinned tool fails the block."""
+        return self._pin.terms.strict
+
+    @property
+    def sample(self) -> int:
+        """Which repetition of the same work this is, from 0. Each has its own cached model replies."""
+        return self._pin.terms.sample or 0
 
     @property
     def instructions(self) -> str:
         """A sentence for a system prompt that gives the model the date."""
-        return f"The current date is {self.as_of} (UTC), and nothing that happens after it is known yet."
+        return f"The current date is {self.as_of.label}, and nothing that happens after it is known yet."
 
     @property
     def evidence(self) -> list[Evidence]:
         """Every document served so far, in order."""
         return [
             Evidence(
-                url=url, title=title, crawl_date=crawled, as_of=Cutoff(instant), query=query, sha256=digest
+                url=url,
+                title=title,
+                crawl_date=crawled,
+                as_of=Cutoff(instant),
+                query=query,
+                sha256=digest,
+                source=source,
             )
-            for url, title, crawled, instant, query, digest in list(self._served)
+            for url, title, crawled, instant, query, digest, source in list(self._pin.evidence)
         ]
 
     @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every call of a tool or retriever that the block has seen, in order."""
+        return [ToolCall(*cast(Any, call)) for call in list(self._pin.tool_calls)]
+
+    @property
+    def unpinned_tools(self) -> list[str]:
+        """The names of the tools and retrievers that ran with nothing to hold them to the cutoff."""
+        return list(self._pin.unpinned_tools)
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the language models that were called, or answered from a cache."""
+        return list(self._pin.models)
+
+    @property
+    def sources(self) -> list[Any]:
+        """Each `backsearch.sources.Source` that was asked, once for each name and location."""
+        return list(self._pin.sources.values())
+
+    @property
     def usage(self) -> Usage:
-        """Requests and cost so far."""
-        return self._ledger.usage
+        """Requests, model calls and cost so far."""
+        return self._pin.ledger.usage
 
     @property
     def warnings(self) -> list[BackSearchWarning]:
         """Each distinct warning given so far."""
-        return list(self._warnings.values())
+        return list(self._pin.warnings.values())
 
     @property
     def fatal_errors(self) -> list[FatalError]:
-        """Every fatal error so far, whoever caught it."""
-        return list(self._fatal_errors.values())
+        """Every fatal error so far, whoever caught it. After the tenth, they are copies with no traceback."""
+        return list(self._pin.fatal_errors)
 
     def bind(self, work: T) -> T:
-        """Tie a callable, coroutine, iterator or async iterator to this run, wherever it is carried out."""
-        return cast(T, bind(Pin(self._pin.cutoff, self._pin.on_error, origin=self), work))
+        """Tie work to this run, so that it has the run's cutoff on any thread and at any later time.
+
+        Args:
+            work: A callable, coroutine, iterator or async iterator.
+        """
+        return cast(T, bind(replace(self._pin.terms, max_cost=None, parent=self._pin), work))
 
     def __repr__(self) -> str:
-        return f"<Run as_of={self._pin.cutoff}>"
-
-    def _resume(self) -> "Run | None":
-        """Take over the current context, and return what `_suspend` should put back."""
-        interrupted = _innermost.get()
-        _innermost.set(self._suspended_in)
-        return interrupted
-
-    def _suspend(self, interrupted: "Run | None") -> None:
-        # A generator may have yielded from inside a block of its own.
-        self._suspended_in = _innermost.get() or self
-        _innermost.set(interrupted)
-
-    def _enter(self) -> None:
-        self._interrupted = self._resume()
-
-    def _leave(self) -> None:
-        if _innermost.get() is not self:
-            # A generator's block is closing under someone else's, which must stay in force.
-            self._left_out_of_order = True
-            return
-        restored = self._interrupted
-        while restored is not None and restored._left_out_of_order:
-            restored = restored._interrupted
-        _innermost.set(restored)
-
-    def _fail(self, error: FatalError) -> None:
-        if self._failure is None and self._pin.on_error == "raise":
-            self._failure = error
-        if self._origin is not None:
-            self._origin._fail(error)
-
-    def _raise_if_failed(self) -> None:
-        if self._failure is not None:
-            raise self._failure.with_traceback(None)
+        return f"<Run as_of={self._pin.terms.cutoff}>"
 
 
-def require_within_block(cutoff: Cutoff) -> None:
-    """Refuse a date later than the enclosing block's."""
-    run = current_run()
-    if run is not None and cutoff > run._pin.cutoff:
-        error = CutoffError(
-            f"A later date was asked for inside as_of({str(run.as_of)!r}). A block can only be narrowed: "
-            "use an earlier date, or move this out of the block.",
-            requested=cutoff,
-        )
-        record_fatal(error)
-        raise error
+def run_of(pin: Pin) -> Run:
+    """The pin's `Run`: the same object for as long as anyone holds it."""
+    run: Run | None = pin.view()
+    if run is None:
+        run = Run(pin)
+        pin.view = weakref.ref(run)
+    return run
 
 
-def record_fatal(error: FatalError) -> None:
-    for run in enclosing_runs():
-        run._fatal_errors[id(error)] = error
+def current_run() -> Run | None:
+    """The run of the innermost `as_of` block, or `None` outside any."""
+    pin = current_pin()
+    return None if pin is None else run_of(pin)
 
 
-def record_served(
-    documents: Iterable[tuple[str, str, datetime, str]], cutoff: Cutoff, query: str | None
-) -> None:
-    """Add to the enclosing runs' evidence. A document is its URL, title, crawl date and text."""
-    if runs := enclosing_runs():
-        served = [
-            (url, title, crawled, cutoff.instant, query, sha256(text.encode(errors="replace")).hexdigest())
-            for url, title, crawled, text in documents
-        ]
-        for run in runs:
-            run._served.extend(served)
-
-
-def record_warning(warning: BackSearchWarning) -> None:
-    for run in enclosing_runs():
-        run._warnings.setdefault(str(warning), warning)
-
-
-def warn(warning: BackSearchWarning) -> None:
-    """Record a warning in the enclosing runs, and issue it from the caller's line."""
-    record_warning(warning)
-    frame, level = sys._getframe(), 1
-    while frame.f_back and "backsearch" in frame.f_globals.get("__name__", "").partition(".")[0]:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
+def current_as_of() -> Cutoff | None:
+    """The cutoff in force, or `None` outside any `as_of` block."""
+    pin = current_pin()
+    return None if pin is None else pin.cutoff

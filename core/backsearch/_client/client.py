@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeVar, cast
 
 from pydantic import SecretStr
 
-from backsearch._block import Ledger, current_as_of, record_fatal, require_within_block
+from backsearch._block import Ledger, current_as_of, raise_if_failed, record_fatal, require_within_block
 from backsearch._client.steps import Call, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._errors import FatalError, RecoverableError
@@ -225,6 +225,7 @@ class BackSearchClient:
 
 def _resolve(asked: CutoffLike | None) -> Cutoff:
     with _recorded():
+        raise_if_failed()
         cutoff = None if asked is None else Cutoff.parse(asked)
         if cutoff is not None:
             require_within_block(cutoff)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
-from backsearch._block import Ledger, enclosing_runs, record_served, tally, warn
+from backsearch._block import Ledger, current_ledgers, record_evidence, tally, warn
 from backsearch._client.gate import Document, Gate
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
@@ -51,7 +51,7 @@ class Call:
         self._cutoff = cutoff
         self._gate = Gate(cutoff, domains, drop_leaks)
         self._cached: list[bool] = []
-        self._ledgers = (ledger, *(run._ledger for run in enclosing_runs()))
+        self._ledgers = (ledger, *current_ledgers())
 
     def search(self, query: str, k: int) -> Steps[SearchResult]:
         # The service wants two characters, though one can be a word in Chinese or Japanese.
@@ -73,7 +73,7 @@ class Call:
             self._count()
         self._warn_of_other_corpora(hits)
         self._warn_of_coverage(hits)
-        record_served(
+        record_evidence(
             ((hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in hits), self._cutoff, query
         )
         mode = body.get("mode") if isinstance(body.get("mode"), str) else None
@@ -104,7 +104,7 @@ class Call:
             raise
         finally:
             self._count()
-        record_served([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None)
+        record_evidence([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None)
         return page
 
     def _find_page(self, url: str, prompt: str | None) -> Steps[Page | None]:

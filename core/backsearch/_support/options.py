@@ -14,7 +14,11 @@ ENVIRONMENT = (
     ARCHIVE_VARIABLE := "BACKSEARCH_ARCHIVE",
     CACHE_VARIABLE := "BACKSEARCH_CACHE",
     OFFLINE_VARIABLE := "BACKSEARCH_OFFLINE",
+    SOURCE_VARIABLE := "BACKSEARCH_SOURCE",
+    CONTACT_VARIABLE := "BACKSEARCH_CONTACT",
 )
+MAX_K = 100
+"""The most hits that one search may ask for."""
 
 
 FilePath = str | os.PathLike[str]

@@ -1,9 +1,10 @@
 """Opening the package's SQLite files, each marked with its kind and format version."""
 
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 from typing import Literal
 
 from backsearch._errors import ConfigurationError
@@ -20,11 +21,17 @@ class FileFormat:
     version: int
     schema: Sequence[str]
     """The statements that set up a new file."""
+    migrations: Mapping[int, Callable[[sqlite3.Connection], object]] = field(default_factory=dict)
+    """For an older version, the function that brings a file from it to the next. It must not commit.
+
+    A version with no migration is opened as it is, and the code that reads the file must know it.
+    """
 
     def open(self, path: Path, mode: Literal["ro", "rw", "rwc"]) -> sqlite3.Connection:
         """Connect in autocommit mode; `rwc` sets up a missing or empty file.
 
-        A file of another kind or of a newer version is refused and left as it is.
+        A file of another kind or of a newer version is refused and left as it is. An older one is migrated
+        in place, or in a temporary copy if `mode` is `ro` or the file cannot be written.
         """
         if mode != "rwc" and not path.exists():
             raise ConfigurationError(f"There is no {self.name} at {path}.")
@@ -32,7 +39,7 @@ class FileFormat:
             if mode == "rwc":
                 path.parent.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(
-                f"{path.absolute().as_uri()}?mode={mode}",
+                f"{_file_uri(path.absolute())}?mode={mode}",
                 uri=True,
                 timeout=LOCK_WAIT_SECONDS,
                 isolation_level=None,
@@ -41,7 +48,8 @@ class FileFormat:
             try:
                 if mode == "rwc":
                     self._set_up_if_blank(connection)
-                self._check(connection, path)
+                if self._check(connection, path) in self.migrations:
+                    return self._migrated(connection)
             except BaseException:
                 connection.close()
                 raise
@@ -80,15 +88,55 @@ class FileFormat:
             connection.execute(f"PRAGMA user_version = {self.version}")
         connection.execute("COMMIT")
 
-    def _check(self, connection: sqlite3.Connection, path: Path) -> None:
+    def _check(self, connection: sqlite3.Connection, path: Path) -> int:
+        """Refuse a file that this release cannot read, and return its version."""
         if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
             raise self._foreign(path)
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        version = _version_of(connection)
         if version > self.version:
             raise ConfigurationError(
                 f"The {self.name} at {path} is from a newer backsearch (format {version}; this one reads "
                 f"up to {self.version}) and was left untouched. Upgrade backsearch."
             )
+        return version
+
+    def _migrated(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        try:
+            self._migrate(connection)
+            return connection
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                raise
+        # SQLite deletes a database with an empty name when it is closed.
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        try:
+            with closing(connection):
+                connection.backup(copy)
+            self._migrate(copy)
+            copy.execute("PRAGMA query_only = ON")  # a write to the copy would be lost
+        except BaseException:
+            copy.close()
+            raise
+        return copy
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        """One transaction, so that a killed process leaves the old format or the new one, never a mix."""
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            # The version is read under the lock, since another process may have migrated the file first.
+            while (version := _version_of(connection)) in self.migrations:
+                connection.execute(f"PRAGMA user_version = {version + 1}")
+                self.migrations[version](connection)
+
+
+def _version_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _file_uri(path: PurePath) -> str:
+    """SQLite refuses a URI with a host, so a Windows network path's host goes at the start of the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def is_busy(error: sqlite3.Error) -> bool:

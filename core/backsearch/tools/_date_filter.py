@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Any, TypeVar
 
 from backsearch._block import as_of as block_at
-from backsearch._block import enclosing_runs, guard, record_served, tally
+from backsearch._block import count, guard, record_evidence
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_zone, read_capture_time
 from backsearch._errors import ConfigurationError
@@ -59,8 +59,8 @@ class DateFilter(Dated):
                 f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
                 "dropped. Set date_key= to the key that holds an ISO date, a datetime or a Unix time."
             )
-        tally((run._ledger for run in enclosing_runs()), "withheld", len(documents) - len(kept))
-        record_served(evidence, cutoff, query)
+        count("withheld", len(documents) - len(kept))
+        record_evidence(evidence, cutoff, query)
         return kept
 
     def _instant(self, value: object) -> datetime | None:

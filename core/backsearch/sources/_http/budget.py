@@ -40,10 +40,12 @@ class Reservations:
         for ledger in ledgers:
             if ledger.max_cost is None:
                 continue
-            left = ledger.max_cost - ledger.cost - ledger.unanswered
+            left = ledger.max_cost - ledger.cost - ledger.unanswered_cost
             if price > left:
                 lost = (
-                    f", and ${ledger.unanswered} may be for unanswered requests" if ledger.unanswered else ""
+                    f", and ${ledger.unanswered_cost} may be for unanswered requests"
+                    if ledger.unanswered_cost
+                    else ""
                 )
                 raise BudgetExceededError(
                     f"A ${price} request would pass max_cost=${ledger.max_cost}: ${ledger.cost} is spent"

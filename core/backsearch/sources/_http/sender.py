@@ -96,7 +96,7 @@ class Sender:
                 tally(ledgers, _COUNTERS[message.endpoint], cost=message.price)
             elif attempt.status is None and attempt.sent:
                 for ledger in ledgers:
-                    ledger.unanswered += message.price
+                    ledger.unanswered_cost += message.price
             self._reservations.release(ledgers, message.price)
         return attempt
 
