@@ -1,15 +1,22 @@
-"""`backsearch archive add` and `backsearch archive info`."""
+"""`backsearch archive`: `add`, `remove`, `upgrade` and `info`."""
 
 import argparse
+import os
 import sys
-from dataclasses import asdict
+import tempfile
+import warnings
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
 from backsearch._dates import format_instant
+
+if TYPE_CHECKING:
+    from backsearch.archive import AddReport
 
 _HOSTS_SHOWN = 10
 
@@ -41,6 +48,18 @@ def register(commands: Commands) -> None:
     add_json_option(add)
     add.set_defaults(run=_add)
 
+    remove = actions.add_parser("remove", help="erase every capture of some URLs or domains")
+    remove.add_argument("archive", metavar="ARCHIVE")
+    remove.add_argument("--url", action="append", help="exactly as it was added; may be repeated")
+    remove.add_argument("--domain", action="append", help="with its subdomains; may be repeated")
+    add_json_option(remove)
+    remove.set_defaults(run=_remove)
+
+    upgrade = actions.add_parser("upgrade", help="index an older archive again, as a new one would be")
+    upgrade.add_argument("archive", metavar="ARCHIVE")
+    upgrade.add_argument("--model", metavar="FOLDER", help="where the archive's embedding model has moved to")
+    upgrade.set_defaults(run=_upgrade)
+
     info = actions.add_parser("info", help="show an archive's span, hosts and counts")
     info.add_argument("archive", metavar="ARCHIVE")
     info.add_argument("--as-of", metavar="DATE", help="also show the fingerprint at this cutoff")
@@ -56,25 +75,8 @@ def _mapping(text: str) -> tuple[str, str]:
 
 
 def _add(arguments: argparse.Namespace) -> int:
-    from backsearch.archive import Archive
-
-    is_new = not Path(arguments.archive).expanduser().exists()
-    with Archive(arguments.archive, hybrid=arguments.model or arguments.hybrid) as archive:
-        try:
-            report = archive.import_file(
-                *arguments.files,
-                columns=dict(arguments.column),
-                tz=arguments.tz,
-                skip_bad=arguments.skip_bad,
-                progress=sys.stderr.isatty(),
-            )
-            if is_new and not (report.added or report.skipped):
-                raise ConfigurationError("The files hold no capture, so no archive was made.")
-        except BaseException:
-            if is_new and archive.span() is None:  # left behind, it would answer "no results"
-                archive.close()
-                archive.path.unlink()
-            raise
+    path = Path(arguments.archive).expanduser()
+    report = _import_into(path, arguments) if path.exists() else _import_into_new(path, arguments)
     if arguments.json:
         print_json(asdict(report))
     else:
@@ -89,6 +91,79 @@ def _add(arguments: argparse.Namespace) -> int:
         notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
         print(f"{arguments.archive}: {report.added:,} added{notes}.")
     return 1 if report.skipped and not (report.added or report.duplicates) else 0
+
+
+def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
+    from backsearch.archive import Archive
+
+    with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
+        return archive.import_file(
+            *arguments.files,
+            columns=dict(arguments.column),
+            tz=arguments.tz,
+            skip_bad=arguments.skip_bad,
+            progress=sys.stderr.isatty(),
+        )
+
+
+def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
+    """Build a new archive under another name, so that a failed or killed import leaves none at `path`.
+
+    Deleting the archive after a failure would not do: another command may be adding to it by then.
+    """
+    from backsearch.archive import Archive
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f"{path.name}.unfinished-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        report = _import_into(draft, arguments)
+        if not (report.added or report.skipped):
+            raise ConfigurationError("The files hold no capture, so no archive was made.")
+        if not report.added or _link_if_free(draft, path):
+            return report
+        with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
+            copied = archive.import_file(draft, progress=sys.stderr.isatty())
+    return replace(
+        report, added=copied.added, duplicates=report.duplicates + copied.duplicates, tied=copied.tied
+    )
+
+
+def _link_if_free(draft: Path, path: Path) -> bool:
+    """Give a finished archive its name. Unlike a rename, a link never replaces another command's file."""
+    if any(Path(f"{path}-{log}").exists() for log in ("wal", "journal")):
+        return False  # SQLite would apply a deleted archive's log to this one
+    try:
+        os.link(draft, path)
+    except OSError:  # the name is taken, or the file system has no links
+        return False
+    return True
+
+
+def _remove(arguments: argparse.Namespace) -> int:
+    from backsearch.archive import Archive
+
+    if not (arguments.url or arguments.domain):
+        raise ConfigurationError("Give --url or --domain.")
+    with Archive(arguments.archive, create=False) as archive:
+        removed = archive.remove(urls=arguments.url, domains=arguments.domain)
+    if arguments.json:
+        print_json({"removed": removed})
+    else:
+        advice = "" if removed else " No capture matches; a URL must be exactly as it was added."
+        print(f"{arguments.archive}: {removed:,} removed.{advice}")
+    return 0 if removed else 1
+
+
+def _upgrade(arguments: argparse.Namespace) -> None:
+    from backsearch.archive import Archive
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*archive upgrade")  # the advice to run this very command
+        archive = Archive(arguments.archive, create=False, hybrid=arguments.model or False)
+    with archive:
+        archive.upgrade(progress=sys.stderr.isatty())
+        info = archive.info()
+    print(f"{arguments.archive}: {info.captures:,} indexed again, in format {info.format_version}.")
 
 
 def _info(arguments: argparse.Namespace) -> None:

@@ -1,9 +1,9 @@
-"""Choosing the parts of a text that answer a query."""
+"""Splitting a text into passages, and choosing the parts of it that answer a query."""
 
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from backsearch._support.terms import query_terms, terms_of
@@ -12,27 +12,27 @@ SNIPPET_CHARS = 400
 PASSAGE_CHARS = 900
 _EXCERPT_CHARS = 700
 _EXCERPTS = 4
+_TITLE_TERM_SHARE = 0.25
 
-# A sentence or a line; failing that, as much of a long one as fits.
+Span = tuple[int, int]
+"""Where a part of a text starts and ends."""
+
+_STOP = r"""(?:[.!?]["')\u201d]?(?=\s)|[\u3002\uff01\uff1f])"""
 _SENTENCE = re.compile(
-    r"\S(?:.{20,280}?(?:[.!?][\"')\u201d]?(?=\s)|[\u3002\uff01\uff1f])|.{0,280}$|.{140,280}(?=\s)|.{280})",
-    re.MULTILINE,
+    rf"""\S(?: .{{20}} [^\n.!?\u3002\uff01\uff1f]{{0,260}}+ {_STOP}  # a quick form of the next line
+             | .{{20,280}}? {_STOP}                                  # a sentence
+             | .{{0,280}} $                                          # the rest of a line
+             | .{{140,280}} (?=\s) | .{{280}}                        # as much of a long one as fits
+           )""",
+    re.MULTILINE | re.VERBOSE,
 )
 
 
 class _Sentences:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._spans = [match.span() for match in _SENTENCE.finditer(text)]
+        self._spans = _sentence_spans(text)
         self.terms = [terms_of(text[start:end]) for start, end in self._spans]
-
-    def ranked(self, weights: Mapping[bytes, float]) -> list[int]:
-        """The sentences that hold any of the terms, best first."""
-        scores: dict[int, float] = {}
-        for term, weight in weights.items():
-            for index in [index for index, terms in enumerate(self.terms) if term in terms]:
-                scores[index] = scores.get(index, 0) + weight
-        return sorted(scores, key=lambda index: (-scores[index], index))
 
     def around(self, index: int, chars: int) -> range:
         """A sentence with as many neighbours as fit, those after it first."""
@@ -47,26 +47,31 @@ class _Sentences:
         return self._text[self._spans[first][0] : self._spans[last][1]].strip()
 
 
-def snippet(text: str, weights: Mapping[bytes, float]) -> str:
-    """The passage with the weightiest terms, or the opening if it has none."""
+def snippet(text: str, weights: Mapping[bytes, float], title: str = "") -> str:
+    """The sentence that best matches a query, with its neighbours, or the opening if none matches.
+
+    `weights` gives each of the query's terms its inverse document frequency.
+    """
     if len(text) > SNIPPET_CHARS and not text.isspace():
-        sentences = _Sentences(text)
-        best = sentences.ranked(weights)
-        passage = sentences.around(best[0] if best else 0, SNIPPET_CHARS)
+        sentences, in_title = _Sentences(text), terms_of(title)
+        # Words of the title, such as a date, choose the document and say little about where in it to look.
+        # Adding 1 lets a sentence with most of the words beat one with a single rare word.
+        weights = {
+            term: (1 + weight) * (_TITLE_TERM_SHARE if term in in_title else 1)
+            for term, weight in weights.items()
+        }
+        scores = _scores(sentences.terms, weights)
+        passage = sentences.around(scores.index(max(scores)), SNIPPET_CHARS)
         text = sentences.quote(passage[0], passage[-1])
     return " ".join(text.split())
 
 
 def excerpts(text: str, prompt: str) -> str | None:
-    """The passages that best match a prompt, in the text's order, or `None` if none does."""
+    """The parts that best match a prompt, in the text's order, or `None` if none does."""
     sentences = _Sentences(text)
-    weights = {
-        term: math.log(1 + len(sentences.terms) / holders)
-        for term in query_terms(prompt)
-        if (holders := sum(term in terms for terms in sentences.terms))
-    }
+    scores = _scores(sentences.terms, _rarities(sentences.terms, query_terms(prompt)))
+    ranked = [index for index in _best_first(scores) if scores[index]]
     chosen: set[int] = set()
-    ranked = sentences.ranked(weights)
     for _ in range(_EXCERPTS):
         if (best := next((index for index in ranked if index not in chosen), None)) is not None:
             chosen.update(sentences.around(best, _EXCERPT_CHARS))
@@ -75,9 +80,9 @@ def excerpts(text: str, prompt: str) -> str | None:
     return "\n[...]\n".join(map(sentences.quote, firsts, lasts)) or None
 
 
-def passage_spans(text: str) -> list[tuple[int, int]]:
-    """Split a text between sentences into passages of about `PASSAGE_CHARS`, as (start, end) in order."""
-    sentences = [match.span() for match in _SENTENCE.finditer(text)]
+def passage_spans(text: str) -> list[Span]:
+    """Split a text between sentences into passages of about `PASSAGE_CHARS`. A blank text has none."""
+    sentences = _sentence_spans(text)
     middles = [(start + end) / 2 for start, end in sentences]
     # Equal shares, so that the last passage is not a scrap.
     count = max(1, math.ceil(len(text) / PASSAGE_CHARS))
@@ -85,16 +90,39 @@ def passage_spans(text: str) -> list[tuple[int, int]]:
     return [(sentences[first][0], sentences[after - 1][1]) for first, after in pairwise(cuts)]
 
 
-def best_passages(text: str, query: str, count: int) -> list[tuple[int, int]]:
-    """The spans of the `count` passages that best match a query, best first.
+def best_passages(text: str, query: str, count: int) -> list[Span]:
+    """The `count` passages that best match a query, best first.
 
-    Passages that hold no word of the query come last, in the text's order. A blank text has none.
+    Passages that hold no word of the query come last, in the text's order.
     """
     spans = passage_spans(text)
     passages = [terms_of(text[start:end]) for start, end in spans]
-    scores = [0.0] * len(spans)
-    for term in query_terms(query):
-        holders = [index for index, terms in enumerate(passages) if term in terms]
-        for index in holders:
-            scores[index] += math.log(1 + len(spans) / len(holders))
-    return [spans[index] for index in sorted(range(len(spans)), key=lambda index: -scores[index])[:count]]
+    scores = _scores(passages, _rarities(passages, query_terms(query)))
+    return [spans[index] for index in _best_first(scores)[:count]]
+
+
+def _sentence_spans(text: str) -> list[Span]:
+    return [match.span() for match in _SENTENCE.finditer(text)]
+
+
+def _rarities(parts: Sequence[bytes], terms: Iterable[bytes]) -> dict[bytes, float]:
+    """Weigh each term by how few of a text's parts hold it."""
+    return {
+        term: math.log(1 + len(parts) / holders)
+        for term in terms
+        if (holders := sum(term in part for part in parts))
+    }
+
+
+def _scores(parts: Sequence[bytes], weights: Mapping[bytes, float]) -> list[float]:
+    """For each part of a text, the total weight of the terms that it holds."""
+    scores = [0.0] * len(parts)
+    for term, weight in weights.items():
+        for index, part in enumerate(parts):
+            if part.find(term) >= 0:  # `in` is slower on bytes, as it first tries the term as an integer
+                scores[index] += weight
+    return scores
+
+
+def _best_first(scores: Sequence[float]) -> list[int]:
+    return sorted(range(len(scores)), key=lambda index: -scores[index])

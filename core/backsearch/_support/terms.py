@@ -1,7 +1,8 @@
 """Turning text into the terms that are indexed and searched.
 
-A term is stored as a 48-bit hash of its stem, in the top of 8 little-endian bytes. Archives depend on
-every rule here but the stop list: a change needs a new `_RULES_VERSION`.
+A term is stored as a 48-bit hash of its stem, in the top of 8 little-endian bytes. An archive keeps the
+terms that each capture had when it was added, so a better rule for a rare spelling only misses older
+captures. A change to how ordinary words are read needs a new `_RULES_VERSION`.
 """
 
 import re
@@ -27,6 +28,15 @@ _STOP_LIST = """a about after all also am an and any anyone are as at be because
     should so some such t than that the their them then there these they this those through to too upon ve
     very was we were what when where whether which while who whom whose why will with would you your"""
 _STOP_WORDS = frozenset(_STOP_LIST.split())
+# Where a stop word is a name or a part of one.
+_NAME_PART = re.compile(
+    r"""\b[A-Z]{2,}\b                            # WHO, in a query that is not all capitals
+    | (?i: \b\w+(?=&\w) | (?<=\w&)\w+              # M&A, at&t
+         | (?<!\w['\u2019])\b[dmst]\b )          # vitamin D, but not the end of he'd
+    | (?<=\w[ -])A\b                             # Series A
+    """,
+    re.VERBOSE,
+)
 
 # Scripts written without spaces, and Korean, which joins its particles to the word.
 _UNSPACED = (
@@ -39,7 +49,11 @@ _WORD = re.compile(
     rf"(?P<unspaced>[{_UNSPACED}]+)|\d+(?:\.\d+)+"
     rf"|(?P<initials>[a-z](?:\.[a-z])+)(?!{_LETTER})|{_LETTER}+"
 )
-_MARKS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u065f\u200c\u200d\u2060\ufe00-\ufe0f]")
+# Accents, Hebrew points, Arabic vowel signs and invisible joiners, which a plain spelling leaves out.
+_MARKS = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640\u064b-\u065f"
+    "\u0670\u200c\u200d\u2060\ufe00-\ufe0f]"
+)
 _PLAIN_LETTERS = str.maketrans(
     {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "\u0131": "i"}
 )
@@ -106,12 +120,12 @@ def terms_of(text: str) -> bytes:
 def query_terms(query: str) -> list[bytes]:
     """A query's distinct terms, sorted.
 
-    Stop words count only if there is nothing else, or if they stand out in capitals, like WHO.
+    Stop words count only if there is nothing else, or if they are part of a name, like WHO or M&M.
     """
     words = set(_words(query))
-    capitals = set() if query.isupper() else {word.lower() for word in re.findall(r"\b[A-Z]{2,}\b", query)}
-    telling = words - (_STOP_WORDS - (capitals - {"and", "or", "not"}))
-    return sorted({_TERM_OF_WORD[word.encode()] for word in telling or words})
+    names = {word.lower() for word in _NAME_PART.findall(query.lower() if query.isupper() else query)}
+    keywords = words - (_STOP_WORDS - (names - {"and", "or", "not"}))
+    return sorted({_TERM_OF_WORD[word.encode()] for word in keywords or words})
 
 
 @cache

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import datetime, tzinfo
 from functools import partial
@@ -11,24 +11,23 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
-from backsearch._block import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, NoCaptureError
+from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._support.domains import DomainFilter, host_of
-from backsearch._support.passages import excerpts, snippet
-from backsearch._support.terms import query_terms, tokenizer_version
+from backsearch._support.domains import host_of
+from backsearch._support.passages import excerpts
 from backsearch._support.text import read_text
-from backsearch.archive._capture import Capture, from_microseconds, to_microseconds
-from backsearch.archive._index import Embedder, Index, Ranking, load_embedder
+from backsearch.archive import _changes
+from backsearch.archive._arguments import read_cutoff, read_query, read_removal
+from backsearch.archive._capture import SELECT_CAPTURE, Capture, from_microseconds, to_microseconds
+from backsearch.archive._format import format_version
+from backsearch.archive._index import Embedder, Index, find_matches, load_embedder
 from backsearch.archive._ingest import CaptureReader, Entries, Entry, Ingest, file_entries
 from backsearch.archive._reports import AddReport, ArchiveInfo
+from backsearch.archive._settings import Settings
 from backsearch.archive._store import Store
 
 _DEFAULT_MODEL = "all-MiniLM-L6-v2"
-_FUSION_DEPTH = 1000
-_CAPTURE = "SELECT url, title, text, crawled, published FROM captures"
-_REBUILD = "Import it into a new archive: backsearch archive add NEW OLD"
 
 _PathLike = str | os.PathLike[str]
 
@@ -36,28 +35,33 @@ _PathLike = str | os.PathLike[str]
 class Archive:
     """Dated captures in one SQLite file. Adding later ones never changes a result at an earlier cutoff.
 
-    The file is created if missing, unless `create=False`. `hybrid=True`, or a model's name or folder,
-    makes a new archive store embeddings, which it then goes on doing by itself. An archive is safe
-    across threads and forks, needs no closing, and pickles as its path.
+    An archive is safe across threads and forks, needs no closing, and pickles as its path.
+
+    Args:
+        path: The archive's file.
+        create: Whether to create the file if it is missing. Otherwise that is an error.
+        hybrid: `True`, or an embedding model's name or folder, makes a new archive store embeddings.
+            The archive remembers its model, so this is needed only once.
     """
 
     def __init__(self, path: _PathLike, *, create: bool = True, hybrid: bool | _PathLike = False) -> None:
         self._store = Store(Path(path).expanduser().absolute())
-        self._index: Index | None = None
+        self._loaded: tuple[Settings, Index] | None = None
         self._model: Embedder | None = None
         if hybrid:
             self._model = load_embedder(_DEFAULT_MODEL if hybrid is True else os.fspath(hybrid))
         if create:
             self._store.create()
         with self._store.reading() as connection:
-            settings = _settings(connection)
-        if self._model and "model" not in settings:
+            settings = Settings.read(connection, self.path)
+        if self._model and not settings.model:
             self.add([])  # records the model, or refuses
-        if problem := self._tokenizer_problem(settings):
+        if problem := settings.tokenizer_problem():
             warnings.warn(problem, BackSearchWarning, stacklevel=2)
 
     @property
     def path(self) -> Path:
+        """The archive's file, as an absolute path."""
         return self._store.path
 
     def add(
@@ -67,16 +71,22 @@ class Archive:
         columns: Mapping[str, str] | None = None,
         tz: str | tzinfo | None = None,
         skip_bad: bool = False,
+        progress: bool = False,
     ) -> AddReport:
-        """Add dicts, or LangChain or LlamaIndex documents: all of them or, on any error, none.
+        """Add documents: all of them or, on any error, none.
 
-        `columns` maps `url`, `title`, `text`, `crawl_date` and `publish_date` to your own names. `tz` is
-        the zone of times that have no offset. `skip_bad` leaves out bad documents and reports them.
+        Args:
+            documents: Dicts, or LangChain or LlamaIndex documents.
+            columns: Your own names for `url`, `title`, `text`, `crawl_date` and `publish_date`, such as
+                `{"text": "body"}`.
+            tz: The time zone of times that have no offset.
+            skip_bad: Leave out bad documents and list them in the report, rather than raise.
+            progress: Show a progress bar while embedding.
         """
         if isinstance(documents, Mapping | str | os.PathLike) or not isinstance(documents, Iterable):
             raise ConfigurationError("add() takes a list of documents. For a file, use import_file().")
         entries = (Entry(f"Document {number}", item) for number, item in enumerate(documents, start=1))
-        return self._ingest(entries, CaptureReader.from_options(columns, tz), skip_bad)
+        return self._ingest(entries, CaptureReader.from_options(columns, tz), skip_bad, progress)
 
     def import_file(
         self,
@@ -87,7 +97,16 @@ class Archive:
         skip_bad: bool = False,
         progress: bool = False,
     ) -> AddReport:
-        """Like `add`, from JSON Lines, JSON, CSV, TSV, Parquet, WARC or WET files, or another archive."""
+        """Add the documents in one or more files: all of them or, on any error, none.
+
+        Args:
+            path: A JSON Lines, JSON, CSV, TSV, Parquet, WARC or WET file, or another archive.
+            more_paths: More such files.
+            columns: As in `add`.
+            tz: As in `add`.
+            skip_bad: As in `add`.
+            progress: Show progress bars while reading and embedding.
+        """
         reader = CaptureReader.from_options(columns, tz)
         files = [Path(file).expanduser() for file in (path, *more_paths)]
         for file in files:
@@ -97,7 +116,28 @@ class Archive:
                 raise ConfigurationError(f"{file} is the archive itself.")
         entries = (entry for file in files for entry in file_entries(file, reader, progress=progress))
         with closing(entries):
-            return self._ingest(entries, reader, skip_bad)
+            return self._ingest(entries, reader, skip_bad, progress)
+
+    def remove(self, *, urls: Iterable[str] | None = None, domains: Iterable[str] | None = None) -> int:
+        """Erase captures from the file, and return how many. Results are then as if they were never added.
+
+        This rewrites the whole file, so remove everything in one call.
+
+        Args:
+            urls: Remove every capture of these URLs, which must match exactly.
+            domains: Remove every capture from these domains and their subdomains.
+        """
+        return _changes.remove(self._store, *read_removal(urls, domains))
+
+    def upgrade(self, *, progress: bool = False) -> None:
+        """Index the captures again as a new archive would, all or nothing. Results may change.
+
+        A hybrid archive of format 1 gets an embedding for every passage.
+
+        Args:
+            progress: Show a progress bar while embedding.
+        """
+        _changes.upgrade(self._store, self._model, progress=progress)
 
     def search(
         self,
@@ -111,48 +151,46 @@ class Archive:
         max_age_days: float | None = None,
         half_life_days: float | None = None,
     ) -> SearchResult:
-        """The best of the latest captures at the cutoff. Without embeddings, every mode is `bm25`."""
-        cutoff, query = _within_block(as_of), read_text(query, "query")
-        if not isinstance(k, int) or k < 1:
-            raise InvalidRequestError("k must be a whole number, 1 or more.")
-        if mode not in (None, "hybrid", "dense", "bm25"):
-            raise InvalidRequestError("mode must be hybrid, dense or bm25.")
-        allowed = DomainFilter.parse(allowed_domains, None).allowed
-        domains = DomainFilter(allowed, DomainFilter.parse(None, blocked_domains).blocked)
-        with self._indexed() as (connection, index):
-            embedder = None if mode == "bm25" else self._embedder(index.settings)
-            mode = (mode or "hybrid") if embedder else "bm25"
-            view = index.view(to_microseconds(cutoff.instant))
-            admitted = index.admitted(connection, view, domains)
-            scores, weights = index.bm25(connection, view, query_terms(query))
-            if max_age_days is not None:
-                admitted = admitted & (index.ages(connection, view) <= max_age_days)
-            if half_life_days is not None:
-                scores = scores * 0.5 ** (index.ages(connection, view).clip(min=0) / half_life_days)
-            depth = max(k, _FUSION_DEPTH) if mode == "hybrid" else k
-            rankings: list[Ranking] = []
-            if mode != "dense":
-                rankings.append(index.best(scores, admitted & (scores > 0), depth))
-            if embedder:
-                rankings.append(
-                    index.best(index.similarities(connection, embedder.embed(query)), admitted, depth)
-                )
-            found = [
-                (Capture(*connection.execute(f"{_CAPTURE} WHERE id = ?", (capture,)).fetchone()), score)
-                for capture, score in (index.fused(rankings, k) if mode == "hybrid" else rankings[0])
-            ]
+        """Search the latest capture of each URL at a cutoff.
+
+        Args:
+            query: Any text. There are no operators.
+            as_of: The cutoff. It may not be later than that of an enclosing `as_of` block.
+            k: The most hits to return.
+            allowed_domains: Return only hits from these domains and their subdomains.
+            blocked_domains: Return no hits from these domains and their subdomains.
+            mode: `"hybrid"` (the default), `"dense"` or `"bm25"`. Without embeddings, all mean `"bm25"`.
+            max_age_days: Return only documents that are at most this old at the cutoff. Age runs from
+                `publish_date` where that is known and earlier, and otherwise from `crawl_date`.
+            half_life_days: Prefer recent documents, by halving a score for each such period of age.
+        """
+        cutoff = read_cutoff(as_of)
+        asked = read_query(
+            query, cutoff, k, allowed_domains, blocked_domains, mode, max_age_days, half_life_days
+        )
+        with self._indexed() as (connection, settings, index):
+            embedder = None if mode == "bm25" else settings.embedder(self._model)
+            matches = find_matches(connection, index, asked, embedder, by_passage=settings.by_passage)
         hits = [
-            Hit(**_described(capture, cutoff), snippet=snippet(capture.text, weights), score=score)
-            for capture, score in found
+            Hit(**_fields(found.capture, cutoff), snippet=found.snippet, score=found.score)
+            for found in matches
         ]
-        return SearchResult(query=query, as_of=cutoff, hits=hits, mode=mode)
+        return SearchResult(
+            query=asked.text, as_of=cutoff, hits=hits, mode=asked.mode if embedder else "bm25"
+        )
 
     def fetch(self, url: str, *, as_of: CutoffLike, prompt: str | None = None) -> Page:
-        """The latest capture of a URL at the cutoff. A `prompt` puts the best passages in `summary`."""
-        cutoff = _within_block(as_of)
+        """Return the latest capture of a URL at a cutoff, or raise `NoCaptureError`.
+
+        Args:
+            url: The URL, exactly as it was added.
+            as_of: The cutoff. It may not be later than that of an enclosing `as_of` block.
+            prompt: What you want from the page. The passages that match it best are put in `summary`.
+        """
+        cutoff = read_cutoff(as_of)
         with self._store.reading() as connection:
             row = connection.execute(
-                f"{_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
+                f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
                 (read_text(url, "url"), to_microseconds(cutoff.instant)),
             ).fetchone()
         if row is None:
@@ -160,7 +198,7 @@ class Archive:
         capture = Capture(*row)
         summary = excerpts(capture.text, read_text(prompt, "prompt")) if prompt else None
         return Page(
-            **_described(capture, cutoff),
+            **_fields(capture, cutoff),
             as_of=cutoff,
             text=capture.text,
             summary=summary,
@@ -168,8 +206,13 @@ class Archive:
         )
 
     def fingerprint(self, as_of: CutoffLike) -> str:
-        """A hash of the captures visible at the cutoff, whatever order they were added in."""
-        with self._store.reading() as connection:
+        """A hash of the captures visible at a cutoff, whatever order they were added in.
+
+        Args:
+            as_of: The cutoff.
+        """
+        # A connection of its own, so that searches on other threads do not wait for this scan.
+        with closing(Store(self.path)) as store, store.reading() as connection:
             rows = connection.execute(
                 "SELECT url, digest FROM captures WHERE crawled <= ? ORDER BY url, crawled, digest",
                 (to_microseconds(Cutoff.parse(as_of).instant),),
@@ -178,11 +221,12 @@ class Archive:
 
     def span(self) -> tuple[datetime, datetime] | None:
         """The times of the first and last captures, or `None` if there are none."""
-        with self._indexed() as (_, index):
+        with self._indexed() as (_, _, index):
             return _span(index)
 
     def info(self) -> ArchiveInfo:
-        with self._indexed() as (connection, index):
+        """What the archive holds, and how it was built."""
+        with self._indexed() as (connection, settings, index):
             first, last = _span(index) or (None, None)
             hosts = index.captures_by_host(connection)
             return ArchiveInfo(
@@ -191,13 +235,14 @@ class Archive:
                 first_capture=first,
                 last_capture=last,
                 hosts=hosts,
-                embedding_model=index.settings.get("model"),
-                format_version=connection.execute("PRAGMA user_version").fetchone()[0],
-                tokenizer=index.settings["tokenizer"],
+                embedding_model=settings.model,
+                format_version=format_version(connection),
+                tokenizer=settings.tokenizer,
+                embedded=("passages" if settings.by_passage else "openings") if settings.model else None,
             )
 
     def close(self) -> None:
-        """Let go of the file. A later call opens it again."""
+        """Close the file. A later call opens it again."""
         self._store.close()
 
     def __enter__(self) -> Self:
@@ -213,72 +258,31 @@ class Archive:
         return f"Archive({str(self.path)!r})"
 
     @contextmanager
-    def _indexed(self) -> Iterator[tuple[sqlite3.Connection, Index]]:
+    def _indexed(self) -> Iterator[tuple[sqlite3.Connection, Settings, Index]]:
+        """Read the file, loading its index again if it has changed."""
         with self._store.reading() as connection:
-            settings = _settings(connection)
-            if self._index is None or self._index.settings != settings:
-                self._index = Index(connection, settings)
-            yield connection, self._index
+            settings = Settings.read(connection, self.path)
+            if self._loaded is None or self._loaded[0] != settings:
+                self._loaded = settings, Index(connection)
+            yield connection, *self._loaded
 
-    def _ingest(self, entries: Entries, reader: CaptureReader, skip_bad: bool) -> AddReport:
-        return Ingest(reader, skip_bad=skip_bad).run(entries, self._store, self._prepare_to_write)
-
-    def _prepare_to_write(self, connection: sqlite3.Connection) -> Callable[[str], bytes] | None:
-        settings = _settings(connection)
-        if problem := self._tokenizer_problem(settings):
-            raise ConfigurationError(problem)
-        if self._model and "model" not in settings:
-            if connection.execute("SELECT 1 FROM captures LIMIT 1").fetchone():
-                raise ConfigurationError(
-                    f"{self.path} was built without embeddings, and adding them would change its results. "
-                    f"{_REBUILD} --hybrid"
-                )
-            settings = {"model": self._model.name, "model_sha256": self._model.checksum}
-            connection.executemany("INSERT INTO settings VALUES (?, ?)", settings.items())
-        embedder = self._embedder(settings)
-        return embedder.embed if embedder else None
-
-    def _embedder(self, settings: Mapping[str, str]) -> Embedder | None:
-        if "model" not in settings:
-            return None
-        embedder = self._model or load_embedder(settings["model"])
-        if embedder.checksum != settings["model_sha256"]:
-            raise ConfigurationError(
-                f"{self.path} was built with other weights ({settings['model']}) than {embedder.name} has. "
-                f"{_REBUILD} --hybrid"
-            )
-        return embedder
-
-    def _tokenizer_problem(self, settings: Mapping[str, str]) -> str | None:
-        if settings["tokenizer"] == tokenizer_version():
-            return None
-        return (
-            f"{self.path} was indexed with tokenizer {settings['tokenizer']}, and this installation has "
-            f"{tokenizer_version()} (another PyStemmer?), so searches may miss some words. {_REBUILD}"
-        )
-
-
-def _within_block(as_of: CutoffLike) -> Cutoff:
-    cutoff = Cutoff.parse(as_of)
-    require_within_block(cutoff)
-    return cutoff
-
-
-def _settings(connection: sqlite3.Connection) -> dict[str, str]:
-    return dict(connection.execute("SELECT name, value FROM settings"))
+    def _ingest(self, entries: Entries, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
+        adding = partial(_changes.adding, self._store, self._model, progress=progress)
+        return Ingest(reader, skip_bad=skip_bad).run(entries, adding)
 
 
 def _span(index: Index) -> tuple[datetime, datetime] | None:
     return index.span and (from_microseconds(index.span[0]), from_microseconds(index.span[1]))
 
 
-def _described(capture: Capture, cutoff: Cutoff) -> dict[str, Any]:
+def _fields(capture: Capture, cutoff: Cutoff) -> dict[str, Any]:
+    """What hits and pages have in common. A publication time after the cutoff is left out."""
     published = None if capture.published is None else from_microseconds(capture.published)
     return {
-        "source": "archive",
         "url": capture.url,
         "title": capture.title,
         "host": host_of(capture.url),
         "crawl_date": from_microseconds(capture.crawled),
         "publish_date": published if published and published <= cutoff.instant else None,
+        "source": "archive",
     }

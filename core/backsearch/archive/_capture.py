@@ -4,9 +4,10 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import NamedTuple
 
+SELECT_CAPTURE = "SELECT url, title, text, crawled, published FROM captures"
+"""The start of a query whose rows have the fields of a `Capture`."""
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
 _MICROSECOND = timedelta(microseconds=1)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,5 @@ class ArchiveInfo:
     embedding_model: str | None
     format_version: int
     tokenizer: str
+    embedded: Literal["passages", "openings"] | None = None
+    """What has embeddings. With `"openings"`, search by meaning misses the rest until `upgrade` is run."""

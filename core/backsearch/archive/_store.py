@@ -1,4 +1,4 @@
-"""The archive's file: its tables, and sharing it between threads, processes and forks.
+"""Transactions on an archive's file, which threads, processes and forks may share.
 
 At rest the file uses SQLite's rollback journal, so it is whole by itself and can be read where nothing
 can be written. That journal would lock readers out of a long import, which therefore switches to the
@@ -16,32 +16,15 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backsearch._errors import BackSearchWarning, ConfigurationError
-from backsearch._support.sqlite import FileFormat, is_busy
-from backsearch._support.terms import tokenizer_version
+from backsearch._support.sqlite import is_busy
+from backsearch.archive._format import FORMAT
 
-FORMAT = FileFormat(
-    name="archive",
-    application_id=int.from_bytes(b"BSAR"),
-    version=1,
-    schema=(
-        "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
-        f"INSERT INTO settings VALUES ('tokenizer', '{tokenizer_version()}'), ('revision', '')",
-        """CREATE TABLE captures (
-            id INTEGER PRIMARY KEY, url TEXT NOT NULL, crawled INTEGER NOT NULL, digest BLOB NOT NULL,
-            page INTEGER NOT NULL, published INTEGER, title TEXT NOT NULL, text TEXT NOT NULL)""",
-        "CREATE UNIQUE INDEX captures_by_url ON captures (url, crawled, digest)",
-        "CREATE TABLE hosts (id INTEGER PRIMARY KEY, reversed TEXT NOT NULL UNIQUE)",
-        """CREATE TABLE segments (
-            first INTEGER PRIMARY KEY, size INTEGER NOT NULL, bits INTEGER NOT NULL, facts BLOB NOT NULL)""",
-        "CREATE TABLE blocks (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
-        "CREATE TABLE payloads (digest TEXT PRIMARY KEY, capture INTEGER NOT NULL) WITHOUT ROWID",
-        "CREATE TABLE vectors (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
-    ),
-)
-
+_READER_CACHE_KIB = 32 * 1024
 _WRITER_CACHE_KIB = 64 * 1024
 _SECONDS_TO_ENTER_LOG = 60
+_SECONDS_TO_EMPTY_LOG = 15
 _SECONDS_TO_LEAVE_LOG = 5
+_SECONDS_BETWEEN_TRIES = 0.002
 
 
 class Store:
@@ -94,6 +77,7 @@ class Store:
             self.close()
             # "rw" lets SQLite undo a killed writer's work, and falls back to "ro" on a protected file.
             self._reader = self._cleanup.enter_context(closing(self._open()))
+            self._reader.execute(f"PRAGMA cache_size = -{_READER_CACHE_KIB}")
             self._file_state = state
         return self._reader
 
@@ -102,13 +86,17 @@ class Store:
         return FORMAT.open(self.path, "rw")
 
     @contextmanager
-    def writing(self, *, long: bool) -> Iterator[sqlite3.Connection]:
-        """One transaction, which is in the main file or undone by the time the block is left."""
+    def writing(self, *, long: bool, erase: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction. When the block is left it is in the main file or undone, or a warning says why.
+
+        A `long` one lets readers go on meanwhile. `erase` leaves no trace in the file of what is deleted.
+        """
         with self._explained(), ExitStack() as stack:
             with self.write_lock:
                 connection = self._open()
                 stack.enter_context(_FORKS.importing(self.path, connection) if long else self.write_lock)
                 stack.enter_context(closing(connection))
+            opened = self._inode()
             connection.execute(f"PRAGMA cache_size = -{_WRITER_CACHE_KIB}")
             if long:
                 _switch_journal(connection, "wal", _SECONDS_TO_ENTER_LOG)
@@ -118,22 +106,47 @@ class Store:
             stack.callback(self._leave_log, connection)
             with connection:
                 yield connection
+                if self._inode() != opened:  # SQLite would commit to the deleted file without a word
+                    raise ConfigurationError(
+                        f"{self.path} was moved or deleted while it was being written, so nothing was saved."
+                    )
+            if erase:
+                self._vacuum(connection)
+
+    def _inode(self) -> int | None:
+        return self.path.stat().st_ino if self.path.exists() else None
+
+    def _vacuum(self, connection: sqlite3.Connection) -> None:
+        """Rewrite the file. Deleted rows linger in its free space, as do copies that SQLite once moved."""
+        try:
+            connection.execute("VACUUM")
+        except sqlite3.Error as error:
+            raise ConfigurationError(
+                f"The captures can no longer be found, but their text may still be in {self.path}, which "
+                f"could not be rewritten: {error}. Run the removal again."
+            ) from error
 
     def _leave_log(self, connection: sqlite3.Connection) -> None:
         try:
             if _journal_mode(connection) != "wal":
                 return
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not _empty_log(connection):
+                self._warn_of_log("another program is still reading it")
+                return
             self.close()
             _switch_journal(connection, "delete", _SECONDS_TO_LEAVE_LOG)
         except sqlite3.Error as error:
             if not is_busy(error):  # else the file is whole, and the next writer switches it back
-                warnings.warn(
-                    f"Could not move {self.path}-wal into the archive: {error}. Nothing is lost, but keep "
-                    "the two files together until the archive has been used again.",
-                    BackSearchWarning,
-                    stacklevel=1,
-                )
+                self._warn_of_log(str(error))
+
+    def _warn_of_log(self, reason: str) -> None:
+        warnings.warn(
+            f"Could not move {self.path}-wal into the archive: {reason}. Nothing is lost, but the archive "
+            "alone lacks the latest changes. Keep the two files together until the archive has been used "
+            "again with no other program reading it.",
+            BackSearchWarning,
+            stacklevel=1,
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -151,8 +164,21 @@ def _journal_mode(connection: sqlite3.Connection) -> str:
     return str(connection.execute("PRAGMA journal_mode").fetchone()[0])
 
 
+def _empty_log(connection: sqlite3.Connection) -> bool:
+    """Copy the log into the main file. SQLite cannot while a reader still needs the old pages."""
+    deadline = time.monotonic() + _SECONDS_TO_EMPTY_LOG
+    connection.execute("PRAGMA busy_timeout = 0")  # or it would also wait for the next writer
+    while True:
+        _, in_log, copied = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if in_log == copied >= 0:
+            return True
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+
+
 def _switch_journal(connection: sqlite3.Connection, mode: str, seconds: float) -> None:
-    """SQLite does not wait for the lock that a switch needs."""
+    """Keep trying, since SQLite itself does not wait for the lock that a switch needs."""
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -161,7 +187,7 @@ def _switch_journal(connection: sqlite3.Connection, mode: str, seconds: float) -
         except sqlite3.Error as error:
             if not is_busy(error) or time.monotonic() > deadline:
                 raise
-            time.sleep(0.002)
+            time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 class _ForkGuard:

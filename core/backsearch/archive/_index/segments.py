@@ -24,6 +24,9 @@ CAPTURE_SIZE = FULL_SIZE >> 16
 
 FACTS = np.dtype([("crawled", "<i8"), ("digest", "<u8"), ("page", "<u4"), ("host", "<u4"), ("length", "<u4")])
 """What ranking needs to know of a capture. `page` is the id of the first capture added of its URL."""
+NEVER = np.iinfo(np.int64).max
+REMOVED = (NEVER, 0, 0, 0, 0)
+"""The facts left in place of a removed capture, so that later captures keep their ids."""
 
 _POSTING = np.dtype([("capture", "<u2"), ("frequency", "<u2")])
 _POSTINGS_PER_BLOCK = 512
@@ -31,6 +34,8 @@ _BLOCK_ID_BITS = 20
 
 
 class Segment(NamedTuple):
+    """Where a segment is on disk."""
+
     first: int
     bits: int
     """It has up to 2**bits blocks."""
@@ -41,30 +46,83 @@ class Postings(NamedTuple):
     frequencies: NDArray[np.uint16]
 
 
-def write_segment(
-    connection: sqlite3.Connection, first: int, facts: NDArray[np.void], terms: bytearray
-) -> None:
-    """Index a run of captures, in place of any segments from `first` on. Overwrites `terms`."""
-    keys = np.frombuffer(terms, "<u8")
-    keys |= np.repeat(np.arange(len(facts), dtype=np.uint16), facts["length"])
-    keys.sort()
-    runs = _run_bounds(keys)
-    keys = keys[runs[:-1]]
+class Contents(NamedTuple):
+    """A whole segment in memory."""
+
+    facts: NDArray[np.void]
+    keys: NDArray[np.uint64]
+    """One for each posting, sorted: the term in the top 48 bits, and the capture in the other 16."""
+    frequencies: NDArray[np.uint16]
+
+    @classmethod
+    def from_terms(cls, facts: NDArray[np.void], terms: bytearray) -> "Contents":
+        """Index the terms of a run of captures, packed end to end. Overwrites `terms` to save memory."""
+        keys = np.frombuffer(terms, "<u8")
+        keys |= np.repeat(np.arange(len(facts), dtype=np.uint16), facts["length"])
+        keys.sort()
+        runs = _run_bounds(keys)
+        return cls(facts, keys[runs[:-1]], np.diff(runs).clip(max=0xFFFF).astype(np.uint16))
+
+    def followed_by(self, later: "Contents") -> "Contents":
+        keys = np.concatenate([self.keys, later.keys + np.uint64(len(self.facts))])
+        order = np.argsort(keys, kind="stable")
+        frequencies = np.concatenate([self.frequencies, later.frequencies])
+        return Contents(np.concatenate([self.facts, later.facts]), keys[order], frequencies[order])
+
+    def without(self, removed: NDArray[np.bool_]) -> "Contents":
+        facts = self.facts.copy()
+        facts[removed] = REMOVED
+        kept = ~removed[self.keys.astype(np.uint16)]
+        return Contents(facts, self.keys[kept], self.frequencies[kept])
+
+
+def write_segment(connection: sqlite3.Connection, first: int, contents: Contents) -> None:
+    """Store a segment, in place of any that cover the same captures."""
+    facts, keys, frequencies = contents
     postings = np.empty(len(keys), _POSTING)
     postings["capture"] = keys.astype(np.uint16)
-    postings["frequency"] = np.diff(runs).clip(max=0xFFFF)
-    keys ^= postings["capture"]
+    postings["frequency"] = frequencies
     bits = (len(keys) // _POSTINGS_PER_BLOCK).bit_length()
 
-    base = first << _BLOCK_ID_BITS
-    connection.execute("DELETE FROM segments WHERE first >= ?", (first,))
-    connection.execute("DELETE FROM blocks WHERE id >= ?", (base,))
+    last, base = first + len(facts) - 1, first << _BLOCK_ID_BITS
+    connection.execute("DELETE FROM segments WHERE first BETWEEN ? AND ?", (first, last))
+    connection.execute("DELETE FROM blocks WHERE id >= ? AND id < ?", (base, (last + 1) << _BLOCK_ID_BITS))
     size = int(facts["length"].sum()) + CAPTURE_SIZE * len(facts)
     connection.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (first, size, bits, facts.tobytes()))
     connection.executemany(
         "INSERT INTO blocks VALUES (?, ?)",
-        ((base + number, block) for number, block in _blocks(keys, postings, bits)),
+        ((base + number, block) for number, block in _blocks(keys ^ postings["capture"], postings, bits)),
     )
+
+
+def read_segment(connection: sqlite3.Connection, first: int) -> Contents:
+    (facts,) = connection.execute("SELECT facts FROM segments WHERE first = ?", (first,)).fetchone()
+    blocks = connection.execute(
+        "SELECT data FROM blocks WHERE id >= ? AND id < ? ORDER BY id",
+        (first << _BLOCK_ID_BITS, (first + 1) << _BLOCK_ID_BITS),
+    )
+    terms, packed = [np.empty(0, "<u8")], bytearray()
+    for (block,) in blocks:
+        count, offsets_at, postings_at = _layout(block)
+        offsets = np.frombuffer(block, "<u4", count + 1, offsets_at)
+        terms.append(np.frombuffer(block, "<u8", count, 4).repeat(offsets[1:] - offsets[:-1]))
+        packed += block[postings_at:]
+    postings = np.frombuffer(packed, _POSTING)
+    keys = np.concatenate(terms) | postings["capture"]
+    return Contents(np.frombuffer(facts, FACTS), keys, postings["frequency"])
+
+
+def read_facts(connection: sqlite3.Connection) -> NDArray[np.void]:
+    """The facts of every capture, by id."""
+    rows = connection.execute("SELECT facts FROM segments ORDER BY first")
+    return np.frombuffer(b"".join(facts for (facts,) in rows), FACTS)
+
+
+def next_capture_id(connection: sqlite3.Connection) -> int:
+    row = connection.execute(
+        "SELECT first, length(facts) FROM segments ORDER BY first DESC LIMIT 1"
+    ).fetchone()
+    return int(row[0] + row[1] // FACTS.itemsize) if row else 0
 
 
 def _run_bounds(values: NDArray[np.uint64]) -> NDArray[np.intp]:
@@ -103,14 +161,19 @@ def read_postings(connection: sqlite3.Connection, segments: Sequence[Segment], t
     return Postings(captures, postings["frequency"])
 
 
-def _postings_in(block: bytes, term: bytes) -> bytes:
+def _layout(block: bytes) -> tuple[int, int, int]:
+    """How many terms a block has, and where its offsets and its postings start."""
     (count,) = struct.unpack_from("<I", block)
     offsets_at = 4 + count * TERM_BYTES
+    return count, offsets_at, offsets_at + (count + 1) * 4
+
+
+def _postings_in(block: bytes, term: bytes) -> bytes:
+    _, offsets_at, postings_at = _layout(block)
     at = block.find(term, 4, offsets_at)
     while at >= 0 and (at - 4) % TERM_BYTES:
         at = block.find(term, at + 1, offsets_at)
     if at < 0:
         return b""
     start, end = struct.unpack_from("<II", block, offsets_at + (at - 4) // TERM_BYTES * 4)
-    postings_at = offsets_at + (count + 1) * 4
     return block[postings_at + start * _POSTING.itemsize : postings_at + end * _POSTING.itemsize]

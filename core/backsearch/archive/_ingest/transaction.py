@@ -1,8 +1,8 @@
 """Taking entries into an archive, all or nothing."""
 
-import sqlite3
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from itertools import chain
 
 from backsearch._errors import BackSearchWarning, RowError
@@ -11,34 +11,30 @@ from backsearch.archive._index import Writer
 from backsearch.archive._ingest.entries import NO_PAGE, Entries, Entry
 from backsearch.archive._ingest.reader import CaptureReader
 from backsearch.archive._reports import AddReport
-from backsearch.archive._store import Store
 
 _SHORT_WRITE_CHARS = 2_000_000
 
 
 class Ingest:
+    """One import: reads captures from entries, hands them to a writer, and reports what it left out."""
+
     def __init__(self, reader: CaptureReader, *, skip_bad: bool) -> None:
         self._reader = reader
         self._skip_bad = skip_bad
         self._skipped: list[str] = []
         self._ignored = 0
 
-    def run(
-        self,
-        entries: Entries,
-        store: Store,
-        prepare: Callable[[sqlite3.Connection], Callable[[str], bytes] | None],
-    ) -> AddReport:
-        """`prepare` runs first in the transaction, and gives the function that embeds, if there is one."""
+    def run(self, entries: Entries, adding: Callable[..., AbstractContextManager[Writer]]) -> AddReport:
+        """`adding(long=...)` opens the transaction."""
         captures = self._captures(entries)
+        # Read ahead, to learn whether this is a long write, which must not lock readers out.
         head, chars = [], 0
         for entry, capture in captures:
             head.append((entry, capture))
             chars += len(capture.url) + len(capture.title) + len(capture.text)
             if chars > _SHORT_WRITE_CHARS:
                 break
-        with store.writing(long=chars > _SHORT_WRITE_CHARS) as connection:
-            writer = Writer(connection, prepare(connection))
+        with adding(long=chars > _SHORT_WRITE_CHARS) as writer:
             revisits = []
             for entry, capture in chain(head, captures):
                 if entry.revisit:  # its original may come later
@@ -55,7 +51,6 @@ class Ingest:
             if (writer.added or writer.duplicates) and self._reader.never_found:
                 column = self._reader.columns[min(self._reader.never_found)]
                 raise RowError(f"No row has a column named {column!r}. Nothing was added.")
-            writer.finish()
         if writer.tied and not isinstance(head[0][0].document, Mapping):  # as loaders and splitters make them
             warnings.warn(
                 f"{writer.tied} documents have the source and date of another, and only one of each such "

@@ -1,0 +1,75 @@
+"""Checking the arguments of an archive's methods."""
+
+import reprlib
+from collections.abc import Iterable
+
+from backsearch._block import require_within_block
+from backsearch._cutoff import Cutoff, CutoffLike
+from backsearch._errors import InvalidRequestError
+from backsearch._support.domains import DomainFilter, host_of
+from backsearch._support.text import read_text
+from backsearch.archive._capture import to_microseconds
+from backsearch.archive._index import Query
+
+
+def read_cutoff(as_of: CutoffLike) -> Cutoff:
+    cutoff = Cutoff.parse(as_of)
+    require_within_block(cutoff)
+    return cutoff
+
+
+def read_query(
+    text: str,
+    cutoff: Cutoff,
+    k: int,
+    allowed_domains: Iterable[str] | None,
+    blocked_domains: Iterable[str] | None,
+    mode: str | None,
+    max_age_days: float | None,
+    half_life_days: float | None,
+) -> Query:
+    if not isinstance(k, int) or k < 1:
+        raise InvalidRequestError("k must be a whole number, 1 or more.")
+    if mode not in (None, "hybrid", "dense", "bm25"):
+        raise InvalidRequestError("mode must be hybrid, dense or bm25.")
+    # Read apart, since an archive takes any two lists together.
+    allowed = DomainFilter.parse(allowed_domains, None).allowed
+    blocked = DomainFilter.parse(None, blocked_domains).blocked
+    return Query(
+        text=read_text(text, "query"),
+        cutoff=to_microseconds(cutoff.instant),
+        k=k,
+        domains=DomainFilter(allowed, blocked),
+        mode=mode or "hybrid",
+        max_age_days=_read_days(max_age_days, "max_age_days"),
+        half_life_days=_read_days(half_life_days, "half_life_days"),
+    )
+
+
+def _read_days(value: float | None, name: str) -> float | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
+        raise InvalidRequestError(f"{name} must be a number of days above zero, not {reprlib.repr(value)}.")
+    return value
+
+
+def read_removal(urls: Iterable[str] | None, domains: Iterable[str] | None) -> tuple[list[str], list[str]]:
+    """The URLs and the domains to remove."""
+    if urls is None and domains is None:
+        raise InvalidRequestError("Give the URLs or the domains to remove.")
+    return _texts(urls, "A URL"), [_read_exact_domain(domain) for domain in _texts(domains, "A domain")]
+
+
+def _texts(values: Iterable[str] | None, name: str) -> list[str]:
+    return [
+        read_text(value, name).strip() for value in ([values] if isinstance(values, str) else values or [])
+    ]
+
+
+def _read_exact_domain(domain: str) -> str:
+    """A search filter takes a URL or a `www.` host for its whole site. That would remove too much."""
+    DomainFilter.given([domain], None)
+    if "/" in domain or ":" in domain:
+        raise InvalidRequestError(
+            f"{reprlib.repr(domain)} is not a domain. Write it like example.com, or remove it as a URL."
+        )
+    return host_of(f"https://{domain.lstrip('*.')}")

@@ -1,0 +1,121 @@
+"""The `vectors` table: embedding captures, and comparing a query with them.
+
+A capture's row holds one vector of signed bytes for each of its passages, end to end, and each passage's
+start and end in the text. An archive begun in format 1 has one vector, of the opening, and no spans.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backsearch._support.extras import requires_extra
+from backsearch._support.passages import Span, passage_spans
+from backsearch.archive._index.embedding import Embedder
+
+_CAPTURES_PER_BATCH = 128
+_TITLE_CHARS = 200
+_VECTORS_PER_PRODUCT = 512  # few enough to stay in the processor's cache as floats
+
+
+def embed_new_captures(
+    connection: sqlite3.Connection, embedder: Embedder, *, by_passage: bool, progress: bool
+) -> None:
+    """Embed, on every core, the captures that come after the last one with a vector."""
+    (last,) = connection.execute("SELECT coalesce(max(id), -1) FROM vectors").fetchone()
+    (count,) = connection.execute("SELECT count(*) FROM captures WHERE id > ?", (last,)).fetchone()
+    captures = connection.execute("SELECT id, title, text FROM captures WHERE id > ? ORDER BY id", (last,))
+    pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="backsearch-embed")
+    try:
+        with _progress_bar(count, progress) as advance:
+            while batch := list(islice(captures, _CAPTURES_PER_BATCH)):
+                jobs = []
+                for capture_id, title, text in batch:
+                    spans, texts = _passages(title, text) if by_passage else ([], [f"{title}\n{text}"])
+                    jobs.append((capture_id, spans, pool.map(embedder.embed, texts)))
+                for capture_id, spans, vectors in jobs:
+                    _store(connection, capture_id, b"".join(vectors), spans)
+                    advance()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _passages(title: str, text: str) -> tuple[list[Span], list[str]]:
+    """A capture's passages, and the text to embed for each. The title tells what a passage is part of."""
+    spans = passage_spans(text) or [(0, 0)]
+    return spans, [f"{title[:_TITLE_CHARS]}\n{text[start:end]}" for start, end in spans]
+
+
+def _store(connection: sqlite3.Connection, capture_id: int, vectors: bytes, spans: list[Span]) -> None:
+    if spans:
+        row = capture_id, vectors, np.array(spans, "<u4").tobytes()
+        connection.execute("INSERT INTO vectors (id, data, spans) VALUES (?, ?, ?)", row)
+    else:  # format 1 has no column for them
+        connection.execute("INSERT INTO vectors (id, data) VALUES (?, ?)", (capture_id, vectors))
+
+
+@contextmanager
+def _progress_bar(total: int, wanted: bool) -> Iterator[Callable[[], object]]:
+    if not wanted:
+        yield lambda: None
+        return
+    with requires_extra("hybrid"):
+        from tqdm import tqdm
+
+    with tqdm(desc="embedding", total=total, unit=" captures", leave=False) as bar:
+        yield bar.update
+
+
+class Vectors:
+    """Every vector of an archive, in memory."""
+
+    def __init__(self, connection: sqlite3.Connection, dimensions: int) -> None:
+        ids, starts, packed = [], [], bytearray()
+        for capture_id, data in connection.execute("SELECT id, data FROM vectors ORDER BY id"):
+            ids.append(capture_id)
+            starts.append(len(packed) // dimensions)
+            packed += data
+        self._ids, self._starts = np.array(ids, np.intp), np.array(starts, np.intp)
+        self._vectors = _unpacked(packed, dimensions)
+        self._squares = _squares(self._vectors)
+
+    def similarities(self, query: bytes, captures: int) -> NDArray[np.float64]:
+        """For each capture id, the cosine of the query with the capture's closest passage."""
+        similarities = np.zeros(captures)
+        cosines = _cosines(self._vectors, self._squares, query)
+        similarities[self._ids] = np.maximum.reduceat(cosines, self._starts)
+        return similarities
+
+
+def closest_passage(connection: sqlite3.Connection, capture_id: int, query: bytes) -> Span:
+    data, spans = connection.execute("SELECT data, spans FROM vectors WHERE id = ?", (capture_id,)).fetchone()
+    vectors = _unpacked(data, len(query))
+    closest = _cosines(vectors, _squares(vectors), query).argmax()
+    start, end = np.frombuffer(spans, "<u4").reshape(-1, 2)[closest].tolist()
+    return start, end
+
+
+def _unpacked(packed: bytes | bytearray, dimensions: int) -> NDArray[np.int8]:
+    return np.frombuffer(packed, np.int8).reshape(-1, dimensions)
+
+
+def _squares(vectors: NDArray[np.int8]) -> NDArray[np.int32]:
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors, dtype=np.int32))
+
+
+def _cosines(vectors: NDArray[np.int8], squares: NDArray[np.int32], query: bytes) -> NDArray[np.float64]:
+    # Floats multiply faster than integers. These hold whole numbers that are small enough to be exact,
+    # so a product does not depend on the order of its sum, or on the other vectors in the archive.
+    exact_float = np.float32 if len(query) * 127**2 < 2**24 else np.float64
+    vector = np.frombuffer(query, np.int8).astype(exact_float)
+    products = np.empty(len(vectors))
+    for start in range(0, len(vectors), _VECTORS_PER_PRODUCT):
+        part = slice(start, start + _VECTORS_PER_PRODUCT)
+        products[part] = vectors[part].astype(exact_float) @ vector
+    products /= np.maximum(np.sqrt(squares * float(vector @ vector)), 1)
+    return products
