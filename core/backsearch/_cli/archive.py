@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
-from backsearch._dates import format_instant
+from backsearch._dates import DATE_ORDERS, format_instant
 
 if TYPE_CHECKING:
     from backsearch.archive import AddReport
@@ -42,6 +42,19 @@ def register(commands: Commands) -> None:
         help="your column for url, title, text, crawl_date or publish_date; may be repeated",
     )
     add.add_argument("--tz", metavar="ZONE", help="the time zone of times that have no offset")
+    add.add_argument("--date-order", choices=DATE_ORDERS, help="how to read dates such as 01/05/2026")
+    add.add_argument(
+        "--midnight-is-day",
+        action=argparse.BooleanOptionalAction,
+        help="read a capture time of exactly midnight as that whole day",
+    )
+    add.add_argument("--encoding", metavar="NAME", help="for text files that are not Unicode, such as cp1252")
+    add.add_argument(
+        "--allow", metavar="DOMAIN", action="append", help="add only this domain; may be repeated"
+    )
+    add.add_argument(
+        "--block", metavar="DOMAIN", action="append", help="leave out this domain; may be repeated"
+    )
     add.add_argument("--skip-bad", action="store_true", help="leave out bad rows and list them")
     add.add_argument("--hybrid", action="store_true", help="store embeddings too (a new archive only)")
     add.add_argument("--model", metavar="NAME", help="the same, with this model or folder")
@@ -87,6 +100,7 @@ def _add(arguments: argparse.Namespace) -> int:
             "with the URL and time of another, so only one can be found": report.tied,
             "skipped": len(report.skipped),
             "not pages": report.ignored,
+            "left out by domain": report.filtered,
         }
         notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
         print(f"{arguments.archive}: {report.added:,} added{notes}.")
@@ -101,6 +115,11 @@ def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
             *arguments.files,
             columns=dict(arguments.column),
             tz=arguments.tz,
+            date_order=arguments.date_order,
+            midnight_is_day=arguments.midnight_is_day,
+            encoding=arguments.encoding,
+            allowed_domains=arguments.allow,
+            blocked_domains=arguments.block,
             skip_bad=arguments.skip_bad,
             progress=sys.stderr.isatty(),
         )
@@ -118,11 +137,12 @@ def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
         draft = Path(folder, path.name)
         report = _import_into(draft, arguments)
         if not (report.added or report.skipped):
-            raise ConfigurationError("The files hold no capture, so no archive was made.")
+            which = " from the chosen domains" if report.filtered else ""
+            raise ConfigurationError(f"The files hold no capture{which}, so no archive was made.")
         if not report.added or _link_if_free(draft, path):
             return report
         with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
-            copied = archive.import_file(draft, progress=sys.stderr.isatty())
+            copied = archive.import_file(draft, midnight_is_day=False, progress=sys.stderr.isatty())
     return replace(
         report, added=copied.added, duplicates=report.duplicates + copied.duplicates, tied=copied.tied
     )

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
+from backsearch._dates import DateOrder
+from backsearch._errors import BackSearchWarning, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.domains import host_of
 from backsearch._support.passages import excerpts
@@ -22,7 +23,7 @@ from backsearch.archive._arguments import read_cutoff, read_query, read_removal
 from backsearch.archive._capture import SELECT_CAPTURE, Capture, from_microseconds, to_microseconds
 from backsearch.archive._format import format_version
 from backsearch.archive._index import Embedder, Index, find_matches, load_embedder
-from backsearch.archive._ingest import CaptureReader, Entries, Entry, Ingest, file_entries
+from backsearch.archive._ingest import CaptureReader, Entries, Ingest, document_entries, import_entries
 from backsearch.archive._reports import AddReport, ArchiveInfo
 from backsearch.archive._settings import Settings
 from backsearch.archive._store import Store
@@ -72,6 +73,10 @@ class Archive:
         tz: str | tzinfo | None = None,
         skip_bad: bool = False,
         progress: bool = False,
+        date_order: DateOrder | None = None,
+        midnight_is_day: bool | None = None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
     ) -> AddReport:
         """Add documents: all of them or, on any error, none.
 
@@ -82,11 +87,21 @@ class Archive:
             tz: The time zone of times that have no offset.
             skip_bad: Leave out bad documents and list them in the report, rather than raise.
             progress: Show a progress bar while embedding.
+            date_order: `"day-first"` or `"month-first"`, for dates such as 01/05/2026.
+            midnight_is_day: `True` reads a capture time of exactly midnight as that whole day, and `False`
+                as that instant. The default is the instant, with a warning if most times are midnights.
+            allowed_domains: Add only documents from these domains and their subdomains.
+            blocked_domains: Leave out documents from these domains and their subdomains.
         """
-        if isinstance(documents, Mapping | str | os.PathLike) or not isinstance(documents, Iterable):
-            raise ConfigurationError("add() takes a list of documents. For a file, use import_file().")
-        entries = (Entry(f"Document {number}", item) for number, item in enumerate(documents, start=1))
-        return self._ingest(entries, CaptureReader.from_options(columns, tz), skip_bad, progress)
+        reader = CaptureReader.from_options(
+            columns,
+            tz,
+            date_order=date_order,
+            midnight_is_day=midnight_is_day,
+            allowed_domains=allowed_domains,
+            blocked_domains=blocked_domains,
+        )
+        return self._ingest(document_entries(documents, reader), reader, skip_bad, progress)
 
     def import_file(
         self,
@@ -96,6 +111,11 @@ class Archive:
         tz: str | tzinfo | None = None,
         skip_bad: bool = False,
         progress: bool = False,
+        date_order: DateOrder | None = None,
+        midnight_is_day: bool | None = None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
+        encoding: str | None = None,
     ) -> AddReport:
         """Add the documents in one or more files: all of them or, on any error, none.
 
@@ -106,15 +126,22 @@ class Archive:
             tz: As in `add`.
             skip_bad: As in `add`.
             progress: Show progress bars while reading and embedding.
+            date_order: As in `add`.
+            midnight_is_day: As in `add`.
+            allowed_domains: As in `add`.
+            blocked_domains: As in `add`.
+            encoding: The encoding of text files that are not Unicode, such as `"cp1252"`.
         """
-        reader = CaptureReader.from_options(columns, tz)
-        files = [Path(file).expanduser() for file in (path, *more_paths)]
-        for file in files:
-            if not file.exists():
-                raise ConfigurationError(f"There is no file at {file}.")
-            if self.path.exists() and file.samefile(self.path):
-                raise ConfigurationError(f"{file} is the archive itself.")
-        entries = (entry for file in files for entry in file_entries(file, reader, progress=progress))
+        reader = CaptureReader.from_options(
+            columns,
+            tz,
+            date_order=date_order,
+            midnight_is_day=midnight_is_day,
+            allowed_domains=allowed_domains,
+            blocked_domains=blocked_domains,
+        )
+        files = [path, *more_paths]
+        entries = import_entries(files, reader, into=self.path, encoding=encoding, progress=progress)
         with closing(entries):
             return self._ingest(entries, reader, skip_bad, progress)
 

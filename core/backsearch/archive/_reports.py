@@ -18,6 +18,8 @@ class AddReport:
     """WARC records that hold no page: images, errors, and revisits of pages that were not imported."""
     tied: int = 0
     """Added captures that differ from another with the same URL and time. Only one of those is visible."""
+    filtered: int = 0
+    """Documents that `allowed_domains` or `blocked_domains` left out."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import chain
 from backsearch._errors import BackSearchWarning, RowError
 from backsearch.archive._capture import Capture
 from backsearch.archive._index import Writer
-from backsearch.archive._ingest.entries import NO_PAGE, Entries, Entry
+from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry
 from backsearch.archive._ingest.reader import CaptureReader
 from backsearch.archive._reports import AddReport
 
@@ -23,6 +23,7 @@ class Ingest:
         self._skip_bad = skip_bad
         self._skipped: list[str] = []
         self._ignored = 0
+        self._filtered = 0
 
     def run(self, entries: Entries, adding: Callable[..., AbstractContextManager[Writer]]) -> AddReport:
         """`adding(long=...)` opens the transaction."""
@@ -58,7 +59,9 @@ class Ingest:
                 BackSearchWarning,
                 stacklevel=4,
             )
-        return AddReport(writer.added, writer.duplicates, tuple(self._skipped), self._ignored, writer.tied)
+        return AddReport(
+            writer.added, writer.duplicates, tuple(self._skipped), self._ignored, writer.tied, self._filtered
+        )
 
     def _captures(self, entries: Entries) -> Iterator[tuple[Entry, Capture]]:
         for entry in entries:
@@ -66,6 +69,8 @@ class Ingest:
                 self._reject(entry)
             elif entry.document is NO_PAGE:
                 self._ignored += 1
+            elif entry.document is FILTERED:
+                self._filtered += 1
             else:
                 try:
                     capture = self._reader.read(entry.document)
