@@ -108,9 +108,10 @@ def median_microseconds(client: BackSearchClient, queries: Iterable[str]) -> flo
 
 def fill(client: BackSearchClient, entries: range) -> None:
     """Store entries as a search would, without the wait for the server."""
+    from backsearch.sources._requests import SearchRequest
+
     from backsearch._support.domains import DomainFilter
     from backsearch.sources._http import wire
-    from backsearch.sources._requests import SearchRequest
 
     cache, settings = client._source._file, client._source._settings
     cutoff, answer = Cutoff.parse(DAY), wire.Answer(200, to_json(SEARCH_REPLY))

@@ -132,7 +132,7 @@ class Usage(_Frozen):
     cost: Decimal = Decimal(0)
     """Dollars for searches and fetches."""
     unanswered_cost: Decimal = Decimal(0)
-    """Dollars for requests that were sent and never answered, which may have been billed."""
+    """Dollars for requests that were sent and have had no answer, which may have been billed."""
     model_calls: int = 0
     """Calls of a language model that were really made, and not answered from a cache."""
     input_tokens: int = 0

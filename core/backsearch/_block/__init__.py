@@ -2,8 +2,8 @@
 
 from backsearch._block.block import as_of
 from backsearch._block.guard import fail_block, guard, raise_if_failed
-from backsearch._block.ledger import Ledger, add_unanswered, tally
-from backsearch._block.pin import require_within_block
+from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
+from backsearch._block.pin import current_pin, require_within_block
 from backsearch._block.recording import (
     count,
     current_ledgers,
@@ -22,11 +22,13 @@ from backsearch._block.run import Run, current_as_of, current_run
 __all__ = [
     "Ledger",
     "Run",
+    "add_in_flight",
     "add_unanswered",
     "as_of",
     "count",
     "current_as_of",
     "current_ledgers",
+    "current_pin",
     "current_run",
     "fail_block",
     "guard",

@@ -1,5 +1,6 @@
 """How a fatal error in a tool or retriever fails the block."""
 
+import asyncio
 import logging
 
 from backsearch._block.pin import current_pin, enclosing_pins
@@ -34,8 +35,10 @@ class guard:
 
 
 def raise_if_failed() -> None:
-    """Raise the error of an enclosing block that has failed, so that no more work is done for it."""
+    """Raise if an enclosing block has failed or was cancelled, so that no more work is done for it."""
     for pin in enclosing_pins():
+        if pin.cancelled:
+            raise asyncio.CancelledError("The block was cancelled.")
         pin.raise_if_failed()
 
 

@@ -26,6 +26,7 @@ class Ledger:
         self.counts: Counter[str] = Counter()
         self.cost = Decimal(0)
         self.unanswered_cost = Decimal(0)
+        self.in_flight_cost = Decimal(0)
         self.model_cost: Decimal | None = Decimal(0)
 
     @property
@@ -34,7 +35,7 @@ class Ledger:
             return Usage(
                 **self.counts,
                 cost=self.cost,
-                unanswered_cost=self.unanswered_cost,
+                unanswered_cost=self.unanswered_cost + self.in_flight_cost,
                 model_cost=self.model_cost,
             )
 
@@ -46,6 +47,12 @@ def tally(ledgers: Iterable[Ledger], counter: str, amount: int = 1, cost: Decima
             ledger.counts[counter] += amount
             if cost:
                 ledger.cost += cost
+
+
+def add_in_flight(ledgers: Iterable[Ledger], price: Decimal) -> None:
+    with _lock:
+        for ledger in ledgers:
+            ledger.in_flight_cost += price
 
 
 def add_unanswered(ledgers: Iterable[Ledger], price: Decimal) -> None:

@@ -58,7 +58,7 @@ class Pin:
         # Plain tuples, which the garbage collector stops visiting. Models would slow a long run.
         self.evidence: list[tuple[str, str, datetime, datetime, str | None, str, str | None]] = []
         self.tool_calls: list[tuple[str, str, str, str]] = []
-        self.unpinned_tools: dict[str, None] = {}
+        self.unpinned_tools: dict[str, object] = {}
         self.models: dict[str, None] = {}
         self.sources: dict[object, Any] = {}
         self.warnings: dict[str, BackSearchWarning] = {}
@@ -66,6 +66,7 @@ class Pin:
         self.retrying: dict[object, FatalError] = {}
         """For each call that is still retrying, the error that stands if the block ends first."""
         self.failure: FatalError | None = None
+        self.cancelled = False
         self.view: Callable[[], Any] = lambda: None
         """A weak reference to this pin's `Run`, once it has one."""
         self._failure_traceback: TracebackType | None = None
@@ -127,7 +128,7 @@ class Pin:
 
     def finish(self) -> None:
         """End a block whose body raised nothing: raise any failure that something swallowed."""
-        for error in list(self.retrying.values()):
+        for error in [] if self.cancelled else list(self.retrying.values()):
             for pin in (self, *self.outer):
                 pin.add_error(error)
             self.fail(error)

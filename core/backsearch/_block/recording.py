@@ -11,7 +11,6 @@ from backsearch._block.ledger import Ledger, add_model_call, tally
 from backsearch._block.pin import enclosing_pins
 from backsearch._cutoff import Cutoff
 from backsearch._errors import BackSearchWarning, FatalError
-from backsearch._models import ToolCall
 
 
 def current_ledgers() -> list[Ledger]:
@@ -52,11 +51,14 @@ def record_source(identity: object, source: object) -> None:
         pin.sources.setdefault(identity, source)
 
 
-def record_tool_call(call: ToolCall) -> None:
+def record_tool_call(name: str, kind: str, pinning: str, arguments: str) -> bool:
+    """Record the fields of a `ToolCall`. Returns whether it is of an unpinned tool that no block has seen."""
+    call, is_first = (name, kind, pinning, arguments), pinning == "unpinned"
     for pin in enclosing_pins():
-        pin.tool_calls.append((call.name, call.kind, call.pinning, call.arguments))
-        if call.pinning == "unpinned":
-            pin.unpinned_tools[call.name] = None
+        pin.tool_calls.append(call)
+        if pinning == "unpinned":
+            is_first &= pin.unpinned_tools.setdefault(name, call) is call  # atomic, since parallel calls race
+    return is_first
 
 
 def record_model(name: str) -> None:

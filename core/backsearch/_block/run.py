@@ -98,6 +98,14 @@ class Run:
         """
         return cast(T, bind(replace(self._pin.terms, max_cost=None, parent=self._pin), work))
 
+    def cancel(self) -> None:
+        """Stop work that is still going on in this block, such as a thread that has run past its time limit.
+
+        From now on its searches, fetches and pinned tools raise `asyncio.CancelledError`, which an
+        `except Exception` does not catch.
+        """
+        self._pin.cancelled = True
+
     def __repr__(self) -> str:
         return f"<Run as_of={self._pin.terms.cutoff}>"
 

@@ -1,12 +1,12 @@
 """`backsearch cache info`."""
 
 import argparse
-from pathlib import Path
 
 from backsearch import ConfigurationError
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
 from backsearch._support.options import CACHE_VARIABLE, from_environment
+from backsearch.sources import cache_info
 
 
 def register(commands: Commands) -> None:
@@ -18,12 +18,10 @@ def register(commands: Commands) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    from backsearch.sources._http.file_cache import FileCache
-
     path = arguments.file or from_environment(CACHE_VARIABLE)
     if not path:
         raise ConfigurationError("Name the cache file, or set BACKSEARCH_CACHE.")
-    held = FileCache(Path(path).expanduser(), read_only=True).describe()
+    held = cache_info(path)
     if arguments.json:
         print_json(held)
         return
@@ -31,10 +29,12 @@ def _info(arguments: argparse.Namespace) -> None:
         "Cache": f"{held['path']} (format {held['format_version']}, {held['bytes'] / 1e6:,.1f} MB)",
         "Searches": f"{held['searches']:,}",
         "Pages": f"{held['pages']:,}",
+        "Model replies": f"{held['model_replies']:,}",
+        "Tool answers": f"{held['tool_answers']:,}",
         "No capture": f"{held['no_capture']:,}",
         "Refused": f"{held['refused']:,}",
         "Cutoffs": f"{held['first_day']} to {held['last_day']}" if held["first_day"] else "none",
         "Base URLs": ", ".join(held["base_urls"]) or "none",
     }
     for label, value in rows.items():
-        print(f"{label:<12}{one_line(value)}")
+        print(f"{label:<15}{one_line(value)}")

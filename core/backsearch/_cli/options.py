@@ -1,23 +1,57 @@
 """Options that several commands share."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol
 
 from backsearch import BackSearchClient, Cutoff, MissingCutoffError, sample_archive
 from backsearch._cutoff import CAP_VARIABLE
-from backsearch._support.options import from_environment
+from backsearch._support.options import (
+    ARCHIVE_VARIABLE,
+    CACHE_VARIABLE,
+    CONTACT_VARIABLE,
+    OFFLINE_VARIABLE,
+    SOURCE_VARIABLE,
+    from_environment,
+)
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+class Commands(Protocol):
+    """What `add_subparsers` returns, whose class argparse keeps private."""
+
+    def add_parser(self, name: str, *, help: str, description: str = ...) -> argparse.ArgumentParser: ...
+
+
+_VARIABLES = {
+    "source": SOURCE_VARIABLE,
+    "archive": ARCHIVE_VARIABLE,
+    "contact": CONTACT_VARIABLE,
+    "cache": CACHE_VARIABLE,
+    "offline": OFFLINE_VARIABLE,
+}
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("source (default: BACKSEARCH_ARCHIVE, else the hosted service)")
-    source = group.add_mutually_exclusive_group()
-    source.add_argument("--archive", metavar="FILE", help="an archive of your own")
-    source.add_argument("--sample", action="store_true", help="the built-in sample archive (fiction)")
-    group.add_argument("--cache", metavar="FILE", help="keep the hosted service's replies in this file")
+    group = parser.add_argument_group(
+        "source (default: BACKSEARCH_SOURCE, else BACKSEARCH_ARCHIVE, else the hosted service)"
+    )
+    group.add_argument(
+        "--source",
+        action="append",
+        metavar="NAMES",
+        help="any of wikipedia, wayback, hosted and archive, joined by commas",
+    )
+    group.add_argument(
+        "--contact",
+        metavar="EMAIL",
+        help="your address, which Wikipedia requires (default: BACKSEARCH_CONTACT)",
+    )
+    archive = group.add_mutually_exclusive_group()
+    archive.add_argument("--archive", metavar="FILE", help="an archive of your own")
+    archive.add_argument("--sample", action="store_true", help="the built-in sample archive (fiction)")
+    group.add_argument("--cache", metavar="FILE", help="keep the replies of online sources in this file")
     group.add_argument("--offline", action="store_true", default=None, help="answer from the cache alone")
 
 
@@ -30,11 +64,34 @@ def archive_from(arguments: argparse.Namespace) -> str | Path | None:
 
 
 def client_from(arguments: argparse.Namespace) -> BackSearchClient:
-    return BackSearchClient(archive=archive_from(arguments), cache=arguments.cache, offline=arguments.offline)
+    return BackSearchClient(**_client_options(arguments))
+
+
+def export_source(arguments: argparse.Namespace) -> None:
+    """Put the source options into the environment, for code that builds its own client."""
+    given = {name: value for name, value in _client_options(arguments).items() if value is not None}
+    if "source" in given:
+        BackSearchClient(**given).close()  # a misspelt name or path stops the command now
+    os.environ.update({_VARIABLES[name]: str(value) for name, value in given.items()})
+
+
+def _client_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    archive, names = archive_from(arguments), ",".join(arguments.source or ())
+    if archive is not None and "archive" not in names.lower():
+        names = f"archive,{names}".rstrip(",")
+    shared = {name: getattr(arguments, name) for name in ("contact", "cache", "offline")}
+    return {"source": names or None, "archive": archive, **shared}
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_recency_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--max-age-days", type=float, metavar="DAYS", help="keep only documents this recent")
+    parser.add_argument(
+        "--half-life-days", type=float, metavar="DAYS", help="halve a score for each such span of age"
+    )
 
 
 def add_cutoff_options(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from backsearch._cli.options import (
     Commands,
     add_cutoff_options,
     add_json_option,
+    add_recency_options,
     add_source_options,
     client_from,
     cutoff_from,
@@ -22,6 +23,7 @@ def register(commands: Commands) -> None:
     domains = search.add_mutually_exclusive_group()
     domains.add_argument("--allow", action="append", metavar="DOMAIN", help="only this site; may be repeated")
     domains.add_argument("--block", action="append", metavar="DOMAIN", help="not this site; may be repeated")
+    add_recency_options(search)
     search.set_defaults(run=_search)
 
     fetch = commands.add_parser("fetch", help="read a page as of a date")
@@ -43,11 +45,15 @@ def _search(arguments: argparse.Namespace) -> None:
         k=arguments.k,
         allowed_domains=arguments.allow,
         blocked_domains=arguments.block,
+        max_age_days=arguments.max_age_days,
+        half_life_days=arguments.half_life_days,
     )
     if arguments.json:
         print_json(result.model_dump(mode="json"))
         return
     print(f"{len(result.hits) or 'No'} {'hit' if len(result.hits) == 1 else 'hits'} as of {result.as_of}")
+    if result.note:
+        print(result.note)
     for rank, hit in enumerate(result.hits, start=1):
         print(f"\n{rank:>2}. {one_line(hit.title) or '(no title)'}\n    {_provenance(hit)}")
         print(textwrap.fill(one_line(hit.snippet), 100, initial_indent="    ", subsequent_indent="    "))

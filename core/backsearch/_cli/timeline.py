@@ -4,7 +4,13 @@ import argparse
 from datetime import datetime
 
 from backsearch._cli.dates import add_dates_options, dates_from
-from backsearch._cli.options import Commands, add_json_option, add_source_options, client_from
+from backsearch._cli.options import (
+    Commands,
+    add_json_option,
+    add_recency_options,
+    add_source_options,
+    client_from,
+)
 from backsearch._cli.output import one_line, print_json
 
 
@@ -15,6 +21,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("query", nargs="+", metavar="QUERY")
     parser.add_argument("-k", "--k", type=int, default=10, help="how many hits at each date (default: 10)")
     add_dates_options(parser)
+    add_recency_options(parser)
     add_json_option(parser)
     add_source_options(parser)
     parser.set_defaults(run=_timeline)
@@ -26,7 +33,13 @@ def _timeline(arguments: argparse.Namespace) -> None:
     urls_seen: set[str] = set()
     entries = []
     for cutoff in dates:
-        result = client.search(" ".join(arguments.query), as_of=cutoff, k=arguments.k)
+        result = client.search(
+            " ".join(arguments.query),
+            as_of=cutoff,
+            k=arguments.k,
+            max_age_days=arguments.max_age_days,
+            half_life_days=arguments.half_life_days,
+        )
         new = [hit for hit in result.hits if (hit.url, hit.crawl_date) not in captures_seen]
         new.sort(key=lambda hit: hit.crawl_date)
         if arguments.json:

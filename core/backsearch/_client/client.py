@@ -1,91 +1,148 @@
-"""The client: it resolves the cutoff and runs each call against its one source."""
+"""`BackSearchClient`: it resolves the cutoff, and takes each search or fetch through its steps."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, cast
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
 from pydantic import SecretStr
 
-from backsearch._block import Ledger, current_as_of, raise_if_failed, record_fatal, require_within_block
-from backsearch._client.steps import Call, Steps
+from backsearch._block import (
+    Ledger,
+    current_as_of,
+    current_run,
+    fail_block,
+    raise_if_failed,
+    record_fatal,
+    require_within_block,
+    warn,
+)
+from backsearch._client.settings import ShortForms, choose_sources
+from backsearch._client.steps import Lookup, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._errors import FatalError, RecoverableError
+from backsearch._errors import (
+    BackSearchError,
+    BackSearchWarning,
+    ConfigurationError,
+    FatalError,
+    RecoverableError,
+    ServiceUnavailableError,
+    UnansweredCallWarning,
+)
 from backsearch._models import Page, SearchResult, Usage
 from backsearch._support import options
 from backsearch._support.domains import DomainFilter
-from backsearch._support.options import Dollars, parse_dollars
-from backsearch.sources import _settings as settings
-from backsearch.sources._requests import Source
+from backsearch._support.options import Dollars, FilePath
+from backsearch._support.text import read_days, read_k, read_text
+from backsearch.sources import FetchRequest, SearchRequest, Source
+from backsearch.sources._http import HttpSettings, HttpSource, Session, caller
+
+if TYPE_CHECKING:
+    import httpx
+
+    from backsearch.archive import Archive
 
 T = TypeVar("T")
 
+_DEFAULT_PRICES = {"search_price": "0.01", "fetch_price": "0.002"}
+
 
 class BackSearchClient:
-    """Point-in-time search and fetch, from the hosted service or an archive file.
+    """Point-in-time search and fetch, from one source or several.
+
+        client = BackSearchClient(source=Wikipedia(contact="you@example.org"), cache="evidence.db")
+        hits = client.search("Silicon Valley Bank", as_of="2023-03-01").hits
 
     One client is safe to share across threads, event loops and forks, and needs no closing.
 
     Args:
+        source: A `Source`, an `Archive`, a name such as `"wikipedia"`, or a list of those. Default: what
+            the arguments below imply, then `BACKSEARCH_SOURCE`, `BACKSEARCH_ARCHIVE` or the hosted service.
         api_key: The hosted service's key. Default: `OPENREWARD_API_KEY`.
-        base_url: Where the service is. Default: `OPENREWARD_SEARCH_URL`, else the vendor's.
-        archive: An archive file to search instead. Default: `BACKSEARCH_ARCHIVE`.
-        cache: A file to keep replies in, `True` for memory, `False` for none. Default: `BACKSEARCH_CACHE`,
-            else memory.
-        offline: Answer from the cache file alone. Default: `BACKSEARCH_OFFLINE`.
-        max_cost: The most this client may spend, in dollars.
-        max_concurrency: The most requests in flight.
-        timeout: Seconds for one attempt.
-        retry_timeout: Seconds of retrying for one call.
-        corpus: The corpora to search, or `"service-default"`. Default: `["cc_news"]`.
-        mode: How to rank.
-        on_leak: What to do when the source returns a document from after the day asked for.
-        search_price: Dollars for a search.
-        fetch_price: Dollars for a fetch.
+        base_url: Where the hosted service is. Default: `OPENREWARD_SEARCH_URL`, or else the vendor's address.
+        archive: The path of an archive file to search.
+        contact: Your email address, for a public source that is given by name. Default: `BACKSEARCH_CONTACT`.
+        cache: A file to keep HTTP replies in, `True` for memory, `False` for none. Default:
+            `BACKSEARCH_CACHE`, or else memory.
+        offline: Whether to answer from the cache file alone. Default: `BACKSEARCH_OFFLINE`.
+        max_cost: The most that this client may spend, in dollars.
+        max_concurrency: The most HTTP requests in flight.
+        timeout: Seconds for one HTTP attempt.
+        retry_timeout: Seconds of retrying for one HTTP request.
+        transport: An httpx transport, sync or async, that carries every request, such as a mock in tests.
+        corpus: The hosted corpora to search, or `"service-default"`. Default: `["cc_news"]`.
+        mode: How the hosted service or an archive ranks: by meaning and words, by meaning, or by words.
+        on_leak: Whether a document from after the cutoff raises `LeakError`, or is dropped with a warning.
+        search_price: Dollars for a hosted search.
+        fetch_price: Dollars for a hosted fetch.
     """
 
     def __init__(
         self,
         *,
+        source: "Source | Archive | str | Sequence[Source | Archive | str] | None" = None,
         api_key: str | SecretStr | None = None,
         base_url: str | None = None,
-        archive: options.FilePath | None = None,
-        cache: options.FilePath | bool | None = None,
+        archive: FilePath | None = None,
+        contact: str | None = None,
+        cache: FilePath | bool | None = None,
         offline: bool | None = None,
         max_cost: Dollars | None = None,
         max_concurrency: int = 64,
         timeout: float = 60,
         retry_timeout: float = 60,
+        transport: "httpx.BaseTransport | httpx.AsyncBaseTransport | None" = None,
         corpus: Sequence[str] | None = None,
         mode: Literal["hybrid", "dense", "bm25"] = "hybrid",
         on_leak: Literal["raise", "drop"] = "raise",
         search_price: Dollars = "0.01",
         fetch_price: Dollars = "0.002",
     ) -> None:
-        with _recorded():
-            self._mode = options.read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
+        with _recording_fatal_errors():
             self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
-            cap = None if max_cost is None else parse_dollars(max_cost, "max_cost")
-            self._where = settings.choose_archive(
-                archive, api_key, base_url, offline
-            ) or settings.HostedSettings(
-                api_key=(key := settings.read_key(api_key)),
-                key_is_inherited=settings.is_environments_key(key),
-                base_url=settings.read_base_url(base_url),
+            self._ledger = Ledger(None if max_cost is None else options.parse_dollars(max_cost, "max_cost"))
+            self._settings = HttpSettings(
                 cache=options.read_cache(cache),
                 offline=options.read_offline(offline),
-                corpus=settings.read_corpus(corpus, mode),
-                mode=mode,
                 max_concurrency=options.read_count(max_concurrency, "max_concurrency"),
                 timeout=options.read_seconds(timeout, "timeout"),
                 retry_timeout=options.read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
-                search_price=parse_dollars(search_price, "search_price"),
-                fetch_price=parse_dollars(fetch_price, "fetch_price"),
+                transport=_read_transport(transport),
             )
-            if not (isinstance(self._where, Path) or self._where.api_key or self._where.offline):
-                raise settings.no_source_error()
-            self._ledger = Ledger(cap)
-            self._opened: list[Source] = [self._open_source()]
+            prices = {"search_price": search_price, "fetch_price": fetch_price}
+            for name, price in prices.items():
+                options.parse_dollars(price, name)
+            hosted = {"api_key": api_key, "base_url": base_url, "corpus": corpus, **prices}
+            forms = ShortForms(
+                archive,
+                contact,
+                options.read_choice(mode, "mode", ("hybrid", "dense", "bm25")),
+                {name: value for name, value in hosted.items() if value != _DEFAULT_PRICES.get(name)},
+            )
+            self._sources = choose_sources(
+                source, forms, offline_argument=offline, offline=self._settings.offline
+            )
+            self._sessions: list[Session] = []
+            for each in self._sources:
+                if isinstance(each, HttpSource):
+                    if not self._settings.offline:
+                        each.check_settings()
+                    self._session()  # an unusable cache file is an error now, not at the first search
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The sources, in the order given."""
+        return self._sources
+
+    @property
+    def can_search(self) -> bool:
+        """Whether any of the sources can search."""
+        return any(source.can_search for source in self._sources)
+
+    @property
+    def can_fetch(self) -> bool:
+        """Whether any of the sources can fetch."""
+        return any(source.can_fetch for source in self._sources)
 
     @property
     def usage(self) -> Usage:
@@ -100,10 +157,27 @@ class BackSearchClient:
         k: int = 5,
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
     ) -> SearchResult:
-        """The best `k` documents for a query among those captured by the cutoff."""
-        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
-        return self._run(call.search(query, k))
+        """The best documents for a query, among those captured by the cutoff.
+
+        Args:
+            query: What to look for.
+            as_of: The cutoff. Default: the enclosing block's, which it may not be later than.
+            k: The most hits, from 1 to 100.
+            allowed_domains: Search only these sites and their subdomains.
+            blocked_domains: Leave out these sites and their subdomains.
+            max_age_days: Keep only documents this recent at the cutoff.
+            half_life_days: Prefer recent documents, by halving a score for each such span of its age.
+
+        Raises:
+            InvalidRequestError: An argument makes no sense, or the source could not read the query.
+            FatalError: There is no cutoff, or the search could not be made.
+        """
+        return self._run(
+            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days)
+        )
 
     async def asearch(
         self,
@@ -113,10 +187,13 @@ class BackSearchClient:
         k: int = 5,
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
     ) -> SearchResult:
         """The async form of `search`."""
-        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
-        return await self._arun(call.search(query, k))
+        return await self._arun(
+            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days)
+        )
 
     def fetch(
         self,
@@ -127,9 +204,21 @@ class BackSearchClient:
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
     ) -> Page:
-        """The latest capture of a URL by the cutoff, uncut. A `prompt` asks for a summary as well."""
-        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
-        return self._run(call.fetch(url, prompt))
+        """The latest capture of a URL by the cutoff, with its whole text.
+
+        Args:
+            url: The page's address, best exactly as a search returned it.
+            as_of: The cutoff. Default: the enclosing block's, which it may not be later than.
+            prompt: A question. A source that can will answer it in the page's `summary`.
+            allowed_domains: Refuse a page that is not on these sites or their subdomains.
+            blocked_domains: Refuse a page that is on these sites or their subdomains.
+
+        Raises:
+            NoCaptureError: No source has the page from the cutoff or before.
+            RecoverableError: The URL makes no sense, or this one page cannot be read.
+            FatalError: There is no cutoff, or the fetch could not be made.
+        """
+        return self._run(*self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
 
     async def afetch(
         self,
@@ -141,13 +230,12 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> Page:
         """The async form of `fetch`."""
-        call = self._start(_resolve(as_of), DomainFilter.given(allowed_domains, blocked_domains))
-        return await self._arun(call.fetch(url, prompt))
+        return await self._arun(*self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
 
     def close(self) -> None:
-        """Let go of the cache or archive file now. A later call opens it again."""
-        for source in self._opened:
-            source.close()
+        """Let go of the cache and archive files now. A later call opens them again."""
+        for opened in (*self._sources, *self._sessions):
+            opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -162,80 +250,187 @@ class BackSearchClient:
         self.close()
 
     def __repr__(self) -> str:
-        if isinstance(self._where, Path):
-            return f"BackSearchClient(archive={str(self._where)!r})"
-        replay = f", cache={str(self._where.cache)!r}, offline=True" if self._where.offline else ""
-        return f"BackSearchClient(base_url={self._where.base_url!r}{replay})"
+        first = self._sources[0]
+        replay = f", cache={str(self._settings.cache)!r}, offline=True" if self._settings.offline else ""
+        if len(self._sources) > 1:
+            return f"BackSearchClient(source={list(self._sources)!r}{replay})"
+        short_form = {"archive": "archive", "hosted": "base_url"}.get(first.name)
+        shown = f"{short_form}={first.location!r}" if short_form else f"source={first!r}"
+        return f"BackSearchClient({shown}{replay})"
 
     def __deepcopy__(self, memo: object) -> Self:
         # Frameworks copy tools freely; a copy with a cap of its own would let a run overspend.
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        # The source opens on first use, since an error while unpickling would break a whole process pool.
-        return {**vars(self), "_ledger": Ledger(self._ledger.max_cost), "_opened": []}
+        # The cache opens on first use, since an error while unpickling would break a whole process pool.
+        return {**vars(self), "_ledger": Ledger(self._ledger.max_cost), "_sessions": []}
 
-    @property
-    def _source(self) -> Source:
-        if not self._opened:
-            with _recorded():
-                self._opened.append(self._open_source())
-        return self._opened[0]  # the same one for every thread, should two have raced here
+    def _session(self) -> Session:
+        if not self._sessions:
+            self._sessions.append(Session(self._settings))
+        return self._sessions[0]  # the same one for every thread, should two have raced here
 
-    def _open_source(self) -> Source:
-        if isinstance(self._where, Path):
-            from backsearch.archive._source import EmbeddedSource
+    def _search(
+        self,
+        query: str,
+        as_of: CutoffLike | None,
+        k: int,
+        allowed_domains: Iterable[str] | None,
+        blocked_domains: Iterable[str] | None,
+        max_age_days: float | None,
+        half_life_days: float | None,
+    ) -> tuple[Lookup, Steps[SearchResult]]:
+        cutoff, sources = self._prepare(as_of, "search")
+        domains = DomainFilter.given(allowed_domains, blocked_domains)
+        request = SearchRequest(
+            # One character can be a word in Chinese or Japanese.
+            read_text(query, "query", shortest=2 if str(query).isascii() else 1),
+            cutoff,
+            read_k(k),
+            read_days(max_age_days, "max_age_days"),
+            domains.allowed,
+            domains.blocked,
+            read_days(half_life_days, "half_life_days"),
+        )
+        lookup = Lookup(self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
+        return lookup, lookup.search(sources, request)
 
-            return EmbeddedSource(self._where, self._mode)
-        from backsearch.sources._http.source import HostedSource
+    def _fetch(
+        self,
+        url: str,
+        as_of: CutoffLike | None,
+        prompt: str | None,
+        allowed_domains: Iterable[str] | None,
+        blocked_domains: Iterable[str] | None,
+    ) -> tuple[Lookup, Steps[Page]]:
+        cutoff, sources = self._prepare(as_of, "fetch")
+        domains = DomainFilter.given(allowed_domains, blocked_domains)
+        prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
+        lookup = Lookup(self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
+        return lookup, lookup.fetch(sources, FetchRequest(read_text(url, "url"), cutoff, prompt))
 
-        return HostedSource(self._where, keep_leaks=self._drop_leaks)
+    def _prepare(
+        self, as_of: CutoffLike | None, job: Literal["search", "fetch"]
+    ) -> tuple[Cutoff, list[Source]]:
+        """A call's cutoff, and the sources that can do its job."""
+        with _recording_fatal_errors():
+            raise_if_failed()
+            asked = None if as_of is None else Cutoff.parse(as_of)
+            if asked is not None:
+                require_within_block(asked)
+            able = [
+                source
+                for source in self._sources
+                if (source.can_search if job == "search" else source.can_fetch)
+            ]
+            if not able:
+                names = ", ".join(source.name for source in self._sources)
+                raise ConfigurationError(f"This client cannot {job}, since none of its sources can: {names}.")
+            return earliest(asked, current_as_of()), able
 
-    def _start(self, cutoff: Cutoff, domains: DomainFilter) -> Call:
-        return Call(self._source, self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
+    def _run(self, lookup: Lookup, steps: Steps[T]) -> T:
+        with self._calling_sources(lookup), closing(steps):
+            reply: object = None
+            while True:
+                try:
+                    source, request = (
+                        steps.throw(reply) if isinstance(reply, RecoverableError) else steps.send(reply)
+                    )
+                except StopIteration as finished:
+                    return cast(T, finished.value)
+                try:
+                    reply = (
+                        source.search(request)
+                        if isinstance(request, SearchRequest)
+                        else source.fetch(request)
+                    )
+                except RecoverableError as error:
+                    reply = error
 
-    def _run(self, steps: Steps[T]) -> T:
-        with _recorded(), closing(steps):
-            try:
-                question = next(steps)
-                while True:
-                    try:
-                        reply = self._source.ask(*question)
-                    except RecoverableError as error:
-                        question = steps.throw(error)
-                    else:
-                        question = steps.send(reply)
-            except StopIteration as finished:
-                return cast(T, finished.value)
+    async def _arun(self, lookup: Lookup, steps: Steps[T]) -> T:
+        with self._calling_sources(lookup), closing(steps):
+            reply: object = None
+            while True:
+                try:
+                    source, request = (
+                        steps.throw(reply) if isinstance(reply, RecoverableError) else steps.send(reply)
+                    )
+                except StopIteration as finished:
+                    return cast(T, finished.value)
+                try:
+                    reply = await (
+                        source.asearch(request)
+                        if isinstance(request, SearchRequest)
+                        else source.afetch(request)
+                    )
+                except RecoverableError as error:
+                    reply = error
 
-    async def _arun(self, steps: Steps[T]) -> T:
-        with _recorded(), closing(steps):
-            try:
-                question = next(steps)
-                while True:
-                    try:
-                        reply = await self._source.aask(*question)
-                    except RecoverableError as error:
-                        question = steps.throw(error)
-                    else:
-                        question = steps.send(reply)
-            except StopIteration as finished:
-                return cast(T, finished.value)
+    @contextmanager
+    def _calling_sources(self, lookup: Lookup) -> Iterator[None]:
+        """Lend the sources this client's HTTP session, and let no failure of theirs go unrecorded."""
+        token = caller.set((self._session, lookup.call))
+        try:
+            yield
+        except asyncio.CancelledError:
+            _report_cancelled(lookup)
+            raise
+        except FatalError as error:
+            record_fatal(error)
+            raise
+        except (BackSearchError, BackSearchWarning):
+            raise
+        except Exception as error:
+            # Its own words stay out of the message, which a model may read.
+            name = lookup.asking and lookup.asking.name
+            outage = ServiceUnavailableError(
+                f"The source {name!r} failed with {type(error).__name__}. "
+                "This is an outage, not an empty result.",
+                detail=str(error) or None,
+            )
+            record_fatal(outage)
+            raise outage from error
+        finally:
+            for key in list(lookup.call.outages):
+                lookup.call.clear_outage(key)
+            with suppress(ValueError):  # a task that never finished is closed from another context
+                caller.reset(token)
 
 
-def _resolve(asked: CutoffLike | None) -> Cutoff:
-    with _recorded():
-        raise_if_failed()
-        cutoff = None if asked is None else Cutoff.parse(asked)
-        if cutoff is not None:
-            require_within_block(cutoff)
-        return earliest(cutoff, current_as_of())
+def _report_cancelled(lookup: Lookup) -> None:
+    """Whoever cancels a call usually goes on without its answer, so the block must hear of it."""
+    run = current_run()
+    if run is None:
+        return
+    if outages := list(lookup.call.outages.values()):
+        fail_block(outages[0])
+    elif not run.fatal_errors:
+        # Where warnings are errors, raising this one would hide the cancellation. The run records it anyway.
+        with suppress(UnansweredCallWarning):
+            warn(
+                UnansweredCallWarning(
+                    "A search or fetch was cancelled before it had an answer, so the run went on without one."
+                )
+            )
 
 
 @contextmanager
-def _recorded() -> Iterator[None]:
+def _recording_fatal_errors() -> Iterator[None]:
     try:
         yield
     except FatalError as error:
         record_fatal(error)
         raise
+
+
+def _read_transport(transport: object) -> object:
+    if transport is not None:
+        import httpx
+
+        if not isinstance(transport, httpx.BaseTransport | httpx.AsyncBaseTransport):
+            raise ConfigurationError(
+                f"transport must be an httpx transport, such as httpx.MockTransport, "
+                f"not {type(transport).__name__}."
+            )
+    return transport

@@ -1,7 +1,7 @@
 """The gate: the one place where a source's documents are checked against the cutoff and become models."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,8 +11,9 @@ from backsearch._cutoff import Cutoff
 from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, LeakError
 from backsearch._models import Hit, Page
+from backsearch._support.documents import capture_time_of
 from backsearch._support.domains import DomainFilter, host_of
-from backsearch.sources._requests import capture_time_of
+from backsearch.sources import Source
 
 Document = Mapping[str, Any]
 
@@ -27,8 +28,8 @@ class Gate:
     withheld: set[tuple[str, str]] = field(default_factory=set)
     withheld_later_that_day: bool = False
 
-    def admit_hit(self, document: Document, rank: int) -> Hit | None:
-        fields = self._admit(document, document.get("url"))
+    def admit_hit(self, source: Source, document: Document, rank: int) -> Hit | None:
+        fields = self._admit(source, document, document.get("url"))
         if fields is None:
             return None
         score = document.get("score")
@@ -36,8 +37,10 @@ class Gate:
         fields.update(snippet=_text(document, "snippet"), score=score if given else 1 / rank)
         return Hit.model_validate(fields)
 
-    def admit_page(self, document: Document, asked_url: str, *, summarised: bool) -> Page | None:
-        fields = self._admit(document, _text(document, "url") or asked_url)
+    def admit_page(
+        self, source: Source, document: Document, asked_url: str, *, summarised: bool
+    ) -> Page | None:
+        fields = self._admit(source, document, _text(document, "url") or asked_url)
         if fields is None:
             return None
         summary = _text(document, "summary").strip() if summarised else ""
@@ -52,10 +55,23 @@ class Gate:
         )
         return Page.model_validate(fields)
 
-    def _admit(self, document: Document, url: object) -> dict[str, Any] | None:
+    def would_pass(self, source: Source, documents: Iterable[Document]) -> bool:
+        """Whether the documents can be admitted or withheld without a `LeakError`."""
+        captures = filter(None, map(capture_time_of, documents))
+        return self.drop_leaks or not any(self._is_leak(source, captured) for captured in captures)
+
+    def _is_leak(self, source: Source, captured: datetime) -> bool:
+        """A source that filters by day is not at fault for a document from later on the cutoff's day."""
+        return (
+            captured.date() > self.cutoff.date
+            if source.filters_by == "day"
+            else captured > self.cutoff.instant
+        )
+
+    def _admit(self, source: Source, document: Document, url: object) -> dict[str, Any] | None:
         captured = capture_time_of(document)
         if captured is not None and captured > self.cutoff.instant:
-            self._note_late(captured, url)
+            self._note_late(source, captured, url)
         elif captured is not None and url and isinstance(url, str) and self.domains.admits(url):
             return {
                 **document,
@@ -64,16 +80,16 @@ class Gate:
                 "host": _text(document, "host") or host_of(url),
                 "crawl_date": captured,
                 "publish_date": self._published(document),
+                "source": source.name,
             }
         self.withheld.add((str(url), str(document.get("crawl_date"))))
         return None
 
-    def _note_late(self, captured: datetime, url: object) -> None:
-        if captured.date() == self.cutoff.date:
-            # The service filters by day, so this is no fault of its own.
+    def _note_late(self, source: Source, captured: datetime, url: object) -> None:
+        if not self._is_leak(source, captured):
             self.withheld_later_that_day = True
             return
-        fault = f"The source returned a document captured after {self.cutoff}"
+        fault = f"The source {source.name!r} returned a document captured after {self.cutoff}"
         if not self.drop_leaks:
             raise LeakError(
                 f"{fault}, and it was not passed on. Report this error's url and crawl_date attributes to "

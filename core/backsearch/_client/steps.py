@@ -1,97 +1,132 @@
-"""A search and a fetch from start to end, free of I/O.
+"""A search and a fetch from start to end, with no I/O.
 
-Each is a generator that yields requests and is sent their replies, so sync and async run the same code.
+Each is a generator that yields what to ask a source and is sent the reply, so sync and async calls run the
+same code.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import TypeVar
+from itertools import groupby
+from typing import Any, TypeVar
 
-from backsearch._block import Ledger, current_ledgers, record_evidence, tally, warn
+from backsearch._block import Ledger, current_ledgers, record_evidence, record_source, tally, warn
+from backsearch._client.coverage import coverage_warning
 from backsearch._client.gate import Document, Gate
+from backsearch._client.ranking import age_in_days, fuse, prefer_recent
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
-    BackSearchWarning,
-    CoverageWarning,
     InvalidRequestError,
     NoCaptureError,
     PageUnavailableError,
+    ServiceUnavailableError,
 )
 from backsearch._models import Hit, Page, SearchResult
+from backsearch._support.documents import flaw_in_page, flaw_in_result
 from backsearch._support.domains import DomainFilter
-from backsearch._support.text import read_text
-from backsearch.sources._requests import (
-    MAX_K,
-    FetchRequest,
-    Reply,
-    Request,
-    SearchRequest,
-    Source,
-    read_k,
-    respellings,
-    web_url_problem,
-)
+from backsearch._support.options import MAX_K
+from backsearch._support.urls import respellings, web_url_problem
+from backsearch.sources import FetchRequest, SearchRequest, Source
+from backsearch.sources._http import Call
 
 T = TypeVar("T")
-Steps = Generator[tuple[Request, Sequence[Ledger]], Reply, T]
+Request = SearchRequest | FetchRequest
+Steps = Generator[tuple[Source, Request], Any, T]
 
 _WIDER_K = 20
-_STALE_AFTER = timedelta(days=30)
+_RECENCY_WIDENING = 4
 
 
-class Call:
-    """One search or fetch, made in the blocks that enclose its creation."""
+class Lookup:
+    """One search or fetch. It belongs to the blocks that enclose its creation."""
 
-    def __init__(
-        self, source: Source, ledger: Ledger, cutoff: Cutoff, domains: DomainFilter, *, drop_leaks: bool
-    ) -> None:
-        self._source = source
-        self._cutoff = cutoff
+    def __init__(self, ledger: Ledger, cutoff: Cutoff, domains: DomainFilter, *, drop_leaks: bool) -> None:
         self._gate = Gate(cutoff, domains, drop_leaks)
-        self._cached: list[bool] = []
-        self._ledgers = (ledger, *current_ledgers())
+        self._cutoff = cutoff
+        self.call = Call((ledger, *current_ledgers()), self._would_pass)
+        self.asking: Source | None = None
 
-    def search(self, query: str, k: int) -> Steps[SearchResult]:
-        # The service wants two characters, though one can be a word in Chinese or Japanese.
-        shortest = 2 if self._source.is_hosted or str(query).isascii() else 1
-        query, k = read_text(query, "query", shortest=shortest), read_k(k)
-        request = SearchRequest(query, self._cutoff, k, self._gate.domains)
+    def search(self, sources: Sequence[Source], request: SearchRequest) -> Steps[SearchResult]:
+        found = []
         try:
-            body = (yield from self._ask(request)) or {}
-            hits = self._admit_hits(body, [], k)
-            if len(hits) < k <= len(body["hits"]) and k < MAX_K:
-                # The largest k the service takes is unknown, and a refusal must not cost the hits in hand.
-                with suppress(InvalidRequestError):
-                    wider = yield from self._ask(replace(request, k=min(max(2 * k, _WIDER_K), MAX_K)))
-                    hits = self._admit_hits(wider, hits, k)
-            if len(hits) < k and self._gate.withheld_later_that_day:
-                earlier = yield from self._ask(replace(request, cutoff=self._day_before()))
-                hits = self._admit_hits(earlier, hits, k)
+            for source in sources:
+                found.append((source, *(yield from self._search_one(source, request))))
         finally:
             self._count()
-        self._warn_of_other_corpora(hits)
-        self._warn_of_coverage(hits)
-        record_evidence(
-            ((hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in hits), self._cutoff, query
+        hits = fuse([hits for _, hits, _ in found])[: request.k]
+        uncovered = False
+        for source, own_hits, reply in found:
+            self.asking = source
+            if warning := coverage_warning(source, reply.get("coverage"), own_hits, self._cutoff):
+                warn(warning)
+                uncovered = True
+        for name, served in groupby(hits, lambda hit: hit.source):
+            documents = ((hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in served)
+            record_evidence(documents, self._cutoff, request.query, name)
+        fields = (
+            {name: value for name, value in found[0][2].items() if name != "coverage"}
+            if len(found) == 1
+            else {}
         )
-        mode = body.get("mode") if isinstance(body.get("mode"), str) else None
+        mode = fields.get("mode") if isinstance(fields.get("mode"), str) else None
+        note = _note(request, len(hits), uncovered)
         return SearchResult.model_validate(
-            {**body, "query": query, "as_of": self._cutoff, "hits": hits, "mode": mode}
+            {
+                **fields,
+                "query": request.query,
+                "as_of": self._cutoff,
+                "hits": hits,
+                "mode": mode,
+                "note": note,
+            }
         )
 
-    def fetch(self, url: str, prompt: str | None) -> Steps[Page]:
-        url = read_text(url, "url")
-        prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
-        # An archive of one's own may name its documents otherwise than by web address.
-        problem = web_url_problem(url)
-        if problem and self._source.is_hosted:
-            raise InvalidRequestError(problem)
-        if not self._gate.domains.admits(url):
+    def _search_one(self, source: Source, request: SearchRequest) -> Steps[tuple[list[Hit], Document]]:
+        """A source's hits, and its first reply. It is asked again if too many hits had to be dropped."""
+        k, asked = request.k, request
+        by_age = not source.applies_recency and bool(request.max_age_days or request.half_life_days)
+        reply = None
+        if by_age:
+            asked = _widened(request, _RECENCY_WIDENING)
+            # The largest k that a service takes is unknown, and a refusal of ours must not fail the search.
+            with suppress(InvalidRequestError):
+                reply = yield from self._ask_search(source, asked)
+        if reply is None:
+            asked = request
+            reply = yield from self._ask_search(source, asked)
+        self._gate.withheld_later_that_day = False
+        hits = self._admit_hits(source, reply, [], request)
+        if not by_age and len(hits) < k <= len(reply["hits"]) and k < MAX_K:
+            with suppress(InvalidRequestError):
+                wider = yield from self._ask_search(source, _widened(request, 2))
+                hits = self._admit_hits(source, wider, hits, request)
+        if len(hits) < k and self._gate.withheld_later_that_day:
+            earlier = yield from self._ask_search(source, replace(asked, cutoff=self._day_before()))
+            hits = self._admit_hits(source, earlier, hits, request)
+        if by_age and request.half_life_days:
+            hits = prefer_recent(hits, self._cutoff, request.half_life_days)
+        return hits[:k], reply
+
+    def _admit_hits(
+        self, source: Source, reply: Document, in_hand: list[Hit], request: SearchRequest
+    ) -> list[Hit]:
+        hits, seen = list(in_hand), {hit.url for hit in in_hand}
+        for document in reply["hits"]:
+            hit = self._gate.admit_hit(source, document, rank=len(hits) + 1)
+            if hit is None or hit.url in seen:
+                continue
+            if request.max_age_days is None or age_in_days(hit, self._cutoff) <= request.max_age_days:
+                hits.append(hit)
+        return hits
+
+    def fetch(self, sources: Sequence[Source], request: FetchRequest) -> Steps[Page]:
+        # A source may name its documents otherwise than by web address, so this matters only after a miss.
+        problem = web_url_problem(request.url)
+        if not self._gate.domains.admits(request.url):
             raise InvalidRequestError(problem or "That domain may not be fetched. Use a URL from a search.")
         try:
-            page = yield from self._find_page(url, prompt)
+            page = yield from self._find_page(sources, request)
             if page is None and problem:
                 raise InvalidRequestError(problem)
             if page is None:
@@ -100,79 +135,93 @@ class Call:
                     "help. Use a URL exactly as a search returned it."
                 )
         except (NoCaptureError, PageUnavailableError):
-            tally(self._ledgers, "failed_fetches")
+            tally(self.call.ledgers, "failed_fetches")
             raise
         finally:
             self._count()
-        record_evidence([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None)
+        record_evidence([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None, page.source)
         return page
 
-    def _find_page(self, url: str, prompt: str | None) -> Steps[Page | None]:
-        # A withheld page goes on to the other spellings too, to be no different from a missing one.
-        for spelling in filter(self._gate.domains.admits, (url, *respellings(url))):
+    def _find_page(self, sources: Sequence[Source], request: FetchRequest) -> Steps[Page | None]:
+        # A withheld page goes on to the other spellings too, so that it looks just like a missing one.
+        attempts = [(source, request) for source in sources] + [
+            (source, replace(request, url=spelling))
+            for spelling in filter(self._gate.domains.admits, respellings(request.url))
+            for source in sources
+            if source.matches_urls_exactly
+        ]
+        for source, attempt in attempts:
             self._gate.withheld_later_that_day = False
-            page = yield from self._fetch_once(FetchRequest(spelling, self._cutoff, prompt))
+            page = yield from self._fetch_once(source, attempt)
             if self._gate.withheld_later_that_day:
-                page = yield from self._fetch_once(FetchRequest(spelling, self._day_before(), prompt))
+                page = yield from self._fetch_once(source, replace(attempt, cutoff=self._day_before()))
             if page is not None:
                 return page
         return None
 
-    def _fetch_once(self, request: FetchRequest) -> Steps[Page | None]:
-        body = yield from self._ask(request)
-        if body is None:
+    def _fetch_once(self, source: Source, request: FetchRequest) -> Steps[Page | None]:
+        try:
+            reply = yield from self._ask(source, request)
+        except NoCaptureError:
             return None
-        return self._gate.admit_page(body, request.url, summarised=request.prompt is not None)
+        if reply is None:
+            return None
+        _require_answer(source, "fetch", flaw_in_page(reply))
+        return self._gate.admit_page(source, reply, request.url, summarised=request.prompt is not None)
 
-    def _ask(self, request: Request) -> Steps[Document | None]:
-        reply = yield request, self._ledgers
-        self._cached.append(reply.cached)
-        return reply.body
+    def _ask_search(self, source: Source, request: SearchRequest) -> Steps[Document]:
+        reply = yield from self._ask(source, request)
+        if isinstance(reply, Iterable) and not isinstance(reply, Mapping | str | bytes):
+            reply = {"hits": list(reply)}
+        _require_answer(source, "search", flaw_in_result(reply))
+        result: Document = reply
+        return result
 
-    def _admit_hits(self, body: Document | None, in_hand: list[Hit], k: int) -> list[Hit]:
-        hits, seen = list(in_hand), {hit.url for hit in in_hand}
-        for document in body["hits"] if body else ():
-            hit = self._gate.admit_hit(document, rank=len(hits) + 1)
-            if hit is not None and hit.url not in seen:
-                hits.append(hit)
-        return hits[:k]
+    def _ask(self, source: Source, request: Request) -> Steps[Any]:
+        self.asking = source
+        record_source((source.name, source.location), source)
+        call = self.call
+        answers, priced = len(call.cached), call.priced
+        reply = yield source, request
+        if len(call.cached) == answers:  # it made no HTTP request, so no cache answered
+            call.cached.append(False)
+        if reply is not None and call.priced == priced and not all(call.cached[answers:]):
+            tally(call.ledgers, "searches" if isinstance(request, SearchRequest) else "fetches")
+        return reply
+
+    def _would_pass(self, documents: Iterable[Document]) -> bool:
+        assert self.asking is not None
+        return self._gate.would_pass(self.asking, documents)
 
     def _day_before(self) -> Cutoff:
         return Cutoff.parse(self._cutoff.date - timedelta(days=1))
 
     def _count(self) -> None:
-        if self._cached and all(self._cached):
-            tally(self._ledgers, "cache_hits")
+        if self.call.cached and all(self.call.cached):
+            tally(self.call.ledgers, "cache_hits")
         if self._gate.withheld:
-            tally(self._ledgers, "withheld", len(self._gate.withheld))
+            tally(self.call.ledgers, "withheld", len(self._gate.withheld))
 
-    def _warn_of_other_corpora(self, hits: Sequence[Hit]) -> None:
-        asked = self._source.corpora
-        found = {str(corpus) for hit in hits if (corpus := (hit.model_extra or {}).get("corpus"))}
-        if asked and (others := found.difference(asked)):
-            warn(
-                BackSearchWarning(
-                    f"Hits came from {', '.join(sorted(others))}, but corpus={list(asked)} was asked for. "
-                    "The service ignores a name it does not know, and names are case-sensitive."
-                )
-            )
 
-    def _warn_of_coverage(self, hits: Sequence[Hit]) -> None:
-        newest = max((hit.crawl_date for hit in hits), default=None)
-        if newest is not None and self._cutoff.instant - newest <= _STALE_AFTER:
-            return
-        coverage = self._source.coverage()
-        if coverage is None:
-            warn(CoverageWarning("The archive is empty. Add captures with `backsearch archive add`."))
-            return
-        # The span is left out of the text, which a model reads wherever warnings are raised as errors.
-        start, end = coverage
-        if self._cutoff.date < start and newest is None:
-            message = f"Nothing was found at {self._cutoff}, which is before the archive's known coverage."
-        elif self._cutoff.date > end and (newest is None or newest.date() <= end):
-            message = (
-                f"Nothing recent was found at {self._cutoff}, which is past the archive's known coverage."
-            )
-        else:
-            return
-        warn(CoverageWarning(message, start, end))
+def _widened(request: SearchRequest, factor: int) -> SearchRequest:
+    return replace(request, k=min(max(factor * request.k, _WIDER_K), MAX_K))
+
+
+def _require_answer(source: Source, job: str, flaw: str | None) -> None:
+    if flaw is not None:
+        raise ServiceUnavailableError(
+            f"The {job} failed: the source {source.name!r} gave {flaw}. This is not an empty result."
+        )
+
+
+def _note(request: SearchRequest, found: int, uncovered: bool) -> str | None:
+    if uncovered and not found:
+        return (
+            "The archive does not cover this date, so having no hits does not mean that nothing had happened."
+        )
+    if request.max_age_days is not None and found < request.k:
+        return (
+            f"Only {found} of the best matches {'is' if found == 1 else 'are'} from the last "
+            f"{request.max_age_days:g} days. Older ones were left out."
+        )
+    return None

@@ -1,9 +1,11 @@
 """Checking the options that a developer gives, as arguments or in the environment."""
 
 import os
+import re
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from backsearch._errors import ConfigurationError
 
@@ -16,6 +18,8 @@ ENVIRONMENT = (
     OFFLINE_VARIABLE := "BACKSEARCH_OFFLINE",
     SOURCE_VARIABLE := "BACKSEARCH_SOURCE",
     CONTACT_VARIABLE := "BACKSEARCH_CONTACT",
+    WIKIPEDIA_URL_VARIABLE := "BACKSEARCH_WIKIPEDIA_URL",
+    WAYBACK_URL_VARIABLE := "BACKSEARCH_WAYBACK_URL",
 )
 MAX_K = 100
 """The most hits that one search may ask for."""
@@ -26,6 +30,21 @@ FilePath = str | os.PathLike[str]
 
 def from_environment(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def read_base_url(given: str | None, variable: str, default: str) -> str:
+    """A service's address: the argument, or else the environment variable, or else the default."""
+    url = str(from_environment(variable) or default if given is None else given).strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[\s@?#]", url):
+        raise ConfigurationError(
+            f"base_url (or {variable}) must look like {default}, with no password or query."
+        )
+    return url.rstrip("/")
 
 
 def read_cache(given: FilePath | bool | None) -> Path | bool:

@@ -1,6 +1,10 @@
-"""Checking the text of a query, URL or prompt."""
+"""Checking the arguments of a search or fetch."""
+
+import math
+from numbers import Real
 
 from backsearch._errors import InvalidRequestError
+from backsearch._support.options import MAX_K
 
 MAX_QUERY_CHARS = 10_000
 
@@ -18,3 +22,17 @@ def read_text(value: object, name: str, *, shortest: int = 0, longest: int = MAX
     if len(value) > longest:
         raise InvalidRequestError(f"{name} is too long: the limit is {longest:,} characters.")
     return encodable(value)
+
+
+def read_k(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MAX_K:
+        raise InvalidRequestError(f"k must be a whole number from 1 to {MAX_K}.")
+    return value
+
+
+def read_days(value: object, name: str) -> float | None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf
+    ):
+        raise InvalidRequestError(f"{name} must be a number of days above 0, or None.")
+    return value if isinstance(value, int | None) else float(value)

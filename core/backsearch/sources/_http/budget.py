@@ -11,7 +11,7 @@ from backsearch._errors import BudgetExceededError
 
 
 class Reservations:
-    """The money set aside for requests in flight."""
+    """The money set aside for requests in flight. Clients share it, since a block's cap spans clients."""
 
     def __init__(self) -> None:
         self._held: WeakKeyDictionary[Ledger, Decimal] = WeakKeyDictionary()
@@ -53,11 +53,3 @@ class Reservations:
                 )
             fits = fits and price <= left - self._held.get(ledger, 0)
         return fits
-
-
-_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Reservations] = WeakKeyDictionary()
-
-
-def reservations() -> Reservations:
-    """Those of the running I/O loop. Clients share them, since a block's cap spans clients."""
-    return _by_loop.setdefault(asyncio.get_running_loop(), Reservations())

@@ -11,13 +11,15 @@ import weakref
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from backsearch._errors import ConfigurationError
 from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, is_busy
-from backsearch.sources._http.wire import Answer, Message
+from backsearch.sources._http.messages import Answer
 
 FORMAT = FileFormat(
     name="cache",
@@ -42,11 +44,21 @@ _CHECK_WHOLE_BELOW_BYTES = 32 * 1024 * 1024
 # SQLite's record of which locks the process holds must not be copied by a fork in mid-transaction.
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire,
-        after_in_parent=_lock.release,
-        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The request that an answer is stored under."""
+
+    key: bytes
+    base_url: str
+    """The service's address, or the name of the model or tool."""
+    kind: str
+    """`search`, `fetch`, `model` or `tool`."""
+    day: date | None
+    """The day of the cutoff, if there was one."""
+    request: bytes
 
 
 class FileCache:
@@ -56,7 +68,7 @@ class FileCache:
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
         self._waits = True
-        self._unsaved: deque[tuple[object, ...]] = deque()
+        self._unsaved: deque[tuple[bool, tuple[object, ...]]] = deque()
         if (
             not read_only
             and path.exists()
@@ -90,19 +102,17 @@ class FileCache:
             raise FORMAT.damaged(self._path)
         return Answer(status, content)
 
-    def stage(self, base_url: str, message: Message, answer: Answer) -> None:
+    def put(self, entry: Entry, answer: Answer) -> Answer:
+        """Store an answer, and return the one that the file then holds: the first for a key is kept."""
+        self.stage(entry, answer)
+        self.save()
+        return self.get(entry.key) or answer
+
+    def stage(self, entry: Entry, answer: Answer, *, replace: bool = False) -> None:
         """Queue an answer for `save`, so that those arriving together share one wait for the disk."""
-        request = (
-            message.key,
-            base_url,
-            message.endpoint,
-            message.day.isoformat(),
-            answer.status,
-            message.body,
-        )
-        self._unsaved.append(
-            (*request, _checksum(message.key, answer.status, answer.content), answer.content)
-        )
+        request = entry.key, entry.base_url, entry.kind, str(entry.day or ""), answer.status, entry.request
+        checksum = _checksum(entry.key, answer.status, answer.content)
+        self._unsaved.append((replace, (*request, checksum, answer.content)))
 
     def save(self) -> None:
         with self._open() as connection:
@@ -111,14 +121,18 @@ class FileCache:
                 return
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                connection.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+                for replace, row in rows:
+                    conflict = "REPLACE" if replace else "IGNORE"
+                    connection.execute(
+                        f"INSERT OR {conflict} INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row
+                    )
             for _ in rows:
                 self._unsaved.popleft()
 
     def describe(self) -> dict[str, Any]:
         with self._open() as connection:
             groups = connection.execute(
-                "SELECT base_url, endpoint, status, count(*), min(day), max(day) FROM answers "
+                "SELECT base_url, endpoint, status, count(*), min(nullif(day, '')), max(day) FROM answers "
                 "GROUP BY 1, 2, 3"
             ).fetchall()
             version = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -128,11 +142,13 @@ class FileCache:
             "bytes": self._path.stat().st_size,
             "searches": sum(group[3] for group in groups if group[1:3] == ("search", 200)),
             "pages": sum(group[3] for group in groups if group[1:3] == ("fetch", 200)),
+            "model_replies": sum(group[3] for group in groups if group[1] == "model"),
+            "tool_answers": sum(group[3] for group in groups if group[1] == "tool"),
             "no_capture": sum(group[3] for group in groups if group[2] == 404),
             "refused": sum(group[3] for group in groups if group[2] == 400),
-            "first_day": min((group[4] for group in groups), default=None),
-            "last_day": max((group[5] for group in groups), default=None),
-            "base_urls": sorted({group[0] for group in groups}),
+            "first_day": min((group[4] for group in groups if group[4]), default=None),
+            "last_day": max((group[5] for group in groups if group[5]), default=None),
+            "base_urls": sorted({group[0] for group in groups if group[1] in ("search", "fetch")}),
         }
 
     def close(self) -> None:
@@ -164,3 +180,13 @@ class FileCache:
 
 def _checksum(key: bytes, status: object, content: bytes) -> int:
     return zlib.crc32(content, zlib.crc32(key + str(status).encode()))
+
+
+def cache_info(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What a cache file holds: how many answers of each kind, their span of cutoffs, and their services.
+
+    Args:
+        path: The cache file, which is only read.
+    """
+    with closing(FileCache(Path(path).expanduser(), read_only=True)) as cache:
+        return cache.describe()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 
-from backsearch.sources._http.wire import Answer
+from backsearch.sources._http.messages import Answer
 
 _MAX_BYTES = 64 * 1024 * 1024
 _MAX_ENTRIES = 10_000

@@ -1,101 +1,162 @@
-"""An httpx transport on aiohttp's connection pool, since httpx's own slows sharply with concurrency.
+"""Putting one request on the network: through the process's connection pool, or a user's httpx transport.
 
-Unlike httpx-aiohttp, it tells a request that never left from one that went unanswered, which the budget
-needs, and keeps the headers of a reply replayed by VCR.
+The pool is aiohttp's, since httpx's own slows sharply with many requests in flight.
 """
 
+import asyncio
 import atexit
+import encodings.idna  # noqa: F401  (a name lookup would import it later, where a fork could interrupt it)
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import Mapping
+from contextlib import aclosing, closing
 from functools import lru_cache
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
+from yarl import URL
 
 from backsearch._errors import ConfigurationError
 from backsearch.sources._http import io_thread
+from backsearch.sources._http.messages import Message, NetworkFault, Response
+from backsearch.sources._http.proxies import proxy_for
+from backsearch.sources._http.service import PROXY_REFUSED
 
-_session: aiohttp.ClientSession | None = None
-
-
-class CertificateRefused(httpx.ConnectError):
-    pass
-
-
-class ProxyRefused(httpx.ProxyError):
-    pass
+_BROKEN = "a broken connection"
 
 
-class PooledTransport(httpx.AsyncBaseTransport):
-    """Sends through the process's one pool, on the I/O thread. Proxy and CA settings are read once."""
+def open_transport(
+    base_url: str, given: httpx.BaseTransport | httpx.AsyncBaseTransport | None
+) -> "PooledTransport | HttpxTransport":
+    return PooledTransport(base_url) if given is None else HttpxTransport(base_url, given)
 
-    def __init__(self, base_url: httpx.URL) -> None:
-        self._proxy = _proxy_for(base_url)
+
+class _Pool:
+    """The connections of one process."""
+
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+        self._pid = os.getpid()
+        atexit.register(self._close)
+
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None or self._session.closed:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(),
+            )
+        return self._session
+
+    def _close(self) -> None:
+        if self._session is not None and self._pid == os.getpid():
+            io_thread.current().run(self._session.close())
+
+
+class PooledTransport:
+    """Proxy and certificate settings are read once, when this is built."""
+
+    def __init__(self, base_url: str) -> None:
+        thread = io_thread.current()
+        self._base_url = base_url
+        self._pool = thread.shared(_Pool)
+        self._proxy = proxy_for(base_url, is_forked=thread.is_forked)
         authorities = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        self._tls = _tls_context(*authorities) if base_url.scheme == "https" else True
+        self._tls = _tls_context(*authorities) if base_url.lower().startswith("https:") else True
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def exchange(self, message: Message, headers: Mapping[str, str], response: Response) -> None:
         try:
-            response = await _shared_session().request(
-                request.method,
-                str(request.url),
-                headers=request.headers.multi_items(),
-                data=request.read(),
+            reply = await self._pool.session().request(
+                "POST" if message.body else "GET",
+                _encoded(message.url),
+                headers=headers,
+                data=message.body or None,
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._tls,
             )
-        except (aiohttp.ClientError, OSError) as error:
-            raise _as_httpx_error(error) from None
-        # aiohttp has decoded the body already.
-        headers = [
-            (name.encode(errors="replace"), value.encode(errors="replace"))
-            for name, value in response.headers.items()
-            if name.lower() != "content-encoding"
-        ]
-        return httpx.Response(response.status, headers=headers, stream=_Body(response))
+            try:
+                response.status = reply.status
+                response.headers = {name.lower(): value for name, value in reply.headers.items()}
+                content = bytearray()
+                while response.has_room_for(len(content)) and (chunk := await reply.content.readany()):
+                    content += chunk
+                response.content = b"" if response.too_large else bytes(content)
+            finally:
+                reply.release()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            # Only the text is kept: aiohttp's errors carry the request's headers, and so the key.
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return ConfigurationError(
+                "The service's TLS certificate is not trusted. "
+                "Set SSL_CERT_FILE to your network's authority.",
+                detail=str(error),
+            )
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            detail = f"the proxy answered {error.status}"
+            refused = error.status < 500
+            return (
+                ConfigurationError(PROXY_REFUSED, detail=detail)
+                if refused
+                else _not_sent(self._base_url, detail)
+            )
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return _not_sent(self._base_url, str(error))
+        return NetworkFault(_BROKEN, str(error) or type(error).__name__)
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
+class HttpxTransport:
+    def __init__(self, base_url: str, transport: httpx.BaseTransport | httpx.AsyncBaseTransport) -> None:
+        self._base_url = base_url
+        self._transport = transport
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            async for chunk in self._response.content.iter_any():
-                yield chunk
-        except (aiohttp.ClientError, OSError, aiohttp.http.HttpProcessingError) as error:
-            raise _as_httpx_error(error) from None
-
-    async def aclose(self) -> None:
-        self._response.release()
-
-
-def _as_httpx_error(error: Exception) -> httpx.TransportError:
-    # Only the text is kept: aiohttp's errors carry the request's headers, and so the key.
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return CertificateRefused(str(error))
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        kind = ProxyRefused if error.status < 500 else httpx.ProxyError
-        return kind(f"the proxy answered {error.status}")
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return httpx.ConnectError(str(error))
-    return httpx.ReadError(str(error) or type(error).__name__)
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.netloc.decode()):
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    if not proxy.lower().startswith(("http://", "https://")):
-        raise ConfigurationError(
-            f"Only HTTP proxies are supported. Set {url.scheme.upper()}_PROXY to one, or use NO_PROXY."
+    async def exchange(self, message: Message, headers: Mapping[str, str], response: Response) -> None:
+        request = httpx.Request(
+            "POST" if message.body else "GET", message.url, headers=headers, content=message.body
         )
-    return proxy
+        content = bytearray()
+
+        def begin(reply: httpx.Response) -> None:
+            response.status, response.headers = reply.status_code, dict(reply.headers)
+
+        def add(chunk: bytes) -> bool:
+            content.extend(chunk)
+            return response.has_room_for(len(content))
+
+        def exchange_sync(transport: httpx.BaseTransport) -> None:
+            with closing(transport.handle_request(request)) as reply:
+                begin(reply)
+                for chunk in reply.iter_bytes():
+                    if not add(chunk):
+                        break
+
+        try:
+            if isinstance(self._transport, httpx.AsyncBaseTransport):
+                async with aclosing(await self._transport.handle_async_request(request)) as reply:
+                    begin(reply)
+                    async for chunk in reply.aiter_bytes():
+                        if not add(chunk):
+                            break
+            else:
+                await asyncio.to_thread(exchange_sync, self._transport)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise _not_sent(self._base_url, str(error)) from None
+        except httpx.RequestError as error:
+            raise NetworkFault(_BROKEN, str(error)) from None
+        response.content = b"" if response.too_large else bytes(content)
+
+
+def _not_sent(base_url: str, detail: str) -> NetworkFault:
+    return NetworkFault(f"no connection to {base_url}", detail, sent=False)
+
+
+@lru_cache(maxsize=64)
+def _encoded(url: str) -> URL:
+    """aiohttp would rewrite the escapes of a plain string, and an archive matches URLs byte for byte."""
+    return URL(str(httpx.URL(url)), encoded=True)
 
 
 @lru_cache(maxsize=4)
@@ -106,30 +167,3 @@ def _tls_context(*authorities: str | None) -> ssl.SSLContext:
         raise ConfigurationError(
             f"SSL_CERT_FILE or SSL_CERT_DIR names no usable certificates: {error}."
         ) from None
-
-
-def _shared_session() -> aiohttp.ClientSession:
-    global _session
-    if _session is None or _session.closed:
-        _session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-        )
-    return _session
-
-
-@atexit.register
-def _close_session() -> None:
-    if _session is not None:
-        io_thread.run(_session.close())
-
-
-def _forget_session() -> None:
-    global _session
-    io_thread.abandon(_session)
-    _session = None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_session)

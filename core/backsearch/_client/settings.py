@@ -1,0 +1,139 @@
+"""Choosing a client's sources, from its arguments and the environment."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from backsearch import sources
+from backsearch._client.archive_source import ArchiveSource
+from backsearch._errors import ConfigurationError
+from backsearch._support.options import (
+    ARCHIVE_VARIABLE,
+    CONTACT_VARIABLE,
+    KEY_VARIABLE,
+    SOURCE_VARIABLE,
+    FilePath,
+    from_environment,
+    read_path,
+)
+from backsearch.sources import Hosted, Source
+
+SOURCE_NAMES = ("archive", "hosted", "wayback", "wikipedia")
+
+
+@dataclass(frozen=True)
+class ShortForms:
+    """The client's arguments that set up a source which is named and not built."""
+
+    archive: FilePath | None
+    contact: str | None
+    mode: str
+    hosted: Mapping[str, Any]
+    """Those of `Hosted`'s arguments that were given."""
+
+
+def choose_sources(
+    given: object, forms: ShortForms, *, offline_argument: bool | None, offline: bool
+) -> tuple[Source, ...]:
+    """Arguments override environment variables. Among those, a named source overrides an archive or a key."""
+    if given is None:
+        items = _default_names(forms, offline_argument, offline)
+    else:
+        items = list(_items(given))
+        if forms.archive is not None and "archive" not in items:
+            raise ConfigurationError(
+                "Give archive= or source=, not both. For several sources, list them in source=."
+            )
+        if forms.hosted and "hosted" not in items:
+            raise ConfigurationError(
+                f"With source=, give {min(forms.hosted)}= to Hosted(...) and not to the client."
+            )
+        if forms.mode != "hybrid" and all(isinstance(item, Source) for item in items):
+            raise ConfigurationError("With source=, give mode= to Hosted(...) and not to the client.")
+    if not items:
+        raise ConfigurationError("source is an empty list. Give at least one.")
+    return tuple(_build(item, forms) for item in items)
+
+
+def _items(given: object) -> Iterator[object]:
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(item, str):
+            yield from dict.fromkeys(item.lower().replace(",", " ").split())
+        else:
+            yield item
+
+
+def _default_names(forms: ShortForms, offline_argument: bool | None, offline: bool) -> list[object]:
+    asks_for_hosted = "api_key" in forms.hosted or "base_url" in forms.hosted
+    if forms.archive is not None:
+        if asks_for_hosted:
+            raise ConfigurationError(
+                "Give archive=, or api_key= and base_url=, not both. "
+                "For several sources, list them in source=."
+            )
+        return ["archive"]
+    if not asks_for_hosted and (named := from_environment(SOURCE_VARIABLE)):
+        return list(_items(named))
+    if not (asks_for_hosted or offline_argument) and from_environment(ARCHIVE_VARIABLE):
+        return ["archive"]
+    if not (offline or "api_key" in forms.hosted or from_environment(KEY_VARIABLE)):
+        raise ConfigurationError(
+            "There is nothing to search. For Wikipedia as it was, which is free, set "
+            f"{SOURCE_VARIABLE}=wikipedia and {CONTACT_VARIABLE} to your email address (or pass "
+            f"--source wikipedia --contact ADDRESS). Set {KEY_VARIABLE} (or pass api_key=) for the hosted "
+            f"service, or {ARCHIVE_VARIABLE} (or archive=) for an archive of your own. To try it out on "
+            "fiction, use BackSearchClient(archive=sample_archive()), or --sample on the command line."
+        )
+    return ["hosted"]
+
+
+def _build(item: object, forms: ShortForms) -> Source:
+    if isinstance(item, Source):
+        return _checked(item)
+    if item == "hosted":
+        return Hosted(mode=forms.mode, **forms.hosted)  # type: ignore[arg-type]
+    if item == "wikipedia":
+        return sources.Wikipedia(contact=forms.contact)
+    if item == "wayback":
+        return sources.Wayback(contact=forms.contact)
+    if item == "archive":
+        path = (
+            from_environment(ARCHIVE_VARIABLE)
+            if forms.archive is None
+            else getattr(forms.archive, "path", forms.archive)
+        )
+        if path is None:
+            raise ConfigurationError(
+                f'The source "archive" needs a file: pass archive= or --archive, or set {ARCHIVE_VARIABLE}.'
+            )
+        return ArchiveSource(read_path(path, "archive"), forms.mode)
+    if hasattr(item, "span") and not isinstance(item, type):
+        from backsearch.archive import Archive
+
+        if isinstance(item, Archive):
+            return ArchiveSource(item.path, forms.mode, item)
+    shown = (
+        repr(item)
+        if isinstance(item, str)
+        else f"the class {item.__name__}"
+        if isinstance(item, type)
+        else f"a {type(item).__name__}"
+    )
+    raise ConfigurationError(
+        f"Cannot use {shown} as a source. Give an instance of Source or Archive, or one of the names "
+        f"{', '.join(SOURCE_NAMES)}."
+    )
+
+
+def _checked(source: Source) -> Source:
+    if not (source.can_search or source.can_fetch):
+        raise ConfigurationError(f"The source {source.name!r} has neither a search nor a fetch method.")
+    for method in ("search", "fetch"):
+        if inspect.iscoroutinefunction(getattr(source, method)):
+            raise ConfigurationError(
+                f"The source {source.name!r} has an async {method}. Name that method a{method}."
+            )
+    if source.filters_by not in ("instant", "day"):
+        raise ConfigurationError(f'The source {source.name!r} must have filters_by "instant" or "day".')
+    return source

@@ -1,0 +1,52 @@
+"""Telling a source's answer from a failure that has the shape of one."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from backsearch._dates import read_capture_time
+
+
+def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
+    """When a document was captured, or `None` if it has no readable `crawl_date`."""
+    try:
+        return read_capture_time(document.get("crawl_date"))
+    except ValueError:
+        return None
+
+
+def flaw_in_result(result: object) -> str | None:
+    """Why a search's reply is not an answer, or `None` if it is one."""
+    if not isinstance(result, Mapping) or not isinstance(hits := result.get("hits"), list):
+        return "a malformed reply"
+    if _reports_error(result) or (not hits and result.get("detail")):
+        return "a reply that reports an error"
+    if not all(isinstance(hit, Mapping) for hit in hits):
+        return "a malformed reply, whose hits are not dicts"
+    if hits and not any(
+        hit.get("url") and isinstance(hit["url"], str) and capture_time_of(hit) for hit in hits
+    ):
+        return "a malformed reply, in which no hit has a URL and a crawl date"
+    return None
+
+
+def flaw_in_page(page: object) -> str | None:
+    """Why a fetch's reply is not an answer, or `None` if it is one."""
+    if not isinstance(page, Mapping):
+        return "a malformed reply"
+    if _reports_error(page):
+        return "a reply that reports an error"
+    if not (isinstance(page.get("text"), str) or page.get("redirect") or page.get("summary")):
+        return "a malformed reply, with no text"
+    return None if capture_time_of(page) else "a malformed reply, with no crawl date"
+
+
+def _reports_error(reply: Mapping[str, Any]) -> bool:
+    return bool(
+        reply.get("error")
+        or reply.get("errors")
+        or reply.get("errorCode")
+        or reply.get("result") is False
+        or reply.get("success") is False
+        or reply.get("status") == "error"
+    )

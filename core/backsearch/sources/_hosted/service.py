@@ -1,0 +1,225 @@
+"""The hosted service's key, and what each of its replies means."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import date
+from typing import Any
+
+from pydantic import SecretStr
+from pydantic_core import from_json
+
+from backsearch._errors import (
+    AuthenticationError,
+    BalanceExhaustedError,
+    ConfigurationError,
+    InvalidRequestError,
+    PageUnavailableError,
+    RecoverableError,
+)
+from backsearch._support.documents import capture_time_of, flaw_in_page, flaw_in_result
+from backsearch._support.options import KEY_VARIABLE, URL_VARIABLE, from_environment
+from backsearch._support.text import encodable
+from backsearch.sources._http import Answer, Message, Response, Retry, Send, Service, passes_gate
+
+_REFUSED, _NO_CAPTURE = 400, 404
+_UNDATED_REDIRECT = 302
+"""The status under which such a reply is cached, without its target."""
+_REFUSALS_THAT_NEED_A_CHECK = 3
+# What web frameworks and gateways say of a path that they do not have.
+_UNKNOWN_ROUTE = re.compile(
+    r"^(?:404:? )?Not Found\.?$|(?i:\b(?:route|endpoint|handler|cannot post)\b|/fetch\b)"
+)
+_ABOUT_A_CAPTURE = re.compile(
+    r"captur|archiv|crawl|snapshot|as.of|corpus|\b(?:document|article)", re.IGNORECASE
+)
+
+
+class HostedService(Service):
+    def __init__(
+        self, base_url: str, api_key: str | SecretStr | None, plain_search: Callable[[date], Message]
+    ) -> None:
+        super().__init__(base_url)
+        self._key = _read_key(api_key)
+        self._key_is_from_environment = self._key is None or self._key.get_secret_value() == from_environment(
+            KEY_VARIABLE
+        )
+        self._plain_search = plain_search
+        self._has_answered = False
+        self._refused_in_a_row: dict[str, set[bytes]] = {"search": set(), "fetch": set()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_key": None} if self._key_is_from_environment else vars(self)
+
+    def headers(self) -> Mapping[str, str]:
+        self._key = self._key or _read_key(None)
+        if self._key is None:
+            raise ConfigurationError(
+                f"The hosted service needs a key: pass api_key=, or set {KEY_VARIABLE}. A client that was "
+                "pickled without its key, which came from there, needs it set in this process too."
+            )
+        return {
+            "x-api-key": self._key.get_secret_value(),
+            "content-type": "application/json",
+            "user-agent": "backsearch",
+        }
+
+    def without_secrets(self, text: str) -> str:
+        return text.replace(self._key.get_secret_value(), "***") if self._key else text
+
+    def accept(self, message: Message, response: Response) -> Answer:
+        if response.too_large:
+            return super().accept(message, response)
+        is_no_capture = (
+            response.status == _NO_CAPTURE and message.kind == "fetch" and _means_no_capture(response.content)
+        )
+        if response.status == _REFUSED or (
+            is_no_capture and "html" not in response.headers.get("content-type", "")
+        ):
+            return Answer(response.status or 0, (self.facts(response)["detail"] or "").encode())
+        if response.status == 200 and message.kind == "fetch" and b'"redirect"' in response.content:
+            page = _parse(response.content)
+            if isinstance(page, dict) and page.get("redirect") and not capture_time_of(page):
+                return Answer(_UNDATED_REDIRECT)
+        return super().accept(message, response)
+
+    def error_for(self, response: Response) -> Exception:
+        status, facts = response.status or 0, self.facts(response)
+        if status in (401, 403):
+            return AuthenticationError(
+                f"The service refused the API key. Check {KEY_VARIABLE} or api_key=.", **facts
+            )
+        if status == 402:
+            return BalanceExhaustedError("The prepaid balance is used up. Top up at openreward.ai.", **facts)
+        redirect = ", a redirect, which is never followed with the key" if 300 <= status < 400 else ""
+        return ConfigurationError(
+            f"The server answered {status}{redirect}. "
+            f"Check that base_url (or {URL_VARIABLE}) is the service's.",
+            **facts,
+        )
+
+    def decode(self, message: Message, answer: Answer) -> Any:
+        """The reply's body, `None` for "no capture", or the recoverable error to raise."""
+        if answer.status != 200:
+            return _meaning_of_status(message, answer)
+        body = _parse(answer.content)
+        if isinstance(body, dict) and body.get("degraded"):
+            raise Retry("a degraded reply, with part of the archive unsearched")
+        if flaw := flaw_in_result(body) if message.kind == "search" else flaw_in_page(body):
+            raise Retry(flaw)
+        return body
+
+    def recall(self, message: Message, answer: Answer, *, offline: bool) -> Any:
+        if offline and answer.status == 200:
+            return _replayed(message, _parse(answer.content))
+        # A refusal may have been the service's fault, and asking again is free. Older files also hold
+        # other servers' 404s. An offline client replays them all, since that is what the run saw.
+        if (
+            offline
+            or answer.status == 200
+            or (answer.status == _NO_CAPTURE and _means_no_capture(answer.content))
+        ):
+            return self.decode(message, answer)
+        raise Retry("a cached failure")
+
+    async def obtain(self, message: Message, send: Send, send_shared: Send) -> tuple[Answer, Any]:
+        """A refusal is the query's fault only if the service takes other queries."""
+        answer, value = await send(message)
+        refused = self._refused_in_a_row[message.kind]
+        if answer.status != _REFUSED:
+            self._has_answered = self._has_answered or answer.status == 200
+            refused.clear()
+            return answer, value
+        refused.add(message.key)
+        too_many = len(refused) >= _REFUSALS_THAT_NEED_A_CHECK
+        if too_many and message.kind == "fetch":
+            raise _refuses_everything(f"{len(refused)} different fetches in a row", answer)
+        if too_many or not self._has_answered:
+            check, _ = await send_shared(self._plain_search(message.day))
+            if check.status == _REFUSED:
+                self._has_answered = False
+                raise _refuses_everything("even a plain search", check)
+            self._has_answered = True
+            self._refused_in_a_row["search"].clear()
+        return answer, value
+
+    def may_keep(self, message: Message, value: Any) -> bool:
+        return not isinstance(value, dict) or passes_gate(
+            value["hits"] if message.kind == "search" else [value]
+        )
+
+
+def result_of(value: Any) -> Any:
+    """What `decode` gave, unless it is an error to raise."""
+    if isinstance(value, RecoverableError):
+        raise value
+    return value
+
+
+def _meaning_of_status(message: Message, answer: Answer) -> RecoverableError | None:
+    if answer.status == _NO_CAPTURE:
+        return None
+    if answer.status == _UNDATED_REDIRECT:
+        return PageUnavailableError(
+            "This page redirects, and the archive does not say since when. Use another result.", status=200
+        )
+    advice = "query. Use plain words, without brackets or operators"
+    if message.kind == "fetch":
+        advice = "request. Use a URL exactly as a search returned it"
+    detail = answer.content.decode(errors="replace") or None
+    return InvalidRequestError(f"The service could not read the {advice}.", status=_REFUSED, detail=detail)
+
+
+def _replayed(message: Message, body: Any) -> Any:
+    """A reply as the run that recorded it took it. Release 0.1.0 cached some that are now failures."""
+    if message.kind == "fetch":
+        return None if flaw_in_page(body) else body
+    if flaw_in_result(body):
+        return {"hits": [hit for hit in body["hits"] if capture_time_of(hit)], "mode": body.get("mode")}
+    return body
+
+
+def _means_no_capture(content: bytes) -> bool:
+    """Whether a 404's body is the service's own: empty, or in its envelope and not about the route."""
+    if not content.strip():
+        return True
+    body = _parse(content)
+    if not isinstance(body, dict):
+        return False
+    text = str(body.get("message") or body.get("detail") or "")
+    if _ABOUT_A_CAPTURE.search(text) and not re.search(r"/fetch\b", text):
+        return body.get("result") is False or "detail" in body
+    return body.get("result") is False and not _UNKNOWN_ROUTE.search(text)
+
+
+def _refuses_everything(what: str, answer: Answer) -> ConfigurationError:
+    return ConfigurationError(
+        f"The server refused {what} with a 400, so the fault is not in one query. Check base_url, corpus and "
+        "mode. The error's detail has the server's reason.",
+        status=_REFUSED,
+        detail=answer.content.decode(errors="replace") or None,
+    )
+
+
+def _parse(content: bytes) -> Any:
+    """The JSON in a reply, or `None`."""
+    try:
+        return from_json(content)
+    except ValueError:
+        pass
+    try:
+        # A snippet cut inside an emoji holds half a surrogate pair, which only this parser takes.
+        return from_json(encodable(json.dumps(json.loads(content), ensure_ascii=False)))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _read_key(given: str | SecretStr | None) -> SecretStr | None:
+    key = given.get_secret_value() if isinstance(given, SecretStr) else given
+    if key is None and (key := from_environment(KEY_VARIABLE)) is None:
+        return None
+    if not isinstance(key, str) or not re.fullmatch(r"[!-~]+", key.strip()):
+        raise ConfigurationError(
+            "The API key is empty, or holds a space or a stray character. Copy it again."
+        )
+    return SecretStr(key.strip())

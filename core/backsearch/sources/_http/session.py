@@ -1,0 +1,220 @@
+"""One client's use of HTTP: its cache first, and then one request shared by all who want the same answer."""
+
+import asyncio
+import copy
+import math
+from collections.abc import Awaitable, Callable
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from backsearch._block import warn
+from backsearch._errors import (
+    BackSearchError,
+    BackSearchWarning,
+    BudgetExceededError,
+    CacheMissError,
+    ConfigurationError,
+    FatalError,
+)
+from backsearch._support.options import CACHE_VARIABLE
+from backsearch.sources._http import io_thread
+from backsearch.sources._http.call import Call
+from backsearch.sources._http.file_cache import Entry, FileCache
+from backsearch.sources._http.memory_cache import MemoryCache
+from backsearch.sources._http.messages import Answer, Message, Retry
+from backsearch.sources._http.sender import Sender
+from backsearch.sources._http.service import Service
+from backsearch.sources._http.settings import HttpSettings
+
+# A service may still be adding captures to a recent day, so its answers are kept briefly and only in memory.
+_UNSETTLED_SECONDS = 15 * 60
+_MISS = object()
+
+
+def _is_settled(day: date) -> bool:
+    """Whether the day ended 48 hours ago or more."""
+    return day < (datetime.now(UTC) - timedelta(hours=48)).date()
+
+
+class _Flight:
+    """A request that is under way, for other calls to wait on."""
+
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()
+        self.outage: FatalError | None = None
+        self.done = False
+        self.outcome: Answer | BackSearchError | None = None
+        """`None` if the sender was cancelled or over its budget. Each waiter then sends for itself."""
+
+    def announce(self) -> None:
+        self.changed.set()
+        self.changed.clear()
+
+
+class Session:
+    def __init__(self, settings: HttpSettings) -> None:
+        is_file = isinstance(settings.cache, Path)
+        if settings.offline and not is_file:
+            raise ConfigurationError(
+                f"Offline replay needs a cache file. Pass cache= or set {CACHE_VARIABLE}."
+            )
+        self._settings = settings
+        self._memory = MemoryCache()
+        self._file = (
+            FileCache(settings.cache, read_only=settings.offline)
+            if isinstance(settings.cache, Path)
+            else None
+        )
+        self._thread: io_thread.IOThread | None = None
+        self._senders: dict[str, Sender] = {}
+        self._flights: dict[bytes, _Flight] = {}
+
+    def send(self, service: Service, message: Message, call: Call) -> Any:
+        value = self._quick_look(service, message, call)
+        return self._start(service).run(self._answer(service, message, call)) if value is _MISS else value
+
+    async def asend(self, service: Service, message: Message, call: Call) -> Any:
+        value = self._quick_look(service, message, call)
+        return (
+            await self._start(service).arun(self._answer(service, message, call)) if value is _MISS else value
+        )
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _quick_look(self, service: Service, message: Message, call: Call) -> Any:
+        """Look in the cache on the caller's thread. A miss is looked up again before anything is sent."""
+        answer = self._memory.get(message.key)
+        if answer is None and self._file is not None:
+            answer = self._file.get(message.key, wait=self._settings.offline)
+        if (value := self._recall(service, message, answer)) is not _MISS:
+            call.cached.append(True)
+        elif self._settings.offline:
+            raise CacheMissError(
+                f"The client is offline, and its cache holds no such {message.kind} at {message.day}. "
+                "Run it once online with the same cache file, base URL and options.",
+                request=message.body.decode() or message.url,
+            )
+        elif self._file is not None and not _is_settled(message.day):
+            warn(
+                BackSearchWarning(
+                    f"Answers for {message.day} are not saved to the cache file, since that day's captures "
+                    "may still be arriving. They cannot be replayed offline."
+                )
+            )
+        return value
+
+    def _recall(self, service: Service, message: Message, answer: Answer | None) -> Any:
+        try:
+            return (
+                _MISS if answer is None else service.recall(message, answer, offline=self._settings.offline)
+            )
+        except Retry:
+            return _MISS
+
+    def _start(self, service: Service) -> io_thread.IOThread:
+        """Set up for a service at its first request, and again after a fork."""
+        thread = io_thread.current()
+        if self._thread is not thread or service.base_url not in self._senders:
+            with io_thread.setting_up:
+                if self._thread is not thread:
+                    self._senders, self._flights = {}, {}
+                    self._slots = asyncio.Semaphore(self._settings.max_concurrency)
+                    self._thread = thread
+                if service.base_url not in self._senders:
+                    self._senders[service.base_url] = Sender(service.base_url, self._settings, self._slots)
+        return thread
+
+    # The rest runs on the I/O thread.
+
+    async def _answer(self, service: Service, message: Message, call: Call) -> Any:
+        try:
+            if self._settings.cache is False:
+                _, value = await self._obtain(service, message, call, None)
+            else:
+                _, value = await self._share(service, message, call, self._look_up_or_obtain)
+        except Exception:
+            call.clear_outage(message.key)
+            raise
+        call.clear_outage(message.key)  # a cancelled call keeps it, for the client to report
+        return value
+
+    async def _share(
+        self,
+        service: Service,
+        message: Message,
+        call: Call,
+        work: Callable[[Service, Message, Call, _Flight], Awaitable[tuple[Answer, Any]]],
+    ) -> tuple[Answer, Any]:
+        """Do the work, or wait for a call that is doing it already."""
+        while (flight := self._flights.get(message.key)) is not None:
+            while not flight.done:
+                if flight.outage is not None:
+                    call.note_outage(message.key, copy.copy(flight.outage))
+                await flight.changed.wait()
+            if isinstance(flight.outcome, BackSearchError):
+                raise copy.copy(flight.outcome)
+            if flight.outcome is not None:
+                call.cached.append(True)
+                return flight.outcome, service.decode(message, flight.outcome)
+        flight = self._flights[message.key] = _Flight()
+        try:
+            flight.outcome, value = await work(service, message, call, flight)
+            return flight.outcome, value
+        except BackSearchError as error:
+            flight.outcome = None if isinstance(error, BudgetExceededError) else error
+            raise
+        finally:
+            del self._flights[message.key]
+            flight.done = True
+            flight.announce()
+
+    async def _look_up_or_obtain(
+        self, service: Service, message: Message, call: Call, flight: _Flight
+    ) -> tuple[Answer, Any]:
+        stored = self._memory.get(message.key)
+        if stored is None and self._file is not None:
+            stored = await asyncio.to_thread(self._file.get, message.key)
+        if stored is not None and (value := self._recall(service, message, stored)) is not _MISS:
+            call.cached.append(True)
+            return stored, value
+        answer, value = await self._obtain(service, message, call, flight)
+        if answer != stored and service.may_keep(message, value):
+            await self._store(service, message, answer, replace=stored is not None)
+        return answer, value
+
+    async def _obtain(
+        self, service: Service, message: Message, call: Call, flight: _Flight | None
+    ) -> tuple[Answer, Any]:
+        def note_outage(error: FatalError) -> None:
+            call.note_outage(message.key, error)
+            if flight is not None:
+                flight.outage = error
+                flight.announce()
+
+        send = partial(self._senders[service.base_url].send, service, call=call, note_outage=note_outage)
+
+        async def send_shared(check: Message) -> tuple[Answer, Any]:
+            try:
+                return await self._share(service, check, call, lambda *_: send(check))
+            finally:
+                call.clear_outage(check.key)
+
+        answer, value = await service.obtain(message, send, send_shared)
+        call.clear_outage(message.key)
+        call.cached.append(False)
+        return answer, value
+
+    async def _store(self, service: Service, message: Message, answer: Answer, *, replace: bool) -> None:
+        if not _is_settled(message.day):
+            self._memory.put(message.key, answer, _UNSETTLED_SECONDS)
+        elif self._file is None:
+            self._memory.put(message.key, answer, math.inf)
+        else:
+            request = message.body or message.url.encode()
+            entry = Entry(message.key, service.base_url, message.kind, message.day, request)
+            self._file.stage(entry, answer, replace=replace)
+            await asyncio.shield(asyncio.to_thread(self._file.save))

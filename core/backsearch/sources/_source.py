@@ -1,0 +1,164 @@
+"""`Source`, the base class of everything that a client can search, and the requests that it is given."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal, TypeVar
+
+from backsearch._cutoff import Cutoff
+
+T = TypeVar("T")
+Document = Mapping[str, Any]
+Hits = Iterable[Document] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    """What a source is asked to search for. The client enforces every limit here again.
+
+    Args:
+        query: The words to look for.
+        cutoff: Return nothing captured after `cutoff.instant`.
+        k: The most hits to return.
+        max_age_days: If set, only documents this recent at the cutoff are wanted.
+        allowed_domains: If any, only documents on these domains or their subdomains are wanted.
+        blocked_domains: Documents on these domains or their subdomains are not wanted.
+        half_life_days: If set, a document's score halves with each such span of its age.
+    """
+
+    query: str
+    cutoff: Cutoff
+    k: int = 5
+    max_age_days: float | None = None
+    allowed_domains: tuple[str, ...] = ()
+    blocked_domains: tuple[str, ...] = ()
+    half_life_days: float | None = None
+
+
+@dataclass(frozen=True)
+class FetchRequest:
+    """What a source is asked to fetch.
+
+    Args:
+        url: The page's address.
+        cutoff: Return the latest capture at or before `cutoff.instant`.
+        prompt: A question, which a source may answer in the page's `summary`.
+    """
+
+    url: str
+    cutoff: Cutoff
+    prompt: str | None = None
+
+
+class Source:
+    """Dated documents that a client can search or fetch. Subclass it, and write either method or both.
+
+        class Filings(Source):
+            name = "filings"
+
+            def search(self, request):
+                rows = find_filings(request.query, filed_by=request.cutoff.instant)
+                return [{"url": row.url, "snippet": row.summary, "crawl_date": row.filed} for row in rows]
+
+        client = BackSearchClient(source=Filings())
+
+    A source is not trusted: the client checks every document against the cutoff. Any exception that it
+    raises, other than one of this package's, becomes a `ServiceUnavailableError`. It must be thread-safe.
+
+    Attributes:
+        name: Its name in hits, evidence and reports. Default: the class's name in lower case.
+        description: What it holds, as a phrase that completes "Search ..." in the tool's description.
+        filters_by: `"day"` if it can only filter by `cutoff.date`. A document from later that day is then
+            withheld, where otherwise it would be a `LeakError`.
+        ranks_with_hindsight: Whether its choice or order of hits can depend on data from after the cutoff.
+        applies_recency: Whether it applies `max_age_days` and `half_life_days` itself. If not, the client
+            asks for more hits and applies them.
+        matches_urls_exactly: Whether the client should try other spellings of a URL that has no capture.
+    """
+
+    name: str = "source"
+    description: str = "an archive of dated documents"
+    filters_by: Literal["instant", "day"] = "instant"
+    ranks_with_hindsight: bool = True
+    applies_recency: bool = False
+    matches_urls_exactly: bool = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.name == Source.name and not cls.__module__.startswith("backsearch."):
+            cls.name = cls.__name__.lower()
+
+    def search(self, request: SearchRequest) -> Hits:
+        """The best hits, best first: dicts with `url`, `crawl_date`, `title` and `snippet`.
+
+        A hit may also have `publish_date`, `score` and fields of your own. To say more about the whole
+        result, return a dict with the list under `hits`.
+
+        Args:
+            request: The query, the cutoff and the limits.
+        """
+        if not self._defines("asearch"):
+            raise NotImplementedError(f"{self.name} cannot search.")
+        return _run_in_thread(self.asearch(request))
+
+    def fetch(self, request: FetchRequest) -> Document | None:
+        """The latest capture by the cutoff, as a dict with `url`, `crawl_date`, `title` and `text`.
+
+        Return `None` if there is no such capture, and raise if you cannot tell.
+
+        Args:
+            request: The URL and the cutoff.
+        """
+        if not self._defines("afetch"):
+            raise NotImplementedError(f"{self.name} cannot fetch.")
+        return _run_in_thread(self.afetch(request))
+
+    async def asearch(self, request: SearchRequest) -> Hits:
+        """The async form of `search`. By default it calls that in a thread."""
+        return await asyncio.to_thread(self.search, request)
+
+    async def afetch(self, request: FetchRequest) -> Document | None:
+        """The async form of `fetch`. By default it calls that in a thread."""
+        return await asyncio.to_thread(self.fetch, request)
+
+    @property
+    def can_search(self) -> bool:
+        """Whether the class has a `search` or `asearch` of its own."""
+        return self._defines("search") or self._defines("asearch")
+
+    @property
+    def can_fetch(self) -> bool:
+        """Whether the class has a `fetch` or `afetch` of its own."""
+        return self._defines("fetch") or self._defines("afetch")
+
+    @property
+    def location(self) -> str | None:
+        """The address or file that it reads, for a backtest's manifest."""
+        return None
+
+    def coverage(self) -> tuple[date, date] | None:
+        """The first and last days that it is known to cover, or `None` if that is unknown."""
+        return None
+
+    def fingerprint(self, cutoff: Cutoff) -> str | None:
+        """A hash of all that it holds at a cutoff, for a backtest's manifest, or `None` if it has none.
+
+        Args:
+            cutoff: The moment whose documents to hash.
+        """
+        return None
+
+    def close(self) -> None:
+        """Let go of any file or connection. A later call must open it again."""
+
+    def _defines(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Source, method)
+
+
+def _run_in_thread(work: Coroutine[Any, Any, T]) -> T:
+    """The caller's own thread may be running an event loop already."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(copy_context().run, asyncio.run, work).result()
