@@ -19,7 +19,7 @@ class ScriptedLLM(CustomLLM, FunctionCallingLLM):
     """
 
     calls: list = Field(default_factory=lambda: [SEARCH])
-    prompts: list = Field(default_factory=list)
+    prompts: list = Field(default_factory=list, exclude=True)
 
     @property
     def metadata(self):
