@@ -10,10 +10,14 @@ from zoneinfo import ZoneInfo
 DateOrder = Literal["day-first", "month-first"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("day-first", "month-first")
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
+# The calendar module's names follow the locale.
+MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _MONTHS = {
     spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), start=1)
+    for number, name in enumerate(MONTH_NAMES, start=1)
     for spelling in (name, name[:3], name[:4])
 }
 _ORDINAL_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
@@ -235,6 +239,8 @@ def _parse_digits(text: str) -> date | datetime:
     # Twelve digits that start with 1 or 2 may be YYYYMMDDhhmm, which would pass for the 1970s.
     if digits in _UNIX_UNITS and not (digits == 12 and whole[0] in "12"):
         return _EPOCH + timedelta(microseconds=math.ceil(Decimal(text) * _UNIX_UNITS[digits]))
+    if digits == 5:
+        raise ValueError("it may be a spreadsheet's day number; format the column as dates")
     return parse_moment(f"{whole[:8]}T{whole[8:]}" if digits == 14 else whole)
 
 

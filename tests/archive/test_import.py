@@ -13,12 +13,13 @@ from pyarrow import parquet
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from backsearch import ConfigurationError
+from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._cli import main
 from backsearch._support.rows import json_rows as _json
 from backsearch._support.rows import read_rows
 from backsearch.archive import Archive
-from tests.archive.support import LATE, capture
+from tests.archive.support import LATE, capture, found
+from tests.archive.warc_files import html, response, warc_gz
 
 URL = "https://news.example/a"
 ROW = capture("a", "Café, open\nlate")
@@ -79,6 +80,7 @@ def test_cells_of_megabytes(archive, tmp_path):
         ("2026-01-05 10:00:00", "America/New_York", "2026-01-05T15:00:00Z"),
         ("20260725T211500Z", None, "2026-07-25T21:15:00Z"),
         (1767225600, None, "2026-01-01T00:00:00Z"),
+        ("2026-01-05 10:00:00.999999", "Asia/Tokyo", "2026-01-05T01:00:00.999999Z"),
     ],
 )
 def test_capture_times(archive, value, tz, instant):
@@ -91,6 +93,7 @@ def test_capture_times(archive, value, tz, instant):
     ("content", "message"),
     [
         (CSV.encode() + b"u,,x,01/05/2026", "line 4: .*either order"),
+        (CSV.encode() + b"u,,x,46027", "line 4: .*spreadsheet's day number"),
         (CSV.encode() + b"u,,x,2026-01-05 10:00", "line 4: .*time zone"),
         (CSV.encode() + b"u,,x,y,2026-01-05", "line 4: .*more cells"),
         (CSV.encode() + b'u,,"x,2026-01-05\nv,,y,2026-01-05', "line 4: .*quotes"),
@@ -144,6 +147,16 @@ def test_warc_with_a_revisit(archive, tmp_path):
     texts = [archive.fetch(URL, as_of=f"2026-01-0{day}").text for day in (1, 2, 3)]
     assert texts == ["Café open.", "Closed.", "Café open."]
 
+    # A copy of the archive still knows the digest.
+    stream.seek(0)
+    stream.truncate()
+    dated = {"WARC-Date": "2026-01-09T00:00:00Z"}
+    writer.write_record(writer.create_revisit_record(URL, digest, URL, "2026-01-01", warc_headers_dict=dated))
+    (tmp_path / "later.warc").write_bytes(stream.getvalue())
+    copy = Archive(tmp_path / "copy.db")
+    copy.import_file(archive.path, midnight_is_day=False)
+    assert copy.import_file(tmp_path / "later.warc").added == 1
+
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
     """`archive add` stops at a bad row or reports it, and `archive info` counts what went in."""
@@ -177,10 +190,100 @@ def test_the_progress_bar(archive, tmp_path, capsys):
 )
 def test_the_documented_mappings(tmp_path, monkeypatch, dump, row):
     """The options that the manual gives for a dump import a row of its shape."""
-    manual = (Path(__file__).parents[2] / "docs" / "archives.md").read_text(encoding="utf-8")
-    options = re.search(rf"\| {dump}[^|]*\| `(.*?)`", manual)[1].replace("ZONE", "UTC").split()
+    manual = (Path(__file__).parents[2] / "docs" / "importing.md").read_text(encoding="utf-8")
+    options = re.search(rf"\| {dump}[^|]*\| `(.*?)`", manual)[1].split()
     monkeypatch.chdir(tmp_path)
     Path("a.json").write_text(json.dumps({"url": URL, **row}))
     assert main(["archive", "add", "a.db", "a.json", *options]) == 0
     page = Archive("a.db").fetch(URL, as_of=LATE)
     assert (page.text, page.crawl_date.isoformat()) == ("oil", "2026-01-05T10:00:00+00:00")
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, rows):
+        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return name
+
+    return write
+
+
+CLOSES = [capture(f"close{day}", "closes up", f"2026-01-{day} 00:00:00 UTC") for day in (15, 16)]
+
+
+def test_a_file_of_midnights_is_pointed_out(archive, write):
+    """Each file is judged alone, so a larger one with real times does not hide it."""
+    timed = write("timed.jsonl", [capture(f"{n}", "oil", f"2026-01-15T0{n}:00Z") for n in range(9)])
+    dump = write("dump.jsonl", [*CLOSES, capture("b", "oil", "2026-01-15T09:30Z")])
+    with pytest.warns(BackSearchWarning, match="dump.jsonl: 2 of 3 .*--midnight-is-day") as caught:
+        archive.import_file(timed, dump)
+    assert len(caught) == 1
+    assert archive.import_file(dump, midnight_is_day=False).duplicates == 3
+
+
+def test_many_documents_at_midnight_are_pointed_out(archive):
+    with pytest.warns(BackSearchWarning, match="20 of 20"):
+        archive.add(capture(f"{number}", "oil", 1768435200) for number in range(20))
+
+
+def test_midnights_read_as_days(write):
+    """The day's close is not found before the open, and a real time stays as it is."""
+    rows = [
+        *CLOSES,
+        capture("naive", "closes", "2026-01-15 00:00"),
+        capture("b", "closes", "2026-01-15T09:30Z"),
+    ]
+    assert main(["archive", "add", "a.db", write("dump.jsonl", rows), "--midnight-is-day"]) == 0
+    assert found(Archive("a.db"), "closes", "2026-01-15T14:00Z") == ["b"]
+    assert sorted(found(Archive("a.db"), "closes", "2026-01-15")) == ["b", "close15", "naive"]
+
+
+@pytest.mark.parametrize(("order", "month", "day"), [("day-first", 1, 5), ("month-first", 5, 1)])
+def test_the_date_order(write, order, month, day):
+    dump = write("a.jsonl", [capture("a", "oil", "05.01.2026", publish_date="05/01/2026")])
+    assert main(["archive", "add", "a.db", dump, "--date-order", order]) == 0
+    page = Archive("a.db").fetch(URL, as_of=LATE)
+    assert {(time.month, time.day) for time in (page.crawl_date, page.publish_date)} == {(month, day)}
+
+
+def test_an_unreadable_publish_date_keeps_its_row(archive, write):
+    dates = ["2 hours ago", "2026-01-04", "", "04/01/2026"]
+    dump = write("a.jsonl", [capture(f"{n}", "oil", publish_date=value) for n, value in enumerate(dates)])
+    with pytest.warns(BackSearchWarning, match="2 of 4 rows .*'2 hours ago'"):
+        assert archive.import_file(dump).added == 4
+    assert archive.fetch("https://news.example/0", as_of=LATE).publish_date is None
+
+
+def test_domain_lists(archive, write, monkeypatch):
+    """A row that is left out is not checked, and a page that is left out is not extracted."""
+    extracted = []
+    monkeypatch.setattr(
+        "backsearch.archive._ingest.warc.extract_page", lambda body, _: extracted.append(body) or ("", "oil")
+    )
+    rows = [
+        capture("https://eu.news.example/a", "oil"),
+        capture("https://other.example/b", "oil", "bad date"),
+    ]
+    pages = [response(f"https://{host}.example/c", html(host)) for host in ("news", "fakenews")]
+    Path("a.warc.gz").write_bytes(warc_gz(pages))
+    report = archive.import_file(write("a.jsonl", rows), "a.warc.gz", allowed_domains=["news.example"])
+    assert (report.added, report.filtered, extracted) == (2, 2, [html("news").encode()])
+    assert archive.add(rows, blocked_domains=["other.example"]).filtered == 1
+    assert main(["archive", "add", "b.db", "a.jsonl", "--block", "other.example"]) == 0
+    assert Archive("b.db").info().hosts == {"eu.news.example": 1}
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "message"),
+    [
+        ("https://data.example/a.csv", {}, "is a URL"),
+        (".", {}, "Cannot read"),
+        (__file__, {"date_order": "dmy"}, "'day-first' or 'month-first'"),
+        (__file__, {"allowed_domains": ["reuters"]}, "is a name"),
+    ],
+)
+def test_bad_arguments(archive, path, options, message):
+    with pytest.raises(ConfigurationError, match=message):
+        archive.import_file(path, **options)

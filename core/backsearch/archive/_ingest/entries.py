@@ -9,10 +9,10 @@ from backsearch._errors import ConfigurationError, RowError
 from backsearch._support.extras import requires_extra
 from backsearch._support.rows import local_file, open_binary, parse_rows
 from backsearch.archive._capture import from_microseconds
-from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry  # noqa: F401
+from backsearch.archive._format import FORMAT
+from backsearch.archive._ingest.entry import FILTERED, Entries, Entry
 from backsearch.archive._ingest.parquet import parquet_entries
 from backsearch.archive._ingest.reader import FIELDS, CaptureReader
-from backsearch.archive._store import FORMAT
 
 # A few documents typed into a program often have round times, and are no sign of a dump of whole days.
 _FEWEST_DOCUMENTS_TO_JUDGE = 20
@@ -100,7 +100,10 @@ def _progress_bar(path: Path, wanted: bool) -> Iterator[Callable[[int], object]]
 
 def _archive_entries(path: Path) -> Entries:
     with closing(FORMAT.open(path, "ro")) as connection:
-        rows = connection.execute("SELECT url, title, text, crawled, published FROM captures ORDER BY id")
-        for number, row in enumerate(rows, start=1):
+        # The digests come along, so that a later revisit record still finds its original.
+        payloads = dict(connection.execute("SELECT capture, digest FROM payloads"))
+        rows = connection.execute("SELECT id, url, title, text, crawled, published FROM captures ORDER BY id")
+        for number, (capture_id, *row) in enumerate(rows, start=1):
             times = [None if time is None else from_microseconds(time) for time in row[3:]]
-            yield Entry(f"{path}, capture {number}", dict(zip(FIELDS, [*row[:3], *times], strict=True)))
+            document = dict(zip(FIELDS, [*row[:3], *times], strict=True))
+            yield Entry(f"{path}, capture {number}", document, payloads.get(capture_id))

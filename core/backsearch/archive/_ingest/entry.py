@@ -20,5 +20,17 @@ class Entry(NamedTuple):
     revisit: bool = False
 
 
+class RawPage(NamedTuple):
+    """A WARC record's page, before its text has been extracted."""
+
+    where: str
+    url: str
+    crawl_date: str | None
+    payload: str | None
+    content_type: str | None
+    body: bytes
+    is_wet: bool
+
+
 Entries = Iterator[Entry | RowError]
 """An error stands in the place of a bad row, so that `skip_bad` can go on to the next."""

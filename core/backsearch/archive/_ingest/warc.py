@@ -6,13 +6,13 @@ Reading records and extracting their text are separate steps, so that extraction
 import io
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from backsearch._errors import RowError
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
 from backsearch._support.pages import MAX_PAGE_BYTES, extract_page, is_page, media_type
-from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry
+from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry, RawPage
 
 with requires_extra("archive"):
     import urllib3
@@ -21,18 +21,6 @@ with requires_extra("archive"):
     from warcio.exceptions import ArchiveLoadFailed  # type: ignore[import-untyped]
 
 _MAX_WET_TITLE_CHARS = 300
-
-
-class RawPage(NamedTuple):
-    """A record's page, before its text has been extracted."""
-
-    where: str
-    url: str
-    crawl_date: str | None
-    payload: str | None
-    content_type: str | None
-    body: bytes
-    is_wet: bool
 
 
 def warc_entries(stream: io.BufferedReader, name: str, domains: DomainFilter) -> Entries:
