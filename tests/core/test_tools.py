@@ -1,4 +1,8 @@
 import json
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -6,10 +10,12 @@ from hypothesis import strategies as st
 
 from backsearch import (
     BackSearchWarning,
+    BalanceExhaustedError,
     ConfigurationError,
     CutoffError,
     InvalidRequestError,
     MissingCutoffError,
+    UnansweredCallWarning,
     as_of,
 )
 from backsearch.tools import FetchTool, Retriever, SearchTool, default_client, make_tools
@@ -85,6 +91,7 @@ def test_a_redirect_can_be_followed(fetch, service):
         ({"k": 7.0}, {"k": 7}),
         ({"k": 500}, {"k": 20}),
         ({"k": -3}, {"k": 1}),
+        ({"k": 0}, {}),
         ({"k": None, "allowed_domains": None, "blocked_domains": [], "as_of": "", "topn": 3}, {}),
         ({"k": "", "allowed_domains": "null", "blocked_domains": "[]"}, {}),
         ({"allowed_domains": '["b.example", "a.example"]'}, {"allowed_domains": ["a.example", "b.example"]}),
@@ -120,6 +127,7 @@ def test_arguments_as_models_send_them(search, service, arguments, sent):
         ({"allowed_domains": {"a": 1}}, "list of domains"),
         ({"allowed_domains": ["The Daily Paper"]}, "example.com"),
         ({"allowed_domains": ["reuters"]}, "example.com"),
+        ({"allowed_domains": ["gov"]}, "'.gov'"),
         ({"as_of": "last week"}, "YYYY-MM-DD"),
     ],
 )
@@ -145,7 +153,7 @@ JSON = st.recursive(
     max_leaves=4,
 )
 NAMES = st.sampled_from(
-    ["query", "url", "k", "offset", "prompt", "as_of", "allowed_domains", "blocked_domains"]
+    ["query", "url", "k", "offset", "prompt", "as_of", "allowed_domains", "blocked_domains", "max_age_days"]
 )
 
 
@@ -307,15 +315,50 @@ def test_a_passages_id_follows_its_content_not_the_cutoff(client, service):
 
 def test_a_retriever_rewords_a_query_the_service_cannot_parse(client, service):
     """If that fails too, the run keeps a warning, whoever swallows the error."""
-    service.faults.extend([Fault(400)] * 3)
+    client.search("a first success", as_of=EARLY)
+    service.requests.clear()
+    service.faults.extend([Fault(400)] * 2)
     with as_of(EARLY) as run:
         with pytest.raises(InvalidRequestError):
             Retriever(client=client).retrieve("rate (cut)")
+        client.search("another success")
+        service.faults.append(Fault(400))
         assert Retriever(client=client).retrieve("what is f(x)?")
     assert [request.body["query"] for request in service.requests] == [
         "rate (cut)",
         "rate cut",
+        "another success",
         "what is f(x)?",
         "what is f x",
     ]
-    assert "could not search" in str(run.warnings[0])
+    assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the signal is sent as on POSIX")
+def test_ctrl_c_stops_a_full_text_retriever_and_its_fetches(service):
+    """The process ends at once in an outage. It could not if a thread went on retrying."""
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from backsearch import BackSearchClient\n"
+        "from backsearch.tools import Retriever\n"
+        f"client = BackSearchClient(api_key='key', base_url='{service.url}', retry_timeout=600)\n"
+        f"Retriever(client=client, as_of='{LATE}', full_text=True).retrieve('rate')"
+    )
+    service.choose_fault = lambda received: Fault(503) if received.path == "/fetch" else None
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            service.wait_for(3)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=20)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
+
+
+def test_one_fatal_fetch_stops_the_others(service):
+    def choose_fault(received):
+        return {URL: Fault(503), LATE_PAGE["url"]: Fault(402)}.get(received.body.get("url"))
+
+    service.choose_fault, started = choose_fault, time.monotonic()
+    with pytest.raises(BalanceExhaustedError):
+        Retriever(client=service.client(retry_timeout=60), as_of=LATE, full_text=True).retrieve("rate")
+    assert time.monotonic() - started < 30

@@ -53,9 +53,9 @@ def test_tools_are_offered_only_with_a_source(monkeypatch, variable):
 
 
 def test_parameters_are_the_official_ones(host):
-    """The official plugin's parameters are all there, and `offset` is the only addition."""
+    """The official plugin's parameters are all there, with one addition for each tool."""
     search, fetch = (set(host.parameters(name)["properties"]) for name in ("backsearch", "backfetch"))
-    assert search == {"query", "as_of", "k", "allowed_domains", "blocked_domains"}
+    assert search == {"query", "as_of", "k", "allowed_domains", "blocked_domains", "max_age_days"}
     assert fetch == {"url", "as_of", "prompt", "offset"}
 
 
@@ -170,3 +170,13 @@ def test_block_raises_when_there_is_no_source():
     """A client that cannot even be built fails the block too."""
     with pytest.raises(ConfigurationError), as_of(EARLY):
         Host().call("backsearch", query="rates")
+
+
+def test_recency_comes_from_the_model_or_the_environment(host, monkeypatch, caplog):
+    """The variable is the ceiling, and one that is no number fails the call."""
+    assert len(host.call("backsearch", query="rates", as_of=LATE, max_age_days=30)["hits"]) == 1
+    monkeypatch.setenv("BACKSEARCH_MAX_AGE_DAYS", "30")
+    assert len(host.call("backsearch", query="rates", as_of=LATE, max_age_days=365)["hits"]) == 1
+    monkeypatch.setenv("BACKSEARCH_HALF_LIFE_DAYS", "a week")
+    assert "not an empty result" in host.call("backsearch", query="rates", as_of=LATE)["error"]
+    assert "BACKSEARCH_HALF_LIFE_DAYS" in caplog.text

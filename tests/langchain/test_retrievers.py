@@ -115,3 +115,23 @@ def test_the_inner_retriever_is_pinned_and_its_outage_fails_the_block(client):
 
     with pytest.raises(FatalError, match="ConnectionError"), as_of(EARLY), suppress(ConnectionError):
         AsOfFilterRetriever(retriever=down).invoke("rate")
+
+
+def test_passages_and_recency(client, service):
+    service.captures.append(
+        capture("https://a.example/long", "2026-03-12", "Nothing new. " * 300 + "Oil rose.")
+    )
+    retriever = BackSearchRetriever(client=client, as_of=LATE, passages=1, max_age_days=4, half_life_days=9)
+    (document,) = retriever.invoke("oil")
+    assert document.page_content.endswith("Oil rose.")
+    assert int(document.metadata["offset"]) > 2000
+
+
+def test_the_filter_keeps_the_latest_revision():
+    days = {"limit 100": "2025-06-01", "limit 200": "2026-01-05", "limit 300": "2026-03-01"}
+    documents = [Document(text, metadata={"url": "policy", "crawl_date": day}) for text, day in days.items()]
+    inner = InMemoryVectorStore.from_documents(documents, EMBEDDING).as_retriever()
+    for option in ({"version_key": "url"}, {"max_age_days": 30}):
+        assert names(AsOfFilterRetriever(retriever=inner, as_of=EARLY, **option).invoke("limit")) == {
+            "limit 200"
+        }

@@ -1,18 +1,35 @@
 import copy
 import json
 import pickle
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.load import dumps
 from langchain_core.runnables import ConfigurableField
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
+from langgraph.graph import START, StateGraph
 
-from backsearch import ConfigurationError, CutoffError, ServiceUnavailableError, as_of, current_as_of
-from langchain_backsearch import BackFetchTool, BackSearchRetriever, BackSearchTool, BackSearchToolkit
+from backsearch import (
+    BackSearchClient,
+    ConfigurationError,
+    CutoffError,
+    ServiceUnavailableError,
+    as_of,
+    current_as_of,
+)
+from backsearch.sources import Source
+from backsearch.tools import SearchTool
+from langchain_backsearch import (
+    BackFetchTool,
+    BackSearchRetriever,
+    BackSearchTool,
+    BackSearchToolkit,
+    _options,
+)
 from tests.support.langchain_model import ScriptedChatModel
 from tests.support.model_server import ModelServer, assert_portable
 from tests.support.service import EARLY, EARLY_PAGE, KEY, LATE, Fault, dates_in
@@ -149,3 +166,58 @@ def test_a_bound_function_can_be_made_a_tool():
         return f"{prefix}{current_as_of()}"
 
     assert StructuredTool.from_function(as_of(EARLY).bind(today)).invoke({"prefix": "on "}) == f"on {EARLY}"
+
+
+def test_the_core_is_built_once_yet_follows_a_change_in_place(client, monkeypatch):
+    """A value that cannot work fails the block, whoever swallows the error."""
+    tool = BackSearchTool(client=client, as_of=EARLY, blocked_domains=["other.example"])
+    twin = BackSearchTool(client=client, as_of=EARLY, blocked_domains=["other.example"])
+    with monkeypatch.context() as patch:
+        patch.setattr(SearchTool, "__post_init__", None)
+        assert json.loads(tool.invoke("rate"))["hits"]
+    assert tool == twin
+    tool.blocked_domains.append("news.example")
+    assert json.loads(tool.invoke("rate"))["hits"] == []
+    tool.k = 0
+    with pytest.raises(ConfigurationError, match="k must"), as_of(EARLY), suppress(ConfigurationError):
+        tool.invoke("rate")
+
+
+def test_the_toolkit_follows_its_source_and_passes_recency_on(client):
+    class Pages(Source):
+        name, description = "pages", "saved pages"
+
+        def fetch(self, request):
+            return None
+
+    pages = BackSearchClient(source=Pages())
+    (tool,) = BackSearchToolkit(client=pages).get_tools()
+    assert (type(tool), "saved pages" in tool.description) == (BackFetchTool, True)
+    assert BackFetchTool(client=pages, description="Mine.").description == "Mine."
+    search, _ = BackSearchToolkit(client=client, as_of=LATE, max_age_days=30, half_life_days=7).get_tools()
+    assert [hit["title"] for hit in json.loads(search.invoke("rate"))["hits"]] == ["Cut"]
+    assert search.half_life_days == 7
+
+
+@pytest.mark.parametrize("hook", ["_parse_input", "_filter_injected_args"])
+def test_a_private_hook_that_is_gone_is_an_error(client, monkeypatch, hook):
+    monkeypatch.delattr(BaseTool, hook)
+    with pytest.raises(ConfigurationError, match=hook):
+        BackSearchTool(client=client)
+
+
+def test_langgraphs_state_reader_that_is_gone_is_an_error(client, monkeypatch):
+    """A call in a node that brings a config of its own lacks the reader too, and that is no error."""
+    retriever = BackSearchRetriever(client=client)
+
+    def search(state):
+        return {"found": retriever.invoke("rate", {"configurable": {"as_of": EARLY}})}
+
+    graph = StateGraph(dict).add_node(search).add_edge(START, "search").compile()
+    assert dates_in(graph.invoke({})) == {EARLY}
+    monkeypatch.setattr(_options, "_STATE_READER", "__renamed")
+    monkeypatch.setattr(
+        _options, "_graphs_offer_state_reader", _options._graphs_offer_state_reader.__wrapped__
+    )
+    with pytest.raises(ConfigurationError, match="LangGraph"):
+        graph.invoke({})

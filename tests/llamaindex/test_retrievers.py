@@ -8,6 +8,7 @@ from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugH
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.node_parser import SentenceSplitter
+from llama_index.core.postprocessor import FixedRecencyPostprocessor
 from llama_index.core.query_engine import CitationQueryEngine, RetrieverQueryEngine, SubQuestionQueryEngine
 from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.retrievers import QueryFusionRetriever
@@ -16,7 +17,13 @@ from llama_index.core.tools import QueryEngineTool
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 from llama_index.vector_stores.chroma import ChromaVectorStore
 
-from backsearch import AuthenticationError, ConfigurationError, MissingCutoffError, as_of
+from backsearch import (
+    AuthenticationError,
+    ConfigurationError,
+    MissingCutoffError,
+    UnansweredCallWarning,
+    as_of,
+)
 from llama_index_backsearch import AsOfFilterRetriever, BackSearchRetriever
 from tests.support.dated_documents import DOCUMENTS, KEPT
 from tests.support.llamaindex_model import ScriptedLLM
@@ -168,3 +175,39 @@ def test_the_store_can_filter_first():
 
     found = AsOfFilterRetriever(retriever=visible_at, date_key="seen", as_of=EARLY).retrieve("rate")
     assert {node.text for node in found} == set("01234")
+
+
+async def test_sub_questions_cannot_hide_a_refused_query(client, service):
+    """The engine answers "Empty Response", and the run has a warning."""
+    client.search("a first success", as_of=EARLY)
+    service.choose_fault = lambda received: Fault(400)
+    with as_of(EARLY) as run, pytest.warns(UnansweredCallWarning):
+        answer = await sub_questions(BackSearchRetriever(client=client)).aquery("rate")
+    assert (str(answer), [type(each) for each in run.warnings]) == ("Empty Response", [UnansweredCallWarning])
+
+
+def test_the_recency_postprocessor_reads_our_dates(client, service):
+    """A capture dated by its day alone counts from 23:59:59.999999, which the others' format lacks."""
+    service.captures.append(capture("https://a.example/day", "2026-01-12"))
+    nodes = BackSearchRetriever(client=client, as_of=EARLY).retrieve("rate")
+    newest = FixedRecencyPostprocessor(date_key="crawl_date").postprocess_nodes(nodes[::-1], query_str="rate")
+    assert (len(nodes), [node.metadata["url"] for node in newest]) == (2, ["https://a.example/day"])
+
+
+def test_passages_and_recency(client, service):
+    service.captures.append(
+        capture("https://a.example/long", "2026-03-12", "Nothing new. " * 300 + "Oil rose.")
+    )
+    retriever = BackSearchRetriever(client=client, as_of=LATE, passages=1, max_age_days=4, half_life_days=9)
+    (node,) = retriever.retrieve("oil")
+    assert node.text.endswith("Oil rose.")
+    assert len(node.text) < 2000
+
+
+def test_the_filter_keeps_the_latest_revision():
+    days = {"limit 100": "2025-06-01", "limit 200": "2026-01-05", "limit 300": "2026-03-01"}
+    nodes = [TextNode(text=text, metadata={"url": "policy", "crawl_date": day}) for text, day in days.items()]
+    inner = VectorStoreIndex(nodes).as_retriever(similarity_top_k=3)
+    for option in ({"version_key": "url"}, {"max_age_days": 30}):
+        found = AsOfFilterRetriever(retriever=inner, as_of=EARLY, **option).retrieve("limit")
+        assert [node.text for node in found] == ["limit 200"]

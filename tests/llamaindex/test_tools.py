@@ -2,14 +2,16 @@ import copy
 import json
 import pickle
 
+import httpx
 import pytest
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.span_handlers import SimpleSpanHandler
 from llama_index.core.tools import ToolMetadata
+from llama_index.llms.openai import OpenAI
 
 from backsearch import ConfigurationError, CutoffError
 from llama_index_backsearch import BackFetchTool, BackSearchRetriever, BackSearchTool, BackSearchToolSpec
-from tests.support.model_server import assert_portable
+from tests.support.model_server import ModelServer, assert_portable
 from tests.support.service import EARLY, EARLY_PAGE, KEY, LATE, dates_in
 
 PARTS = [BackSearchTool, BackFetchTool, BackSearchRetriever]
@@ -45,7 +47,7 @@ def test_schemas_suit_every_provider(client, options):
     dated = ["as_of"] if "expose_as_of" in options else []
     prompt = [] if "allow_summaries" in options else ["prompt"]
     for tool, names in (
-        (search, ["query", "k", "allowed_domains", "blocked_domains"]),
+        (search, ["query", "k", "allowed_domains", "blocked_domains", "max_age_days"]),
         (fetch, ["url", *prompt, "offset"]),
     ):
         assert_portable(tool.metadata.to_openai_tool())
@@ -113,3 +115,45 @@ async def test_copies_pickles_and_traces(service, monkeypatch, kind):
     assert (twin.client, LATE in use(twin)) == (part.client, True)
     assert dates_in(use(pickle.loads(pickled))) == {EARLY}
     assert KEY not in repr([vars(part), pickled, spans.completed_spans])
+
+
+def test_the_specs_functions_exist_and_a_subclass_can_add_or_replace_one(client):
+    class Mine(BackSearchToolSpec):
+        spec_functions = [*BackSearchToolSpec.spec_functions, ("titles", "atitles")]  # noqa: RUF012
+
+        def backfetch(self, url: str) -> str:
+            """Read a page, loudly."""
+            return super().backfetch(url).upper()
+
+        def titles(self, query: str) -> list[str]:
+            """List headlines."""
+            return [hit["title"] for hit in json.loads(self.backsearch(query, k=1))["hits"]]
+
+        async def atitles(self, query: str) -> list[str]:
+            return self.titles(query)
+
+    spec = Mine(client=client, as_of=LATE, max_age_days=90)
+    search, fetch, titles = spec.to_tool_list()
+    assert (type(search), search("rate").content) == (BackSearchTool, spec.backsearch("rate"))
+    assert "THE BANK HELD" in fetch(url=EARLY_PAGE["url"]).content
+    assert (titles.metadata.name, titles(query="rate").raw_output) == ("titles", ["Cut"])
+    with pytest.raises(ConfigurationError, match="'serach'"):
+        spec.to_tool_list(["serach"])
+    with pytest.raises(ConfigurationError, match="no source"):
+        BackSearchToolSpec(optional=True).backsearch("rate")
+
+
+def test_openais_strict_mode_gets_a_schema_that_it_accepts(client):
+    """A model that must send every argument, and leaves the unwanted ones empty, gets the usual answer."""
+    tools = BackSearchToolSpec(client=client, as_of=LATE, expose_as_of=True).to_tool_list()
+    with ModelServer([]) as server, httpx.Client(trust_env=False) as http:
+        llm = OpenAI(model="gpt-4o", strict=True, api_base=server.url, api_key="unused", http_client=http)
+        llm.chat_with_tools(tools, "Well?")
+    for tool, sent in zip(tools, server.requests[0].body["tools"], strict=True):
+        assert_portable(sent)
+        parameters = sent["function"]["parameters"]
+        assert (sent["function"]["strict"], parameters["additionalProperties"]) == (True, False)
+        assert parameters["required"] == list(parameters["properties"])
+        assert len(tool.metadata.get_parameters_dict()["required"]) == 1  # what other providers are sent
+    empty = {"k": 0, "allowed_domains": [], "blocked_domains": [], "max_age_days": 0, "as_of": ""}
+    assert tools[0](query="rate", **empty).content == tools[0](query="rate").content

@@ -1,6 +1,7 @@
-"""Arguments as models really send them. What has one clear meaning is taken; unknown names are ignored."""
+"""Reading a model's arguments. Any spelling with one clear meaning is taken; unknown names are ignored."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -40,16 +41,16 @@ class Arguments:
         value = self._optional(name)
         if value is None:
             return None
-        try:
-            if (
-                isinstance(value, int | float | str)
-                and not isinstance(value, bool)
-                and float(value).is_integer()
-            ):
-                return int(float(value))
-        except (OverflowError, ValueError):
-            pass
-        raise InvalidRequestError(f"{name} must be a whole number.")
+        if not (number := _as_number(value)).is_integer():
+            raise InvalidRequestError(f"{name} must be a whole number.")
+        return int(number)
+
+    def days(self, name: str) -> float | None:
+        """A length of time. 0 means unset, since a model in strict mode cannot leave an argument out."""
+        days = _as_number(self._optional(name) or 0)
+        if not 0 <= days < math.inf:
+            raise InvalidRequestError(f"{name} must be a number of days, or 0 for no limit.")
+        return days or None
 
     def domains(self, name: str) -> list[str]:
         value = self._optional(name)
@@ -80,6 +81,16 @@ def _is_unset(value: object) -> bool:
     if isinstance(value, str):
         return value.strip().lower() in _WORDS_FOR_UNSET
     return value is None or (isinstance(value, list | dict) and not value)
+
+
+def _as_number(value: object) -> float:
+    """The value as a number, or NaN if it is none."""
+    try:
+        return (
+            float(value) if isinstance(value, int | float | str) and not isinstance(value, bool) else math.nan
+        )
+    except (OverflowError, ValueError):
+        return math.nan
 
 
 def _as_text(value: object, name: str) -> str:

@@ -9,7 +9,7 @@ _clients: dict[tuple[str | None, ...], BackSearchClient] = {}
 
 
 def default_client() -> BackSearchClient:
-    """The client that the environment describes: the same one for as long as the environment is."""
+    """The client that the environment variables describe. It is reused until one of them changes."""
     values = {name: options.from_environment(name) for name in options.ENVIRONMENT}
     for name in (options.ARCHIVE_VARIABLE, options.CACHE_VARIABLE):
         if path := values[name]:
@@ -19,6 +19,8 @@ def default_client() -> BackSearchClient:
 
 
 def is_configured() -> bool:
-    """Whether the environment names a source: a key, an archive or an offline replay."""
-    named = map(options.from_environment, (options.KEY_VARIABLE, options.ARCHIVE_VARIABLE))
+    """Whether the environment names a source: a key, an archive, `BACKSEARCH_SOURCE` or an offline replay."""
+    named = map(
+        options.from_environment, (options.KEY_VARIABLE, options.ARCHIVE_VARIABLE, options.SOURCE_VARIABLE)
+    )
     return any(named) or options.read_offline(None)

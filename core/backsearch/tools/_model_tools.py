@@ -11,16 +11,24 @@ from pydantic_core import to_json
 from backsearch._block import guard
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._errors import InvalidRequestError, MissingCutoffError, RecoverableError
+from backsearch._errors import (
+    AuthenticationError,
+    BalanceExhaustedError,
+    InvalidRequestError,
+    MissingCutoffError,
+    RecoverableError,
+)
 from backsearch._models import Page, SearchResult
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import read_count
 from backsearch.tools import _schemas
 from backsearch.tools._arguments import Arguments
 from backsearch.tools._default_client import is_configured
-from backsearch.tools._options import Scoped
+from backsearch.tools._descriptions import describe_fetch, describe_search, described_by
+from backsearch.tools._options import ClientOptions, RecencyOptions, read_client
 from backsearch.tools._pinning import AsOf, resolve_cutoff
 from backsearch.tools._rendering import render_page, render_search
+from backsearch.tools._tool_calls import report_tool_call
 
 _DEFAULT_K = 5
 _MAX_K = 20
@@ -29,12 +37,16 @@ _DEFAULT_MAX_CHARS = 15_000
 
 @dataclass(frozen=True)
 class ToolResult:
-    """A tool's answer."""
+    """A tool's answer.
+
+    Args:
+        content: Compact JSON, for the model.
+        data: The whole result as plain JSON values, for the program.
+        is_error: Whether `content` tells the model of an error instead of a result.
+    """
 
     content: str
-    """Compact JSON, for the model."""
     data: dict[str, Any]
-    """The whole result as plain JSON values, for the program."""
     is_error: bool = False
 
 
@@ -47,10 +59,18 @@ def _error_result(error: RecoverableError) -> ToolResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tool(Scoped, ABC):
+class Tool(ClientOptions, ABC):
     """What `SearchTool` and `FetchTool` have in common.
 
     A recoverable error comes back as a result marked `is_error`. A fatal one is raised, and fails the block.
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tool's own, or a function that returns one at each call. The earliest of this
+            date and the enclosing block's is used.
+        allowed_domains: The only sites that the model may see, subdomains included.
+        blocked_domains: Sites that the model may not see.
+        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
     """
 
     name: ClassVar[str]
@@ -62,7 +82,7 @@ class Tool(Scoped, ABC):
     @property
     @abstractmethod
     def arguments_model(self) -> type[BaseModel]:
-        """The arguments as a pydantic model, to describe them by. `call` is more lenient than it."""
+        """The arguments as a pydantic model. It only describes them: `call` accepts more spellings."""
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -71,7 +91,11 @@ class Tool(Scoped, ABC):
         return {key: schema[key] for key in ("type", "properties", "required")}
 
     def cutoff(self, *as_of: CutoffLike | None) -> Cutoff | None:
-        """The date the developer has fixed for a call made now; `None` if it is left to the model."""
+        """The date that the developer has fixed for a call made now, or `None` if the model must give it.
+
+        Args:
+            *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
+        """
         with guard(any_error=True):
             return self._fixed_cutoff(as_of)
 
@@ -83,21 +107,49 @@ class Tool(Scoped, ABC):
                 return None
             raise
 
-    def call(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
-        """Answer a model's `arguments`. `as_of` are dates from the framework; the earliest counts."""
+    def call(
+        self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None, name: str | None = None
+    ) -> ToolResult:
+        """Answer one call by a model.
+
+        Args:
+            arguments: What the model sent: a mapping, the same as JSON, or the query or URL alone.
+            *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
+            name: The name that the model knows the tool by, if it was renamed. For `run.tool_calls`.
+        """
         with guard(any_error=True):
+            report_tool_call(name or self.name, "tool", "built_in", arguments)
             try:
                 return self._answer(*self._read(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
-    async def acall(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
+    async def acall(
+        self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None, name: str | None = None
+    ) -> ToolResult:
         """The async form of `call`."""
         with guard(any_error=True):
+            report_tool_call(name or self.name, "tool", "built_in", arguments)
             try:
                 return await self._aanswer(*self._read(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
+
+    @classmethod
+    def failure_result(cls, error: Exception, where_logged: str) -> ToolResult:
+        """What to tell the model of a fatal error, for a host whose run cannot be stopped.
+
+        `data["failure"]` says what failed, without the instruction to the model.
+
+        Args:
+            error: What `call` raised. Its text may quote a path or a later date, so it is mostly left out.
+            where_logged: Where the developer can read the cause, such as "the server's log".
+        """
+        has_fixed_text = isinstance(error, AuthenticationError | BalanceExhaustedError)
+        cause = str(error) if has_fixed_text else f"The cause is in {where_logged}."
+        failure = f"{cls.name} failed with {type(error).__name__}. {cause}"
+        shown = {"error": f"{failure} This is not an empty result. Stop, and tell the user."}
+        return _result(shown, {**shown, "failure": failure}, is_error=True)
 
     def _read(self, sent: object, as_of: Sequence[CutoffLike | None]) -> tuple[Arguments, Cutoff]:
         fixed = self._fixed_cutoff(as_of)
@@ -115,14 +167,19 @@ class Tool(Scoped, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchTool(Tool):
-    """`backsearch(query, k, allowed_domains, blocked_domains)`. A given `k` is default and ceiling."""
+class SearchTool(RecencyOptions, Tool):
+    """The tool `backsearch(query, k, allowed_domains, blocked_domains, max_age_days)`.
+
+    It takes the arguments of `Tool`, and these.
+
+    Args:
+        k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
+        max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+    """
 
     name = "backsearch"
-    description = (
-        "Search a news archive as it stood on the current date. Returns JSON: the date used (as_of) and hits "
-        "with url, title, crawl_date and snippet. No hits means nothing matching had been captured by then."
-    )
+    description = described_by(describe_search)
     _main_argument = "query"
 
     k: int | None = None
@@ -131,14 +188,16 @@ class SearchTool(Tool):
         if self.k is not None:
             read_count(self.k, "k")
         super().__post_init__()
+        self._require(self._client.can_search, "search")
 
     @property
     def arguments_model(self) -> type[BaseModel]:
         return _schemas.DatedSearchArguments if self.expose_as_of else _schemas.SearchArguments
 
     def _domains_for(self, arguments: Arguments) -> DomainFilter:
+        own = self._domain_filter
         asked = arguments.domains("allowed_domains"), arguments.domains("blocked_domains")
-        return self._domains.narrowed_by(DomainFilter.given(*asked)) if any(asked) else self._domains
+        return own.narrowed_by(DomainFilter.given(*asked)) if any(asked) else own
 
     def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
         return self._show(self._client.search(arguments.main(), as_of=cutoff, **self._options(arguments)))
@@ -148,25 +207,30 @@ class SearchTool(Tool):
         return self._show(await self._client.asearch(arguments.main(), as_of=cutoff, **options))
 
     def _options(self, arguments: Arguments) -> dict[str, Any]:
-        asked = arguments.whole_number("k")
-        k = self.k or _DEFAULT_K if asked is None else asked
-        return {"k": max(1, min(k, self.k or _MAX_K, _MAX_K)), **self._domains_for(arguments).as_arguments()}
+        k = arguments.whole_number("k") or self.k or _DEFAULT_K
+        options = {"k": max(1, min(k, self.k or _MAX_K, _MAX_K)), **self._recency()}
+        if days := arguments.days("max_age_days"):
+            options["max_age_days"] = min(days, self.max_age_days or days)
+        return {**options, **self._domains_for(arguments).as_arguments()}
 
     def _show(self, result: SearchResult) -> ToolResult:
-        return _result(
-            render_search(result), result.model_dump(mode="json", include={"query", "as_of", "hits"})
-        )
+        fields = {"query", "as_of", "hits", "note"} if result.note else {"query", "as_of", "hits"}
+        return _result(render_search(result), result.model_dump(mode="json", include=fields))
 
 
 @dataclass(frozen=True, kw_only=True)
 class FetchTool(Tool):
-    """`backfetch(url, prompt, offset)`. `allow_summaries=False` removes `prompt`."""
+    """The tool `backfetch(url, prompt, offset)`.
+
+    It takes the arguments of `Tool`, and these.
+
+    Args:
+        max_chars: The most text in one answer. The model reads on with `offset`.
+        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+    """
 
     name = "backfetch"
-    description = (
-        "Read a page from the archive as it stood on the current date. Use a URL that a search returned. "
-        "Returns JSON with the page's text; if it is truncated, call again with offset set to next_offset."
-    )
+    description = described_by(describe_fetch)
     _main_argument = "url"
 
     max_chars: int = _DEFAULT_MAX_CHARS
@@ -175,6 +239,7 @@ class FetchTool(Tool):
     def __post_init__(self) -> None:
         read_count(self.max_chars, "max_chars")
         super().__post_init__()
+        self._require(self._client.can_fetch, "fetch")
 
     @property
     def arguments_model(self) -> type[BaseModel]:
@@ -198,7 +263,7 @@ class FetchTool(Tool):
 
     def _options(self, arguments: Arguments) -> dict[str, Any]:
         prompt = arguments.text("prompt") if self.allow_summaries else None
-        return {"prompt": prompt, **self._domains.as_arguments()}
+        return {"prompt": prompt, **self._domain_filter.as_arguments()}
 
     def _show(self, page: Page, offset: int) -> ToolResult:
         return _result(render_page(page, offset, self.max_chars), page.model_dump(mode="json"))
@@ -215,10 +280,27 @@ def make_tools(
     max_chars: int = _DEFAULT_MAX_CHARS,
     allow_summaries: bool = True,
     optional: bool = False,
+    max_age_days: float | None = None,
+    half_life_days: float | None = None,
 ) -> list[Tool]:
-    """Both tools. With no source that is an error, or no tools if `optional`."""
+    """The search tool and the fetch tool, or the one of them that the client's sources can serve.
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tools' own, or a function that returns one at each call.
+        k: How many hits a search returns, and the most that the model may ask for.
+        allowed_domains: The only sites that the model may see, subdomains included.
+        blocked_domains: Sites that the model may not see.
+        expose_as_of: Whether the model gets an `as_of` argument.
+        max_chars: The most text in one answer of the fetch tool.
+        allow_summaries: `False` removes the fetch tool's `prompt`.
+        optional: With no client and no source in the environment, return no tools instead of raising.
+        max_age_days: Find only documents this recent at the cutoff. The model may ask for a lower limit.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+    """
     if optional and client is None and not is_configured():
         return []
+    client = read_client(client)
     shared: dict[str, Any] = {
         "client": client,
         "as_of": as_of,
@@ -226,7 +308,9 @@ def make_tools(
         "blocked_domains": blocked_domains,
         "expose_as_of": expose_as_of,
     }
-    return [
-        SearchTool(k=k, **shared),
-        FetchTool(max_chars=max_chars, allow_summaries=allow_summaries, **shared),
-    ]
+    tools: list[Tool] = []
+    if client.can_search:
+        tools.append(SearchTool(k=k, max_age_days=max_age_days, half_life_days=half_life_days, **shared))
+    if client.can_fetch:
+        tools.append(FetchTool(max_chars=max_chars, allow_summaries=allow_summaries, **shared))
+    return tools

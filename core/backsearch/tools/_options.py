@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff
 from backsearch._errors import ConfigurationError, InvalidRequestError
 from backsearch._support.domains import DomainFilter
+from backsearch._support.text import read_days
 from backsearch.tools._default_client import default_client
 from backsearch.tools._pinning import AsOf
 
@@ -21,37 +23,47 @@ class Dated:
             Cutoff.parse(self.as_of)
 
     def __deepcopy__(self, memo: object) -> Self:
-        # A copy of a simulated clock would stand still.
+        # `as_of` may be a method of a simulated clock, and a copy of that clock would never advance.
         return self
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scoped(Dated):
+class RecencyOptions(Dated):
+    max_age_days: float | None = None
+    half_life_days: float | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            for name, days in self._recency().items():
+                read_days(days, name)
+        except InvalidRequestError as error:
+            raise ConfigurationError(str(error)) from None
+        super().__post_init__()
+
+    def _recency(self) -> dict[str, float]:
+        """The options that are set. A subclass's `search` may not know the others."""
+        options = {"max_age_days": self.max_age_days, "half_life_days": self.half_life_days}
+        return {name: days for name, days in options.items() if days is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClientOptions(Dated):
     client: BackSearchClient | None = None
     allowed_domains: Collection[str] | None = None
     blocked_domains: Collection[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.client is None:
-            object.__setattr__(self, "client", default_client())
-        elif not isinstance(self.client, BackSearchClient):
-            raise ConfigurationError(f"client must be a BackSearchClient, not {type(self.client).__name__}.")
-        object.__setattr__(self, "_fence", self._read_fence())
+        object.__setattr__(self, "client", read_client(self.client))
+        _ = self._domain_filter  # so that a mistake is raised now
 
     @property
     def _client(self) -> BackSearchClient:
         assert self.client is not None
         return self.client
 
-    @property
-    def _domains(self) -> DomainFilter:
-        fence: DomainFilter = vars(self)["_fence"]
-        return fence
-
-    def _read_fence(self) -> DomainFilter:
-        if self.allowed_domains is None and self.blocked_domains is None:
-            return DomainFilter()
+    @cached_property
+    def _domain_filter(self) -> DomainFilter:
         if not all(
             isinstance(each, Collection | None) for each in (self.allowed_domains, self.blocked_domains)
         ):
@@ -64,3 +76,14 @@ class Scoped(Dated):
             return DomainFilter.given(self.allowed_domains, self.blocked_domains)
         except InvalidRequestError as error:
             raise ConfigurationError(str(error)) from None
+
+    def _require(self, able: bool, job: str) -> None:
+        if not able:
+            names = ", ".join(source.name for source in self._client.sources)
+            raise ConfigurationError(f"This needs a source that can {job}, and the client has only {names}.")
+
+
+def read_client(client: BackSearchClient | None) -> BackSearchClient:
+    if not isinstance(client, BackSearchClient | None):
+        raise ConfigurationError(f"client must be a BackSearchClient, not {type(client).__name__}.")
+    return default_client() if client is None else client

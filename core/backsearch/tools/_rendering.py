@@ -15,16 +15,19 @@ def _describe(document: Hit | Page) -> dict[str, Any]:
     facts = {
         "url": document.url,
         "title": _clip(document.title, _MAX_TITLE_CHARS),
-        "crawl_date": _to_the_second(document.crawl_date),
+        "crawl_date": to_the_second(document.crawl_date),
     }
     if isinstance(document, Hit) and document.publish_date is not None:
-        facts["publish_date"] = _to_the_second(document.publish_date)
+        facts["publish_date"] = to_the_second(document.publish_date)
     return facts
 
 
 def render_search(result: SearchResult) -> dict[str, Any]:
     hits = [{**_describe(hit), "snippet": _clip(hit.snippet, _MAX_SNIPPET_CHARS)} for hit in result.hits]
-    return {"as_of": str(result.as_of), "hits": hits}
+    shown = {"as_of": str(result.as_of), "hits": hits}
+    if result.note:
+        shown["note"] = result.note
+    return shown
 
 
 def render_page(page: Page, offset: int, max_chars: int) -> dict[str, Any]:
@@ -42,7 +45,8 @@ def render_page(page: Page, offset: int, max_chars: int) -> dict[str, Any]:
     return shown
 
 
-def _to_the_second(utc: datetime) -> str:
+def to_the_second(utc: datetime) -> str:
+    """One format for every time, as `pandas.to_datetime` refuses a list in which only some have fractions."""
     return utc.isoformat()[:19] + "Z"
 
 

@@ -2,30 +2,42 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
+from importlib import import_module
 from typing import Any
 
-from backsearch._block import guard, record_warning
+from backsearch._block import as_of as block_at
+from backsearch._block import fail_block, guard
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
-from backsearch._errors import BackSearchWarning, InvalidRequestError, RecoverableError
+from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._support.options import read_count
-from backsearch.tools._options import Scoped
+from backsearch._support.extras import requires_extra
+from backsearch._support.options import MAX_K, read_count
+from backsearch.tools._options import ClientOptions, RecencyOptions
 from backsearch.tools._pinning import resolve_cutoff
+from backsearch.tools._rendering import to_the_second
+from backsearch.tools._tool_calls import report_tool_call
+from backsearch.tools._unanswered import warn_if_unanswered
 
 _MAX_FETCH_THREADS = 20
-MAX_K = 100
 
 
 @dataclass(frozen=True)
 class Passage:
-    """One retrieved text. Its metadata is flat and holds no `None`, as vector stores require."""
+    """One retrieved text.
+
+    Args:
+        id: A hash of the URL, the capture time and the text. It does not depend on the query or the cutoff.
+        text: A snippet, a whole page, or a part of one.
+        score: The score of the hit that the text comes from.
+        metadata: Facts about the document. They are all strings, as some vector stores require.
+    """
 
     id: str
     text: str
@@ -34,101 +46,157 @@ class Passage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retriever(Scoped):
-    """Returns snippets, or with `full_text` whole pages wherever one can be fetched."""
+class Retriever(RecencyOptions, ClientOptions):
+    """Finds texts for a query as of the cutoff. Where a hit's page cannot be fetched, its snippet is used.
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the retriever's own, or a function that returns one at each call.
+        allowed_domains: The only sites to search, subdomains included.
+        blocked_domains: Sites to leave out.
+        k: How many hits to ask for.
+        full_text: Return each hit's whole page instead of its snippet.
+        passages: Return up to this many passages of each hit's page, those that best match the query.
+            This overrides `full_text`.
+        max_age_days: Find only documents this recent at the cutoff.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+    """
 
     k: int = 5
     full_text: bool = False
+    passages: int | None = None
 
     def __post_init__(self) -> None:
         read_count(self.k, "k", MAX_K)
+        if self.passages is not None:
+            read_count(self.passages, "passages")
+            with requires_extra("archive"):  # said now, before a search is paid for
+                import_module("backsearch._support.passages")
         super().__post_init__()
+        self._require(self._client.can_search, "search")
 
     def retrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
-        """The passages for a query. `as_of` are dates from the framework, of which the earliest counts."""
-        with guard(any_error=True):
-            result = self._search(query, self._options(as_of, k))
-            if not (self.full_text and result.hits):
-                return [_passage(hit, hit, result.as_of) for hit in result.hits]
-            with ThreadPoolExecutor(_MAX_FETCH_THREADS) as pool:
-                fetches = [
-                    pool.submit(copy_context().run, self._fetch, hit, result.as_of) for hit in result.hits
-                ]
-                return [fetch.result() for fetch in fetches]
+        """The passages for a query, best hit first.
+
+        Args:
+            query: What to look for.
+            *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
+            k: How many hits to ask for in this call.
+        """
+        with guard(any_error=True), warn_if_unanswered():
+            report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
+            options = self._options(as_of, k)
+            try:
+                result = self._client.search(query, **options)
+            except InvalidRequestError as refusal:
+                result = self._client.search(_plain_words(query, refusal), **options)
+            return self._passages(query, result, self._fetch_all(result) if self._reads_pages else {})
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
-        with guard(any_error=True):
-            result = await self._asearch(query, self._options(as_of, k))
-            if not self.full_text:
-                return [_passage(hit, hit, result.as_of) for hit in result.hits]
-            fetches = [asyncio.create_task(self._afetch(hit, result.as_of)) for hit in result.hits]
+        with guard(any_error=True), warn_if_unanswered():
+            report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
+            options = self._options(as_of, k)
             try:
-                return await asyncio.gather(*fetches)
+                result = await self._client.asearch(query, **options)
+            except InvalidRequestError as refusal:
+                result = await self._client.asearch(_plain_words(query, refusal), **options)
+            return self._passages(query, result, await self._afetch_all(result) if self._reads_pages else {})
+
+    @property
+    def _reads_pages(self) -> bool:
+        return (self.full_text or self.passages is not None) and self._client.can_fetch
+
+    def _options(self, as_of: Sequence[CutoffLike | None], k: int | None) -> dict[str, Any]:
+        return {
+            "as_of": resolve_cutoff(self.as_of, *as_of),
+            "k": self.k if k is None else k,
+            **self._recency(),
+            **self._domain_filter.as_arguments(),
+        }
+
+    def _fetch_all(self, result: SearchResult) -> dict[str, Page]:
+        pages = {}
+
+        def fetch(url: str) -> None:
+            with guard(any_error=True), suppress(RecoverableError):
+                pages[url] = self._client.fetch(url, as_of=result.as_of, **self._domain_filter.as_arguments())
+
+        pool = ThreadPoolExecutor(_MAX_FETCH_THREADS)
+        # A thread cannot be cancelled, but its call stops once the block around it has failed.
+        with block_at(result.as_of):
+            try:
+                fetches = [pool.submit(copy_context().run, fetch, hit.url) for hit in result.hits]
+                while wait(fetches, timeout=0.2).not_done:  # on Windows, Ctrl-C cannot end an endless wait
+                    pass
+            except BaseException:
+                fail_block(FatalError("A retriever was interrupted while it was fetching pages."))
+                raise
             finally:
-                for fetch in fetches:
-                    fetch.cancel()
+                pool.shutdown(wait=False, cancel_futures=True)
+            for each in fetches:
+                each.result()
+        return pages
 
-    def _options(self, as_of: tuple[CutoffLike | None, ...], k: int | None) -> dict[str, Any]:
-        cutoff = resolve_cutoff(self.as_of, *as_of)
-        return {"as_of": cutoff, "k": self.k if k is None else k, **self._domains.as_arguments()}
+    async def _afetch_all(self, result: SearchResult) -> dict[str, Page]:
+        pages, domains = {}, self._domain_filter.as_arguments()
 
-    def _search(self, query: str, options: dict[str, Any]) -> SearchResult:
-        with _refusal_recorded():
-            try:
-                return self._client.search(query, **options)
-            except InvalidRequestError as refusal:
-                return self._client.search(_reworded(query, refusal), **options)
+        async def fetch(url: str) -> None:
+            with suppress(RecoverableError):
+                pages[url] = await self._client.afetch(url, as_of=result.as_of, **domains)
 
-    async def _asearch(self, query: str, options: dict[str, Any]) -> SearchResult:
-        with _refusal_recorded():
-            try:
-                return await self._client.asearch(query, **options)
-            except InvalidRequestError as refusal:
-                return await self._client.asearch(_reworded(query, refusal), **options)
-
-    def _fetch(self, hit: Hit, cutoff: Cutoff) -> Passage:
+        fetches = [asyncio.create_task(fetch(hit.url)) for hit in result.hits]
         try:
-            page = self._client.fetch(hit.url, as_of=cutoff, **self._domains.as_arguments())
-        except RecoverableError:
-            return _passage(hit, hit, cutoff)
-        return _passage(hit, page if page.text.strip() else hit, cutoff)
+            await asyncio.gather(*fetches)
+        finally:
+            for each in fetches:
+                each.cancel()
+        return pages
 
-    async def _afetch(self, hit: Hit, cutoff: Cutoff) -> Passage:
-        try:
-            page = await self._client.afetch(hit.url, as_of=cutoff, **self._domains.as_arguments())
-        except RecoverableError:
-            return _passage(hit, hit, cutoff)
-        return _passage(hit, page if page.text.strip() else hit, cutoff)
+    def _passages(self, query: str, result: SearchResult, pages: dict[str, Page]) -> list[Passage]:
+        found = []
+        for hit in result.hits:
+            page = pages.get(hit.url)
+            if page is None or not page.text.strip():
+                found.append(_passage(hit, hit, result.as_of, hit.snippet or hit.title, text_kind="snippet"))
+            elif self.passages is None:
+                found.append(_passage(hit, page, result.as_of, page.text, text_kind="page"))
+            else:
+                found.extend(
+                    _passage(hit, page, result.as_of, text, text_kind="passage", offset=str(start))
+                    for text, start in _best_parts(page.text, query, self.passages).items()
+                )
+        return found
 
 
-def _reworded(query: str, refusal: InvalidRequestError) -> str:
-    """The words alone of a query that the service could not parse, since no model is there to reword it."""
-    if refusal.status is None or (plain := " ".join(re.findall(r"\w+", query))) == query:
+def _plain_words(query: str, refusal: InvalidRequestError) -> str:
+    """A query that the service could not parse, without its punctuation. No model is there to reword it."""
+    if refusal.status is None or (plain := " ".join(re.findall(r"\w+", query))) in (query, ""):
         raise refusal
     return plain
 
 
-@contextmanager
-def _refusal_recorded() -> Iterator[None]:
-    try:
-        yield
-    except InvalidRequestError as error:
-        record_warning(BackSearchWarning(f"A retriever could not search: {error}"))
-        raise
+def _best_parts(text: str, query: str, count: int) -> dict[str, int]:
+    """The best passages, each with its offset. One that the page repeats is given once, as its id is one."""
+    from backsearch._support.passages import best_passages
+
+    parts: dict[str, int] = {}
+    for start, end in best_passages(text, query, count):
+        parts.setdefault(text[start:end], start)
+    return parts
 
 
-def _passage(hit: Hit, document: Hit | Page, cutoff: Cutoff) -> Passage:
-    text = document.text if isinstance(document, Page) else document.snippet or document.title
+def _passage(hit: Hit, document: Hit | Page, cutoff: Cutoff, text: str, **more: str) -> Passage:
     metadata = {
         "url": document.url,
         "title": document.title or hit.title,
         "host": document.host,
-        "crawl_date": format_instant(document.crawl_date),
+        "crawl_date": to_the_second(document.crawl_date),
         "as_of": str(cutoff),
-        "text_kind": "page" if isinstance(document, Page) else "snippet",
+        **more,
     }
     if document.publish_date is not None:
-        metadata["publish_date"] = format_instant(document.publish_date)
-    identity = "\n".join((document.url, metadata["crawl_date"], text))
+        metadata["publish_date"] = to_the_second(document.publish_date)
+    # Users have stored these ids, so the time keeps its fraction here.
+    identity = "\n".join((document.url, format_instant(document.crawl_date), text))
     return Passage(sha256(identity.encode()).hexdigest()[:32], text, hit.score, metadata)

@@ -35,6 +35,10 @@ class SearchArguments(_Arguments):
     blocked_domains: list[str] = Field(
         default_factory=list, description="Leave out these sites. Not together with allowed_domains."
     )
+    max_age_days: int = Field(
+        default_factory=int,
+        description="Only pages at most this many days old, for the latest news. 0 for any age.",
+    )
 
 
 class _Url(_Arguments):

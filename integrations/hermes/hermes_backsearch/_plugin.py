@@ -4,7 +4,6 @@ Hermes hands any exception's text to the model and carries on, so a fatal error 
 put in words that are safe for the model, and the answer of that turn is withheld.
 """
 
-import json
 import logging
 import os
 import sys
@@ -12,26 +11,45 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from backsearch import AuthenticationError, BackSearchClient, BalanceExhaustedError, FatalError
-from backsearch.tools import Tool, guard, is_configured, make_tools
+from backsearch import BackSearchClient, ConfigurationError, FatalError
+from backsearch.tools import FetchTool, SearchTool, Tool, guard, make_tools
 
 logger = logging.getLogger("backsearch")
 
 
 def register(ctx: Any) -> None:
-    """Add both tools to Hermes. It offers them to the model only while a key or an archive is set."""
+    """Add both tools to Hermes, which offers each to the model while the environment has a source for it.
+
+    Args:
+        ctx: The plugin context that Hermes passes in.
+    """
     plugin = _Plugin()
+    configured = _configured_tools() or {}
     # This client is never called. The real one is made at each call, where its errors can be reported.
     unused = BackSearchClient(api_key="unused", base_url="http://127.0.0.1", cache=False, offline=False)
-    for tool in make_tools(client=unused, expose_as_of=True):
+    for kind in (SearchTool, FetchTool):
         ctx.register_tool(
-            name=tool.name,
+            name=kind.name,
             toolset="backsearch",
-            schema=_schema(tool),
-            handler=partial(plugin.call, type(tool)),
-            check_fn=is_configured,
+            schema=_schema(configured.get(kind.name) or kind(client=unused, expose_as_of=True)),
+            handler=partial(plugin.call, kind),
+            check_fn=partial(_is_offered, kind.name),
         )
     ctx.register_hook("transform_llm_output", plugin.withhold_answer)
+
+
+def _configured_tools() -> dict[str, Tool] | None:
+    """The tools that the environment's sources can serve, or `None` if a setting is wrong."""
+    try:
+        return {tool.name: tool for tool in make_tools(optional=True, expose_as_of=True)}
+    except FatalError:
+        return None
+
+
+def _is_offered(name: str) -> bool:
+    # With a wrong setting the tool stays, so that its first call reports the mistake.
+    tools = _configured_tools()
+    return tools is None or name in tools
 
 
 class _Plugin:
@@ -43,12 +61,13 @@ class _Plugin:
     ) -> str:
         try:
             with guard():
-                return kind(expose_as_of=True, as_of=_pinned_date()).call(arguments).content
+                options = _recency() if kind is SearchTool else {}
+                return kind(expose_as_of=True, as_of=_pinned_date(), **options).call(arguments).content
         except Exception as error:
             _tell_developer(error)
-            failure = f"{kind.name} failed with {type(error).__name__}. {_advice(error)}"
-            self._failures.setdefault(session_id or "", failure)
-            return json.dumps({"error": f"{failure} This is not an empty result. Stop, and tell the user."})
+            result = kind.failure_result(error, "`hermes logs errors`, or on standard error")
+            self._failures.setdefault(session_id or "", result.data["failure"])
+            return result.content
 
     def withhold_answer(self, session_id: str | None = None, **_: object) -> str | None:
         """What to show in place of a turn's answer, if a call failed on the way to it."""
@@ -58,6 +77,18 @@ class _Plugin:
 
 def _pinned_date() -> str | None:
     return os.environ.get("OPENREWARD_WEB_AS_OF", "").strip() or None
+
+
+def _recency() -> dict[str, Any]:
+    options = {}
+    for option in ("max_age_days", "half_life_days"):
+        variable = f"BACKSEARCH_{option.upper()}"
+        if value := os.environ.get(variable, "").strip():
+            try:
+                options[option] = float(value)
+            except ValueError:
+                raise ConfigurationError(f"{variable} must be a number of days, not {value!r}.") from None
+    return options
 
 
 def _schema(tool: Tool) -> dict[str, Any]:
@@ -72,10 +103,3 @@ def _tell_developer(error: Exception) -> None:
         print(f"backsearch: {type(error).__name__}: {error}", file=sys.__stderr__)
     elif not isinstance(error, FatalError):  # guard() has logged those
         logger.error("A call failed unexpectedly", exc_info=error)
-
-
-def _advice(error: Exception) -> str:
-    # These two have a fixed text. Others may quote a path or a setting, and with it a later date.
-    if isinstance(error, AuthenticationError | BalanceExhaustedError):
-        return str(error)
-    return "The cause is in `hermes logs errors`, or on standard error."

@@ -1,19 +1,26 @@
-"""The core's options as pydantic fields, and the date in a run's config."""
+"""The core's options as pydantic fields, and the dates in a run's config."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import Context
+from copy import copy
 from dataclasses import fields
-from typing import Any, Self, TypeVar
+from functools import cache
+from typing import Any, Self, TypedDict, TypeVar
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from backsearch import BackSearchClient, CutoffLike
-from backsearch.tools import AsOf
+from backsearch import BackSearchClient, ConfigurationError, CutoffLike
+from backsearch.tools import AsOf, guard
 
 T = TypeVar("T")
 
 STATE_KEY = "backsearch_as_of"
+PINNING_KEY = "backsearch_pinning"
+"""The metadata key by which a callback, which never gets the object, tells how a tool is pinned."""
+# LangGraph puts a function that reads the graph's state here. It has no public form outside a tool.
+_STATE_READER = "__pregel_read"
 
 # A misspelt cutoff must not be dropped, and a key passed by mistake must not be echoed.
 STRICT = ConfigDict(arbitrary_types_allowed=True, extra="forbid", hide_input_in_errors=True)
@@ -27,38 +34,97 @@ def configured_date() -> CutoffLike | None:
 def dates_in_force(config: RunnableConfig | None = None) -> tuple[CutoffLike | None, ...]:
     """The configured date, and that of the agent's turn, for calls made by middleware outside ours."""
     config = ensure_config(config)
-    configurable = config.get("configurable", {})
-    # LangGraph has no public way to read the state from here.
-    read_state = configurable.get("__pregel_read")
+    return config.get("configurable", {}).get("as_of"), _turn_date(config)
+
+
+def turn_date(config: RunnableConfig | None = None) -> str | None:
+    """The date that `AsOfMiddleware` keeps in the state of the agent that is running, if there is one."""
+    return _turn_date(ensure_config(config))
+
+
+def _turn_date(config: RunnableConfig) -> str | None:
+    node = config.get("metadata", {}).get("langgraph_node")
+    read_state = config.get("configurable", {}).get(_STATE_READER)
+    if node is not None and read_state is None and not _graphs_offer_state_reader():
+        with guard():
+            raise missing_hook(f"LangGraph's {_STATE_READER}")
     # Until the before_agent hooks have run, the state may still hold the last turn's date.
-    turn_has_begun = not str(config.get("metadata", {}).get("langgraph_node")).endswith(".before_agent")
-    with suppress(KeyError):
-        if read_state and turn_has_begun:
-            return configurable.get("as_of"), read_state([STATE_KEY], False).get(STATE_KEY)
-    return (configurable.get("as_of"),)
+    if read_state and not str(node).endswith(".before_agent"):
+        with suppress(KeyError):  # the graph has no AsOfMiddleware
+            date: str | None = read_state([STATE_KEY], False).get(STATE_KEY)
+            return date
+    return None
 
 
-class Dated(BaseModel):
+def marked_built_in(metadata: dict[str, Any] | None) -> dict[str, Any]:
+    return {**(metadata or {}), PINNING_KEY: "built_in"}
+
+
+def missing_hook(name: str) -> ConfigurationError:
+    return ConfigurationError(
+        f"langchain_backsearch relies on {name}, which the installed version no longer has. "
+        "Upgrade backsearch, or go back to the version in its constraints.txt."
+    )
+
+
+class _Probe(TypedDict):
+    offered: bool
+
+
+@cache
+def _graphs_offer_state_reader() -> bool:
+    """Ask a one-node graph. A call in a node also lacks the reader if it brings its own `configurable`."""
+    try:
+        from langgraph.graph import START, StateGraph
+    except ModuleNotFoundError:
+        return True  # the node's name came with a request from another process
+
+    def look(state: _Probe) -> _Probe:
+        return {"offered": _STATE_READER in ensure_config()["configurable"]}
+
+    graph = StateGraph(_Probe).add_node(look).add_edge(START, "look").compile()
+    # An empty context keeps this out of the caller's trace and checkpoints.
+    return bool(Context().run(graph.invoke, {"offered": False})["offered"])
+
+
+@cache
+def option_names(core: type[Any]) -> tuple[str, ...]:
+    return tuple(option.name for option in fields(core))
+
+
+class DateOptions(BaseModel):
     """The core checks the values, so that both frameworks take and refuse the same."""
 
     model_config = STRICT
+    # A slot, because pydantic compares, copies and pickles its private attributes.
+    __slots__ = ("_built",)
 
     as_of: SkipValidation[AsOf] = None
-    """A date of this object's own, or a function called each time for one."""
 
-    def _build(self, core: type[T]) -> T:
-        # Built for each call, so that assignment, model_copy and configurable_fields all take effect.
-        return core(**{option.name: getattr(self, option.name) for option in fields(core)})  # type: ignore[arg-type]
+    def _core_object(self, core: type[T]) -> T:
+        """The core's tool or retriever. It is built again if an option has changed since the last call."""
+        options = {name: getattr(self, name) for name in option_names(core)}
+        built: tuple[dict[str, Any], T] | None = getattr(self, "_built", None)
+        if built is None or built[0] != options:
+            # Domain lists are copied, so that a change in place is noticed too.
+            options = {name: copy(v) if isinstance(v, list | set) else v for name, v in options.items()}
+            built = options, core(**options)
+            object.__setattr__(self, "_built", built)
+        return built[1]
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        # A copy of a simulated clock would stand still.
+        # `as_of` may be a method of a simulated clock, and a copy of that clock would never advance.
         memo = {} if memo is None else memo
         memo[id(self.as_of)] = self.as_of
         return super().__deepcopy__(memo)
 
 
-class Scoped(Dated):
+class RecencyOptions(DateOptions):
+    max_age_days: SkipValidation[float | None] = None
+    half_life_days: SkipValidation[float | None] = None
+
+
+class ClientOptions(DateOptions):
     client: SkipValidation[BackSearchClient | None] = Field(default=None, exclude=True)
-    """Default: one from the environment, shared."""
     allowed_domains: SkipValidation[Sequence[str] | None] = None
     blocked_domains: SkipValidation[Sequence[str] | None] = None

@@ -1,31 +1,48 @@
 """The tools, and the toolkit that gives both."""
 
-from dataclasses import fields
 from typing import Any, ClassVar, Literal
 
 from langchain_core.tools import BaseTool, BaseToolkit, ToolException
 from pydantic import SkipValidation
 
-from backsearch.tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
-from langchain_backsearch._options import STRICT, Scoped, dates_in_force
+from backsearch.tools import FetchTool, SearchTool, Tool, ToolResult, guard, make_tools
+from langchain_backsearch._options import (
+    STRICT,
+    ClientOptions,
+    RecencyOptions,
+    dates_in_force,
+    marked_built_in,
+    missing_hook,
+    option_names,
+)
+
+# LangChain's public way to skip validation is a JSON schema, with which a tool refuses a plain string.
+_PRIVATE_HOOKS = ("_parse_input", "_filter_injected_args")
 
 
-class PinnedTool(Scoped, BaseTool):
+class PinnedTool(ClientOptions, BaseTool):
+    """What the two tools share."""
+
     model_config = STRICT
     _core: ClassVar[type[Tool]]
 
     expose_as_of: bool = False
-    """Let the model give the date, or narrow the one in force."""
     response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
 
     def __init__(self, **options: Any) -> None:
+        for hook in _PRIVATE_HOOKS:
+            if not hasattr(BaseTool, hook):
+                raise missing_hook(f"langchain-core's BaseTool.{hook}")
         super().__init__(**{"handle_tool_error": True, **options})
-        core = self._build(self._core)
+        core = self._core_object(self._core)
         self.client = core.client
+        self.metadata = marked_built_in(self.metadata)
         self.args_schema = self.args_schema or core.arguments_model
+        if "description" not in options and self.description == self._core.description:
+            self.description = core.description
 
     def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
-        # The core reads the arguments, more leniently than the schema would.
+        # The core reads the arguments, and accepts more spellings than the schema would.
         return {"arguments": tool_input}
 
     def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
@@ -33,10 +50,14 @@ class PinnedTool(Scoped, BaseTool):
         return dict(tool_input)
 
     def _run(self, arguments: Any) -> Any:
-        return self._translate(self._build(self._core).call(arguments, *dates_in_force()))
+        with guard(any_error=True):
+            core, dates = self._core_object(self._core), dates_in_force()
+        return self._translate(core.call(arguments, *dates, name=self.name))
 
     async def _arun(self, arguments: Any) -> Any:
-        return self._translate(await self._build(self._core).acall(arguments, *dates_in_force()))
+        with guard(any_error=True):
+            core, dates = self._core_object(self._core), dates_in_force()
+        return self._translate(await core.acall(arguments, *dates, name=self.name))
 
     def _translate(self, result: ToolResult) -> Any:
         if result.is_error:
@@ -44,32 +65,86 @@ class PinnedTool(Scoped, BaseTool):
         return result.content if self.response_format == "content" else (result.content, result.data)
 
 
-class BackSearchTool(PinnedTool):
-    """Search the archive as it was at the cutoff. The structured result is the message's artifact."""
+class BackSearchTool(RecencyOptions, PinnedTool):
+    """Search as of the cutoff. The model gets JSON, and the whole result is the message's artifact.
+
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from langchain_backsearch import BackSearchTool
+
+        search = BackSearchTool(client=BackSearchClient(archive=sample_archive()), k=3)
+        with as_of("2026-01-15"):
+            print(search.invoke({"query": "rate decision"}))
+        ```
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tool's own, or a function that returns one at each call. The earliest of this,
+            the enclosing block's date and `configurable["as_of"]` is used.
+        k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
+        allowed_domains: The only sites that the model may see, subdomains included.
+        blocked_domains: Sites that the model may not see.
+        max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+    """
 
     _core = SearchTool
 
     name: str = SearchTool.name
     description: str = SearchTool.description
     k: SkipValidation[int | None] = None
-    """How many hits, and the most the model may ask for."""
 
 
 class BackFetchTool(PinnedTool):
-    """Read a page as it was at the cutoff. The whole page is the message's artifact."""
+    """Read a page as it was at the cutoff. The whole page is the message's artifact.
+
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from langchain_backsearch import BackFetchTool
+
+        fetch = BackFetchTool(client=BackSearchClient(archive=sample_archive()))
+        with as_of("2026-01-15"):
+            print(fetch.invoke({"url": "https://bank-of-ardenia.example/policy-rate"}))
+        ```
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tool's own, or a function that returns one at each call.
+        allowed_domains: The only sites that the model may read, subdomains included.
+        blocked_domains: Sites that the model may not read.
+        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+        max_chars: The most text in one answer. The model reads on with `offset`.
+        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+    """
 
     _core = FetchTool
 
     name: str = FetchTool.name
     description: str = FetchTool.description
     max_chars: SkipValidation[int] = FetchTool.max_chars
-    """The most text in one answer."""
     allow_summaries: bool = True
-    """`False` removes `prompt`, since a summary's author may know the future."""
 
 
-class BackSearchToolkit(Scoped, BaseToolkit):
-    """Both tools, with the options of each. With no source it raises, or gives none if `optional`."""
+class BackSearchToolkit(RecencyOptions, ClientOptions, BaseToolkit):
+    """Both tools, or the one of them that the client's sources can serve.
+
+    It takes the arguments of `BackSearchTool` and `BackFetchTool`, and one of its own.
+
+    Example:
+        ```python
+        from backsearch import BackSearchClient, sample_archive
+        from langchain_backsearch import BackSearchToolkit
+
+        tools = BackSearchToolkit(client=BackSearchClient(archive=sample_archive())).get_tools()
+        print([tool.name for tool in tools])  # pass these to create_agent
+        ```
+
+    Args:
+        optional: With no client and no source in the environment, give no tools instead of raising.
+    """
 
     model_config = STRICT
 
@@ -80,10 +155,12 @@ class BackSearchToolkit(Scoped, BaseToolkit):
     optional: bool = False
 
     def model_post_init(self, context: Any, /) -> None:
-        make_tools(**dict(self))
+        make_tools(**dict(self))  # so that a mistake is raised now
 
     def get_tools(self) -> list[BaseTool]:
+        """The tools, newly built from the toolkit's options."""
+        adapters = {SearchTool.name: BackSearchTool, FetchTool.name: BackFetchTool}
         return [
-            adapter(**{option.name: getattr(core, option.name) for option in fields(core)})
-            for adapter, core in zip((BackSearchTool, BackFetchTool), make_tools(**dict(self)), strict=False)
+            adapters[core.name](**{name: getattr(core, name) for name in option_names(type(core))})
+            for core in make_tools(**dict(self))
         ]

@@ -26,7 +26,31 @@ class _Retriever(BaseRetriever):
 
 
 class BackSearchRetriever(_Retriever):
-    """Nodes from the archive as it was at the cutoff: snippets, or whole pages with `full_text=True`."""
+    """Nodes as they were at the cutoff.
+
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from llama_index_backsearch import BackSearchRetriever
+
+        retriever = BackSearchRetriever(client=BackSearchClient(archive=sample_archive()), passages=2)
+        with as_of("2026-01-15"):
+            print(retriever.retrieve("rate decision")[0].metadata)
+        ```
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the retriever's own, or a function that returns one at each call.
+        k: How many hits to ask for. Default: 5.
+        similarity_top_k: LlamaIndex's name for `k`.
+        allowed_domains: The only sites to search, subdomains included.
+        blocked_domains: Sites to leave out.
+        full_text: Return each hit's whole page instead of its snippet.
+        passages: Return up to this many passages of each hit's page, those that best match the query.
+        max_age_days: Find only documents this recent at the cutoff.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        callback_manager: Default: the one in `Settings`.
+    """
 
     def __init__(
         self,
@@ -38,6 +62,9 @@ class BackSearchRetriever(_Retriever):
         allowed_domains: Sequence[str] | None = None,
         blocked_domains: Sequence[str] | None = None,
         full_text: bool = False,
+        passages: int | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
         callback_manager: CallbackManager | None = None,
     ) -> None:
         super().__init__(callback_manager)
@@ -49,6 +76,9 @@ class BackSearchRetriever(_Retriever):
             allowed_domains=allowed_domains,
             blocked_domains=blocked_domains,
             full_text=full_text,
+            passages=passages,
+            max_age_days=max_age_days,
+            half_life_days=half_life_days,
         )
 
     @property
@@ -59,7 +89,7 @@ class BackSearchRetriever(_Retriever):
 
     @property
     def similarity_top_k(self) -> int:
-        """How many nodes to return."""
+        """How many hits to ask for."""
         return self._core.k
 
     @similarity_top_k.setter
@@ -93,8 +123,31 @@ def _node(passage: Passage) -> NodeWithScore:
 class AsOfFilterRetriever(_Retriever):
     """Your own retriever behind the cutoff: later and undated nodes are dropped.
 
-    `retriever` may be a function of the cutoff that gives one, so that the store can filter first. `tz` is
-    the zone of dates that have no offset.
+    Example:
+        ```python
+        from llama_index.core import SummaryIndex
+        from llama_index.core.schema import TextNode
+
+        from backsearch import as_of
+        from llama_index_backsearch import AsOfFilterRetriever
+
+        dated = {"Held.": "2026-01-10", "Cut.": "2026-03-10"}
+        index = SummaryIndex([TextNode(text=text, metadata={"date": day}) for text, day in dated.items()])
+        retriever = AsOfFilterRetriever(retriever=index.as_retriever(), date_key="date")
+        with as_of("2026-01-15"):
+            print(retriever.retrieve("rates"))  # only "Held."
+        ```
+
+    Args:
+        retriever: A retriever, or a function of the cutoff that returns one, so that the store filters first.
+        date_key: The metadata key that says when a node's document became known.
+        as_of: A date of the retriever's own, or a function that returns one at each call.
+        tz: The time zone of dates that have no offset.
+        version_key: The metadata key that a document's revisions share, such as `"url"`. Only the latest
+            retrieved revision by the cutoff is kept, with all of its chunks.
+        max_age_days: Keep only nodes this recent at the cutoff.
+        half_life_days: Move recent nodes up: a node's weight is halved for each such period of age.
+        callback_manager: Default: the one in `Settings`.
     """
 
     def __init__(
@@ -104,6 +157,9 @@ class AsOfFilterRetriever(_Retriever):
         date_key: str = DateFilter.date_key,
         as_of: AsOf = None,
         tz: str | tzinfo = DateFilter.tz,
+        version_key: str | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
         callback_manager: CallbackManager | None = None,
     ) -> None:
         super().__init__(callback_manager)
@@ -112,15 +168,22 @@ class AsOfFilterRetriever(_Retriever):
                 "retriever must be a retriever, such as index.as_retriever(), or a function."
             )
         self._retriever = retriever
-        self._dates = DateFilter(as_of=as_of, date_key=date_key, tz=tz)
+        self._dates = DateFilter(
+            as_of=as_of,
+            date_key=date_key,
+            tz=tz,
+            version_key=version_key,
+            max_age_days=max_age_days,
+            half_life_days=half_life_days,
+        )
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        with self._dates.pinned() as cutoff:
+        with self._dates.pinned(query=query_bundle.query_str) as cutoff:
             found = self._inner(cutoff).retrieve(query_bundle)
             return self._dates.keep(found, _read_node, cutoff, query_bundle.query_str)
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        with self._dates.pinned() as cutoff:
+        with self._dates.pinned(query=query_bundle.query_str) as cutoff:
             found = await self._inner(cutoff).aretrieve(query_bundle)
             return self._dates.keep(found, _read_node, cutoff, query_bundle.query_str)
 

@@ -14,12 +14,22 @@ from llama_index_backsearch._agents import stamp
 from llama_index_backsearch._options import one_k
 
 
+class _Metadata(ToolMetadata):
+    def to_openai_tool(self, skip_length_check: bool = False) -> dict[str, Any]:
+        # OpenAI's strict mode refuses a schema with an optional property, and LlamaIndex turns it on only
+        # after this call. An empty value means unset for every argument, so all can be required.
+        tool = super().to_openai_tool(skip_length_check)
+        parameters = tool["function"]["parameters"]
+        parameters["required"] = list(parameters["properties"])
+        return tool
+
+
 class _PinnedTool(FunctionTool):
     """A `FunctionTool`, because only those are handed the agent's context."""
 
     def __init__(self, core: Tool, name: str | None, description: str | None, return_direct: bool) -> None:
         self._core = core
-        metadata = ToolMetadata(
+        metadata = _Metadata(
             description or core.description, name or core.name, core.arguments_model, return_direct
         )
         super().__init__(fn=self._text, async_fn=self._atext, metadata=metadata)
@@ -36,7 +46,7 @@ class _PinnedTool(FunctionTool):
 
     def call(self, /, *args: Any, ctx: object = None, **kwargs: Any) -> ToolOutput:
         arguments = self._arguments(args, kwargs)
-        return self._output(self._core.call(arguments), arguments)
+        return self._output(self._core.call(arguments, name=self.metadata.name), arguments)
 
     async def acall(self, /, *args: Any, ctx: object = None, **kwargs: Any) -> ToolOutput:
         arguments = self._arguments(args, kwargs)
@@ -46,7 +56,7 @@ class _PinnedTool(FunctionTool):
                 cutoff = core.cutoff()
                 await stamp(ctx, cutoff)
             core = replace(core, as_of=cutoff)  # so that a clock is read once
-        return self._output(await core.acall(arguments), arguments)
+        return self._output(await core.acall(arguments, name=self.metadata.name), arguments)
 
     def _text(self, /, *args: Any, **kwargs: Any) -> str:
         return self.call(*args, **kwargs).content
@@ -71,10 +81,32 @@ class _PinnedTool(FunctionTool):
 
 
 class BackSearchTool(_PinnedTool):
-    """Search the archive as it was at the cutoff. The structured result is the output's `raw_output`.
+    """Search as of the cutoff. The model gets JSON, and the whole result is the output's `raw_output`.
 
-    `k` (or `similarity_top_k`) is how many hits, and the most the model may ask for. `expose_as_of` lets the
-    model give the date, or narrow the one in force.
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from llama_index_backsearch import BackSearchTool
+
+        search = BackSearchTool(client=BackSearchClient(archive=sample_archive()), k=3)
+        with as_of("2026-01-15"):
+            print(search(query="rate decision"))
+        ```
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tool's own, or a function that returns one at each call. The earliest of this
+            date and the enclosing block's is used.
+        k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
+        similarity_top_k: LlamaIndex's name for `k`.
+        allowed_domains: The only sites that the model may see, subdomains included.
+        blocked_domains: Sites that the model may not see.
+        max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
+        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+        name: The name that the model sees. Default: `backsearch`.
+        description: The description that the model sees.
+        return_direct: Whether an agent stops after this tool and returns its answer.
     """
 
     def __init__(
@@ -86,6 +118,8 @@ class BackSearchTool(_PinnedTool):
         similarity_top_k: int | None = None,
         allowed_domains: Sequence[str] | None = None,
         blocked_domains: Sequence[str] | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
         expose_as_of: bool = False,
         name: str | None = None,
         description: str | None = None,
@@ -97,6 +131,8 @@ class BackSearchTool(_PinnedTool):
             k=one_k(k, similarity_top_k),
             allowed_domains=allowed_domains,
             blocked_domains=blocked_domains,
+            max_age_days=max_age_days,
+            half_life_days=half_life_days,
             expose_as_of=expose_as_of,
         )
         super().__init__(core, name, description, return_direct)
@@ -105,8 +141,27 @@ class BackSearchTool(_PinnedTool):
 class BackFetchTool(_PinnedTool):
     """Read a page as it was at the cutoff. The whole page is the output's `raw_output`.
 
-    `max_chars` is the most text in one answer. `allow_summaries=False` removes `prompt`, since a summary's
-    author may know the future.
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from llama_index_backsearch import BackFetchTool
+
+        fetch = BackFetchTool(client=BackSearchClient(archive=sample_archive()))
+        with as_of("2026-01-15"):
+            print(fetch(url="https://bank-of-ardenia.example/policy-rate"))
+        ```
+
+    Args:
+        client: The client to call. Default: a shared one, built from the environment.
+        as_of: A date of the tool's own, or a function that returns one at each call.
+        allowed_domains: The only sites that the model may read, subdomains included.
+        blocked_domains: Sites that the model may not read.
+        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+        max_chars: The most text in one answer. The model reads on with `offset`.
+        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+        name: The name that the model sees. Default: `backfetch`.
+        description: The description that the model sees.
+        return_direct: Whether an agent stops after this tool and returns its answer.
     """
 
     def __init__(
@@ -136,27 +191,91 @@ class BackFetchTool(_PinnedTool):
 
 
 class BackSearchToolSpec(BaseToolSpec):
-    """Both tools, with the options of each. With no source it raises, or gives none if `optional=True`."""
+    """Both tools, or the one of them that the client's sources can serve.
+
+    A subclass may add methods and name them in `spec_functions`, as with any tool spec.
+
+    Example:
+        ```python
+        from backsearch import BackSearchClient, as_of, sample_archive
+        from llama_index_backsearch import BackSearchToolSpec
+
+        spec = BackSearchToolSpec(client=BackSearchClient(archive=sample_archive()))
+        tools = spec.to_tool_list()  # pass these to an agent
+        with as_of("2026-01-15"):
+            print(spec.backsearch("rate decision"))
+        ```
+
+    Args:
+        k: How many hits a search returns, and the most that the model may ask for.
+        similarity_top_k: LlamaIndex's name for `k`.
+        **options: The arguments of `backsearch.tools.make_tools`. With `optional=True`, no client and no
+            source in the environment, there are no tools instead of an error.
+    """
 
     spec_functions = [SearchTool.name, FetchTool.name]  # noqa: RUF012
 
     def __init__(self, *, k: int | None = None, similarity_top_k: int | None = None, **options: Any) -> None:
         self._cores = make_tools(k=one_k(k, similarity_top_k), **options)
 
+    def backsearch(self, query: str, **arguments: Any) -> str:
+        """Search, and return the JSON that a model would read.
+
+        Args:
+            query: What to look for.
+            **arguments: The tool's other arguments: `k`, the domain lists, `max_age_days` and `as_of`.
+        """
+        return self._core(SearchTool.name).call({"query": query, **arguments}).content
+
+    def backfetch(self, url: str, **arguments: Any) -> str:
+        """Read a page, and return the JSON that a model would read.
+
+        Args:
+            url: The page's address.
+            **arguments: The tool's other arguments: `prompt`, `offset` and `as_of`.
+        """
+        return self._core(FetchTool.name).call({"url": url, **arguments}).content
+
     def to_tool_list(
         self,
         spec_functions: list[SPEC_FUNCTION_TYPE] | None = None,
         func_to_metadata_mapping: dict[str, ToolMetadata] | None = None,
     ) -> list[FunctionTool]:
-        """The tools, or those named in `spec_functions`, renamed or redescribed by the mapping."""
-        wanted = spec_functions or self.spec_functions
-        if any(name not in self.spec_functions for name in wanted):
-            raise ConfigurationError(f"spec_functions may name only {self.spec_functions}.")
+        """The tools.
+
+        Args:
+            spec_functions: The methods to make tools of. Default: the class's `spec_functions`.
+            func_to_metadata_mapping: Another name, description or `return_direct` for some of them.
+        """
+        mapping = func_to_metadata_mapping or {}
+        offered = {core.name for core in self._cores}
         tools: list[FunctionTool] = []
-        for adapter, core in zip((BackSearchTool, BackFetchTool), self._cores, strict=False):
-            options = {option.name: getattr(core, option.name) for option in fields(core)}
-            if told := (func_to_metadata_mapping or {}).get(core.name):
-                options.update(name=told.name, description=told.description, return_direct=told.return_direct)
-            if core.name in wanted:
-                tools.append(adapter(**options))
+        for function in spec_functions or self.spec_functions:
+            name = function if isinstance(function, str) else function[0]
+            if not hasattr(self, name):
+                raise ConfigurationError(f"spec_functions names {name!r}, which is not a method of the spec.")
+            if name in _ADAPTERS and name not in offered:
+                continue
+            if function in _ADAPTERS and getattr(type(self), name) is getattr(BackSearchToolSpec, name):
+                tools.append(_adapt(self._core(name), mapping.get(name)))
+            else:
+                tools.extend(super().to_tool_list([function], mapping))
         return tools
+
+    def _core(self, name: str) -> Tool:
+        for core in self._cores:
+            if core.name == name:
+                return core
+        with guard():
+            raise ConfigurationError(f"This tool spec has no source that can serve {name}.")
+
+
+_ADAPTERS = {SearchTool.name: BackSearchTool, FetchTool.name: BackFetchTool}
+
+
+def _adapt(core: Tool, metadata: ToolMetadata | None) -> FunctionTool:
+    options = {option.name: getattr(core, option.name) for option in fields(core)}
+    if metadata is not None:
+        options.update(name=metadata.name, description=metadata.description)
+        options.update(return_direct=metadata.return_direct)
+    return _ADAPTERS[core.name](**options)

@@ -1,0 +1,24 @@
+"""Making sure that a retriever's failure cannot pass for an empty result."""
+
+from asyncio import CancelledError
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from backsearch._block import warn
+from backsearch._errors import RecoverableError, UnansweredCallWarning
+
+
+@contextmanager
+def warn_if_unanswered(*also: type[CancelledError]) -> Iterator[None]:
+    """Warn of a recoverable error, or one in `also`, that leaves a retriever.
+
+    A tool shows such an error to its model. A retriever can only raise it, and some frameworks swallow it.
+    """
+    try:
+        yield
+    except (RecoverableError, *also) as error:
+        cause = str(error) if isinstance(error, RecoverableError) else "The call was cancelled."
+        # Where warnings are raised as errors, the caller still gets the original exception.
+        with suppress(UnansweredCallWarning):
+            warn(UnansweredCallWarning(f"A retriever could not search: {cause}"))
+        raise
