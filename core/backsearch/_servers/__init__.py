@@ -1,1 +1,1 @@
-"""Offering a source to other programs."""
+"""Offering a source to other programs: over the hosted service's protocol, and over MCP."""

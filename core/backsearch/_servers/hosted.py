@@ -1,18 +1,26 @@
 """An archive behind the hosted service's HTTP protocol."""
 
-import hmac
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from ipaddress import ip_address
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from backsearch import Cutoff, FatalError, Hit, InvalidRequestError, NoCaptureError, Page
+from backsearch import (
+    ConfigurationError,
+    Cutoff,
+    FatalError,
+    Hit,
+    InvalidRequestError,
+    NoCaptureError,
+    Page,
+    SearchResult,
+)
 from backsearch._dates import format_instant, parse_moment
-from backsearch._support.domains import host_of
+from backsearch._servers.access import refusal
+from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
 
 with requires_extra("serve"):
@@ -50,6 +58,11 @@ class _Search(_Dated):
     mode: Literal["hybrid", "dense", "bm25"] | None = None
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None
+    site: str | None = None
+    sort: str | None = None
+    lang: str | None = None
+    max_age_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    half_life_days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 
 class _Fetch(_Dated):
@@ -58,35 +71,26 @@ class _Fetch(_Dated):
     summarize: bool | None = None
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def create_app(archive: Archive, *, api_key: str | None = None) -> Starlette:
     """The ASGI application. With no key, it answers only requests addressed to loopback."""
 
     async def search(request: Request) -> dict[str, Any]:
         body = await _read(request, _Search)
-        if body.allowed_domains and body.blocked_domains:
-            raise HTTPException(400, "Give allowed_domains or blocked_domains, not both.")
         started = time.perf_counter()
-        result = await run_in_threadpool(archive.search, **body.model_dump())
+        result, coverage = await run_in_threadpool(lambda: (_search(archive, body), coverage_of(archive)))
         return {
             "mode": result.mode,
-            "hits": [_spelled(hit, body.as_of, snippet=hit.snippet, score=hit.score) for hit in result.hits],
+            "hits": [_to_json(hit, body.as_of, snippet=hit.snippet, score=hit.score) for hit in result.hits],
             "candidates": len(result.hits),
             "timing": {"total_ms": round((time.perf_counter() - started) * 1000)},
+            "coverage": coverage,
         }
 
     async def fetch(request: Request) -> dict[str, Any]:
         body = await _read(request, _Fetch)
-        prompt = body.prompt if body.summarize else None
-        page = await run_in_threadpool(archive.fetch, body.url, as_of=body.as_of, prompt=prompt)
+        page = await run_in_threadpool(_fetch, archive, body)
         summary = {"summary": page.summary, "summary_kind": page.summary_kind} if page.summary else {}
-        return _spelled(page, body.as_of, text=page.text, **summary)
+        return _to_json(page, body.as_of, text=page.text, **summary)
 
     async def domain_info(request: Request) -> dict[str, Any]:
         if not request.query_params.get("domain"):
@@ -96,7 +100,8 @@ def create_app(archive: Archive, *, api_key: str | None = None) -> Starlette:
 
     def route(method: str, path: str, handler: _Handler) -> Route:
         async def endpoint(request: Request) -> Response:
-            _authorize(request, api_key)
+            if refused := refusal(request.headers, api_key):
+                raise HTTPException(*refused)
             return JSONResponse(await handler(request))
 
         return Route(path, endpoint, methods=[method])
@@ -112,13 +117,37 @@ def create_app(archive: Archive, *, api_key: str | None = None) -> Starlette:
     )
 
 
-def _authorize(request: Request, api_key: str | None) -> None:
-    if api_key:
-        if not hmac.compare_digest(request.headers.get("x-api-key", "").encode("latin-1"), api_key.encode()):
-            raise HTTPException(401, "The x-api-key header is missing or wrong.")
-    # A web page can point its own name at 127.0.0.1, and so read a server that has no key.
-    elif not is_loopback(host_of("http://" + request.headers.get("host", ""))):
-        raise HTTPException(403, "With no key, this server answers only requests addressed to localhost.")
+def _search(archive: Archive, body: _Search) -> SearchResult:
+    if body.lang:
+        raise HTTPException(400, "lang: an archive does not know the language of its pages. Leave it out.")
+    if body.sort and body.sort != "relevance":
+        raise HTTPException(400, "sort: only relevance is offered. To prefer new pages, give half_life_days.")
+    if body.allowed_domains and body.blocked_domains:
+        raise HTTPException(400, "Give allowed_domains or blocked_domains, not both.")
+    domains = DomainFilter.parse(body.allowed_domains, body.blocked_domains)
+    if body.site:
+        domains = domains.narrowed_by(DomainFilter.parse([body.site], None))
+    options = body.model_dump(exclude={"allowed_domains", "blocked_domains", "site", "sort", "lang"})
+    return archive.search(**options, **domains.as_arguments())
+
+
+def coverage_of(archive: Archive) -> dict[str, str]:
+    """The first and last days of the archive. An empty one is refused, or it would pass for "no results"."""
+    if (span := archive.span()) is None:
+        raise ConfigurationError(f"{archive.path} is empty. Add captures with `backsearch archive add`.")
+    return {"start": span[0].date().isoformat(), "end": span[1].date().isoformat()}
+
+
+def _fetch(archive: Archive, body: _Fetch) -> Page:
+    prompt = body.prompt if body.summarize else None
+    try:
+        return archive.fetch(body.url, as_of=body.as_of, prompt=prompt)
+    except NoCaptureError:
+        coverage_of(archive)
+        if not body.url.startswith("https://"):
+            raise
+        # The vendor's SDK rewrites an http:// hit to https:// before it asks for the page.
+        return archive.fetch(body.url.replace("https", "http", 1), as_of=body.as_of, prompt=prompt)
 
 
 async def _read(request: Request, model: type[_Body]) -> _Body:
@@ -135,7 +164,7 @@ async def _read(request: Request, model: type[_Body]) -> _Body:
         raise HTTPException(400, f"{field}: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _spelled(document: Hit | Page, as_of: str, **more: object) -> dict[str, Any]:
+def _to_json(document: Hit | Page, as_of: str, **more: object) -> dict[str, Any]:
     published = document.publish_date
     return {
         "url": document.url,
@@ -153,6 +182,9 @@ def _spelled(document: Hit | Page, as_of: str, **more: object) -> dict[str, Any]
 async def _error_response(_: Request, error: Exception) -> Response:
     headers = None
     match error:
+        case HTTPException(status_code=404):
+            # An unknown route. In the service's envelope, a 404 would mean that a page has no capture.
+            return JSONResponse({"detail": "Not Found"}, 404)
         case HTTPException():
             status, message, headers = error.status_code, error.detail, error.headers
         case NoCaptureError():
