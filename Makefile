@@ -10,7 +10,7 @@ UV := $(BIN)/uv
 INSTALL = $(UV) pip install --quiet --link-mode copy --editable ".[all]"
 PYTEST = $(BIN)/python -m pytest $(ARGS)
 
-.PHONY: demo test lint record test-live test-browser test-cluster test-embedding test-install test-3.13 test-lowest
+.PHONY: demo test lint record test-live test-browser test-cluster test-embedding test-full-size test-install test-mediawiki test-3.13 test-lowest
 .PRECIOUS: $(VENV)/.with-%
 .NOTPARALLEL:
 
@@ -28,16 +28,18 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 
 record: $(VENV)/.with-test
 	RECORD_CASSETTES=1 $(PYTEST) tests/contract/test_cassettes.py
+	RECORD_CASSETTES=1 $(PYTEST) -m mediawiki tests/web/test_wikipedia.py
 
 test-live: $(VENV)/.with-test
+	$(PYTEST) -m live tests/web/test_live.py
 	@$(BIN)/python -m tests.contract.live_cost
 	$(PYTEST) -m live tests/contract/test_live.py
 
 test-browser test-cluster: test-%: $(VENV)/.with-test $(VENV)/.with-%
 	$(PYTEST) -m $*
 
-test-embedding test-install: test-%: $(VENV)/.with-test
-	$(PYTEST) -m $*
+test-embedding test-full-size test-install test-mediawiki: test-%: $(VENV)/.with-test
+	$(PYTEST) -m $(subst -,_,$*)
 
 # uv uses a Python 3.13 that is on the PATH or in pyenv, or else downloads one.
 test-3.13: $(UV)

@@ -189,8 +189,9 @@ def test_adapter_raises_on_an_empty_balance(replay, use, name):
 def test_another_body_is_not_replayed():
     """A request that differs only in its date finds no recording."""
     client = BackSearchClient(api_key=KEY, base_url=NO_SERVER)
-    with pytest.raises(CannotOverwriteExistingCassetteException), cassette("serve/search"):
+    with pytest.raises(ServiceUnavailableError) as caught, cassette("serve/search"):
         client.search(QUERY, as_of="2026-01-16", k=3)
+    assert isinstance(caught.value.__cause__, CannotOverwriteExistingCassetteException)
 
 
 def test_cassettes_hold_no_key_or_port():

@@ -136,3 +136,20 @@ def test_the_vendors_variable_caps_but_is_no_cutoff(client, monkeypatch):
     monkeypatch.setenv("OPENREWARD_WEB_AS_OF", "soon")
     with pytest.raises(ConfigurationError, match="OPENREWARD_WEB_AS_OF"):
         client.search("rate", as_of=LATE)
+
+
+@pytest.mark.parametrize(
+    ("value", "tz", "label"),
+    [
+        ("2026-01-15", None, "2026-01-15 (UTC)"),
+        ("2026-01-15", "America/New_York", "2026-01-15 (America/New_York)"),
+        ("2026-01-15T09:30", "Asia/Tokyo", "2026-01-15T09:30:00 (Asia/Tokyo)"),
+        ("2026-01-15", timezone(timedelta(hours=-5)), "2026-01-15 (-05:00)"),
+    ],
+)
+def test_the_model_is_told_the_date_as_it_was_given(value, tz, label):
+    """The zone changes neither the cutoff's text nor its equality, and a nested block keeps it."""
+    with as_of(value, tz=tz) as run, as_of(str(run.as_of)) as nested:
+        assert f"is {label}, and" in run.instructions
+        assert nested.instructions == run.instructions
+    assert {Cutoff.parse(str(run.as_of)), run.as_of} == {Cutoff(run.as_of.instant)}

@@ -16,7 +16,6 @@ from backsearch import (
     AuthenticationError,
     BalanceExhaustedError,
     ConfigurationError,
-    InvalidRequestError,
     PageUnavailableError,
     ServiceUnavailableError,
     as_of,
@@ -90,8 +89,7 @@ def test_retries_leave_the_global_random_sequence_alone(client, service):
 @pytest.mark.parametrize(
     ("fault", "error", "advice"),
     [
-        (Fault(400, {"detail": "latest is 2026-07-31"}), InvalidRequestError, "plain words"),
-        (Fault(401), AuthenticationError, "OPENREWARD_API_KEY"),
+        (Fault(401, {"detail": "latest is 2026-07-31"}), AuthenticationError, "OPENREWARD_API_KEY"),
         (Fault(403), AuthenticationError, "OPENREWARD_API_KEY"),
         (Fault(403, headers={"x-proxy-error": "blocked-by-allowlist"}), ConfigurationError, "proxy"),
         (Fault(402), BalanceExhaustedError, "Top up at openreward.ai"),

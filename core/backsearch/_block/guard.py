@@ -45,7 +45,7 @@ def raise_if_failed() -> None:
 def fail_block(error: FatalError) -> None:
     """Log the error once, and have the innermost block raise it when it ends."""
     if not vars(error).get("_logged"):
-        logger.error("%s: %s", type(error).__name__, error)
+        logger.error("%s: %s", type(error).__name__, str(error))  # a log record must not hold its frames
         vars(error)["_logged"] = True
     record_fatal(error)
     if (pin := current_pin()) is not None:

@@ -1,6 +1,7 @@
 """`backsearch search` and `backsearch fetch`."""
 
 import argparse
+import sys
 import textwrap
 
 from backsearch import Hit, Page
@@ -53,7 +54,7 @@ def _search(arguments: argparse.Namespace) -> None:
         return
     print(f"{len(result.hits) or 'No'} {'hit' if len(result.hits) == 1 else 'hits'} as of {result.as_of}")
     if result.note:
-        print(result.note)
+        print(f"backsearch: {result.note}", file=sys.stderr)
     for rank, hit in enumerate(result.hits, start=1):
         print(f"\n{rank:>2}. {one_line(hit.title) or '(no title)'}\n    {_provenance(hit)}")
         print(textwrap.fill(one_line(hit.snippet), 100, initial_indent="    ", subsequent_indent="    "))

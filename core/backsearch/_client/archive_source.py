@@ -4,9 +4,8 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backsearch._block import warn
 from backsearch._cutoff import Cutoff
-from backsearch._errors import CoverageWarning
+from backsearch._errors import ConfigurationError
 from backsearch.sources import FetchRequest, SearchRequest, Source
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class ArchiveSource(Source):
         return {**vars(self), "_opened": None}
 
     def search(self, request: SearchRequest) -> dict[str, Any]:
-        result = self._open().search(
+        result = self._filled().search(
             request.query,
             as_of=request.cutoff,
             k=request.k,
@@ -43,7 +42,7 @@ class ArchiveSource(Source):
         return result.model_dump()
 
     def fetch(self, request: FetchRequest) -> dict[str, Any]:
-        return self._open().fetch(request.url, as_of=request.cutoff, prompt=request.prompt).model_dump()
+        return self._filled().fetch(request.url, as_of=request.cutoff, prompt=request.prompt).model_dump()
 
     @property
     def location(self) -> str:
@@ -51,8 +50,6 @@ class ArchiveSource(Source):
 
     def coverage(self) -> tuple[date, date] | None:
         span = self._open().span()
-        if span is None:
-            warn(CoverageWarning("The archive is empty. Add captures with `backsearch archive add`."))
         return span and (span[0].date(), span[1].date())
 
     def fingerprint(self, cutoff: Cutoff) -> str:
@@ -64,6 +61,16 @@ class ArchiveSource(Source):
 
     def __repr__(self) -> str:
         return f"Archive({self.location!r})"
+
+    def _filled(self) -> "Archive":
+        """An empty archive would answer every question with "no results"."""
+        archive = self._open()
+        if archive.span() is None:
+            raise ConfigurationError(
+                f"The archive at {self._path} is empty, so it cannot be searched. Add captures with "
+                "`backsearch archive add`. If an import was interrupted, run it again."
+            )
+        return archive
 
     def _open(self) -> "Archive":
         if self._opened is None:

@@ -51,9 +51,9 @@ class Response:
     too_large: bool = False
     """Whether the content is over the limit, and so was not read."""
 
-    def has_room_for(self, size: int) -> bool:
+    def has_room_for(self, size: int, limit: int) -> bool:
         declared = self.headers.get("content-length", "")
-        self.too_large = max(size, int(declared) if declared.isdecimal() else 0) > MAX_REPLY_BYTES
+        self.too_large = max(size, int(declared) if declared.isdecimal() else 0) > limit
         return not self.too_large
 
 

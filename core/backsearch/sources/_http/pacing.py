@@ -16,8 +16,8 @@ _WINDOW_SECONDS = 60
 class Pacer:
     """The turns of all of a process's requests to one service."""
 
-    def __init__(self, base_url: str) -> None:
-        self._base_url = base_url
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._paused_until = 0.0
         self._lanes: dict[Pace, tuple[asyncio.Semaphore, deque[float]]] = {}
 
@@ -35,7 +35,7 @@ class Pacer:
                 now = time.monotonic()
                 if (paused := self._paused_until - now) > longest_pause:
                     raise ServiceUnavailableError(
-                        f"{self._base_url} has asked for no requests in the next {paused:.0f} seconds. "
+                        f"{self._name} has asked for no requests in the next {paused:.0f} seconds. "
                         "This is an outage, not an empty result. Run it again later, or raise retry_timeout."
                     )
                 has_room_at = starts[0] + _WINDOW_SECONDS if len(starts) == pace.per_minute else -math.inf

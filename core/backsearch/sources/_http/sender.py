@@ -25,15 +25,15 @@ _COUNTERS = {"search": "searches", "fetch": "fetches"}
 class Sender:
     """Sends one client's requests to one service. `send` runs on the I/O thread."""
 
-    def __init__(self, base_url: str, settings: HttpSettings, slots: asyncio.Semaphore) -> None:
+    def __init__(self, service: Service, settings: HttpSettings, slots: asyncio.Semaphore) -> None:
         # Imported at the first request, since aiohttp and httpx take longer to load than this whole package.
         from backsearch.sources._http.transport import open_transport
 
         self._settings = settings
         self._slots = slots
-        self._transport = open_transport(base_url, settings.transport)
+        self._transport = open_transport(service.base_url, settings.transport)
         self._reservations = io_thread.current().shared(Reservations)
-        self._pacer = io_thread.current().shared(Pacer, base_url)
+        self._pacer = io_thread.current().shared(Pacer, service.pacing_key)
         self._outages = OutageWatch()
 
     async def send(
@@ -52,12 +52,12 @@ class Sender:
             try:
                 async with turn, self._slots:
                     await self._attempt(service, message, call, response)
-                    self._pause_if_asked(message, response)
                 answer = service.accept(message, response)
                 value = service.decode(message, answer)
             except NetworkFault as fault:
                 failure = Failure(fault.problem, response.status, service.detail(fault.detail))
             except Retry as retry:
+                self._pause_if_asked(message, response)
                 failure = Failure(str(retry), **service.facts(response))
             else:
                 self._outages.answered(message)
@@ -75,26 +75,26 @@ class Sender:
             await asyncio.sleep(wait)
 
     def _pause_if_asked(self, message: Message, response: Response) -> None:
-        if message.pace is not None and response.status in (200, 429, 503):
+        if message.pace is not None:
             unasked = message.pace.pause_seconds if response.status == 429 else 0
             self._pacer.pause(retry_after(response.headers) or unasked)
 
     async def _attempt(self, service: Service, message: Message, call: Call, response: Response) -> None:
         """Fill in the response, and account for the request however it ends."""
-        headers, price = service.headers(), message.price
+        price = message.price
         if price is not None:
             await self._reservations.reserve(call.ledgers, price)
             add_in_flight(call.ledgers, price)
         sent = True  # a cancelled request may have been billed
         try:
             async with asyncio.timeout(self._settings.timeout):
-                await self._transport.exchange(message, headers, response)
+                await self._transport.exchange(service, message, response)
         except TimeoutError:
             raise NetworkFault(f"no full reply within timeout={self._settings.timeout} s") from None
         except NetworkFault as fault:
             sent = fault.sent
             raise
-        except FatalError:  # a proxy or a certificate stopped it
+        except FatalError:  # a missing key, a proxy or a certificate stopped it
             sent = False
             raise
         finally:

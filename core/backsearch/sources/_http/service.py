@@ -17,10 +17,16 @@ class Service:
 
     def __init__(self, base_url: str) -> None:
         self.base_url = base_url
+        self.pacing_key = base_url
+        """Services with the same key share their limits."""
 
     def headers(self) -> Mapping[str, str]:
         """The headers of every request. Raises `ConfigurationError` if a key or a contact is missing."""
         return {"user-agent": "backsearch"}
+
+    def body_limit(self, message: Message, response: Response) -> int:
+        """The most bytes worth reading, given the status and headers. A longer body is `too_large`."""
+        return MAX_REPLY_BYTES
 
     def accept(self, message: Message, response: Response) -> Answer:
         """What to keep of a whole response. Raises `Retry` for a passing fault, or else one of our errors."""

@@ -125,7 +125,7 @@ class Session:
                     self._slots = asyncio.Semaphore(self._settings.max_concurrency)
                     self._thread = thread
                 if service.base_url not in self._senders:
-                    self._senders[service.base_url] = Sender(service.base_url, self._settings, self._slots)
+                    self._senders[service.base_url] = Sender(service, self._settings, self._slots)
         return thread
 
     # The rest runs on the I/O thread.

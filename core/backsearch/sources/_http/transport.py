@@ -8,7 +8,6 @@ import atexit
 import encodings.idna  # noqa: F401  (a name lookup would import it later, where a fork could interrupt it)
 import os
 import ssl
-from collections.abc import Mapping
 from contextlib import aclosing, closing
 from functools import lru_cache
 
@@ -20,7 +19,7 @@ from backsearch._errors import ConfigurationError
 from backsearch.sources._http import io_thread
 from backsearch.sources._http.messages import Message, NetworkFault, Response
 from backsearch.sources._http.proxies import proxy_for
-from backsearch.sources._http.service import PROXY_REFUSED
+from backsearch.sources._http.service import PROXY_REFUSED, Service
 
 _BROKEN = "a broken connection"
 
@@ -64,12 +63,12 @@ class PooledTransport:
         authorities = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
         self._tls = _tls_context(*authorities) if base_url.lower().startswith("https:") else True
 
-    async def exchange(self, message: Message, headers: Mapping[str, str], response: Response) -> None:
+    async def exchange(self, service: Service, message: Message, response: Response) -> None:
         try:
             reply = await self._pool.session().request(
                 "POST" if message.body else "GET",
                 _encoded(message.url),
-                headers=headers,
+                headers=service.headers(),
                 data=message.body or None,
                 allow_redirects=False,
                 proxy=self._proxy,
@@ -78,8 +77,8 @@ class PooledTransport:
             try:
                 response.status = reply.status
                 response.headers = {name.lower(): value for name, value in reply.headers.items()}
-                content = bytearray()
-                while response.has_room_for(len(content)) and (chunk := await reply.content.readany()):
+                content, limit = bytearray(), service.body_limit(message, response)
+                while response.has_room_for(len(content), limit) and (chunk := await reply.content.readany()):
                     content += chunk
                 response.content = b"" if response.too_large else bytes(content)
             finally:
@@ -113,9 +112,9 @@ class HttpxTransport:
         self._base_url = base_url
         self._transport = transport
 
-    async def exchange(self, message: Message, headers: Mapping[str, str], response: Response) -> None:
+    async def exchange(self, service: Service, message: Message, response: Response) -> None:
         request = httpx.Request(
-            "POST" if message.body else "GET", message.url, headers=headers, content=message.body
+            "POST" if message.body else "GET", message.url, headers=service.headers(), content=message.body
         )
         content = bytearray()
 
@@ -124,7 +123,7 @@ class HttpxTransport:
 
         def add(chunk: bytes) -> bool:
             content.extend(chunk)
-            return response.has_room_for(len(content))
+            return response.has_room_for(len(content), service.body_limit(message, response))
 
         def exchange_sync(transport: httpx.BaseTransport) -> None:
             with closing(transport.handle_request(request)) as reply:
