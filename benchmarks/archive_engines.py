@@ -15,14 +15,15 @@ def keywords(query):
 
 
 class Ours:
-    def __init__(self, folder, hybrid=False):
+    def __init__(self, folder, hybrid=False, **options):
+        self.options = options
         self.archive = Archive(folder / "archive.db", hybrid=hybrid)
 
     def add(self, captures):
         self.archive.add(captures)
 
     def search(self, query, cutoff):
-        return [hit.url for hit in self.archive.search(query, as_of=cutoff, k=10).hits]
+        return [hit.url for hit in self.archive.search(query, as_of=cutoff, k=10, **self.options).hits]
 
 
 class Fts5:

@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from backsearch._support.terms import query_terms, terms_of
@@ -32,7 +32,30 @@ class _Sentences:
     def __init__(self, text: str) -> None:
         self._text = text
         self._spans = _sentence_spans(text)
-        self.terms = [terms_of(text[start:end]) for start, end in self._spans]
+        self.texts = [text[start:end] for start, end in self._spans]
+
+    def best(self, weights: Mapping[bytes, float], prefixes: Mapping[bytes, str]) -> int:
+        """The first of the sentences whose terms weigh most.
+
+        Tokenizing is slow, so the prefixes give each sentence a ceiling, and only those that could win
+        are tokenized. Outside ASCII a word may be spelled in other ways, so no prefix rules it out.
+        """
+        wanted = [(prefixes.get(term, ""), weight) for term, weight in weights.items()]
+        ceilings = []
+        for text in self.texts:
+            lower, ceiling = text.lower(), 0.0
+            for prefix, weight in wanted:
+                if prefix in lower or not lower.isascii():
+                    ceiling += weight
+            ceilings.append(ceiling)
+        best_score, best = 0.0, 0
+        for index in _best_first(ceilings):
+            if (ceilings[index], -index) <= (best_score, -best):
+                break
+            score = _score(terms_of(self.texts[index]), weights)
+            if (score, -index) > (best_score, -best):
+                best_score, best = score, index
+        return best
 
     def around(self, index: int, chars: int) -> range:
         """A sentence with as many neighbours as fit, those after it first."""
@@ -47,10 +70,13 @@ class _Sentences:
         return self._text[self._spans[first][0] : self._spans[last][1]].strip()
 
 
-def snippet(text: str, weights: Mapping[bytes, float], title: str = "") -> str:
+def snippet(
+    text: str, weights: Mapping[bytes, float], title: str = "", prefixes: Mapping[bytes, str] | None = None
+) -> str:
     """The sentence that best matches a query, with its neighbours, or the opening if none matches.
 
-    `weights` gives each of the query's terms its inverse document frequency.
+    `weights` gives each of the query's terms its inverse document frequency. `prefixes`, from
+    `term_prefixes`, only save time.
     """
     if len(text) > SNIPPET_CHARS and not text.isspace():
         sentences, in_title = _Sentences(text), terms_of(title)
@@ -60,8 +86,7 @@ def snippet(text: str, weights: Mapping[bytes, float], title: str = "") -> str:
             term: (1 + weight) * (_TITLE_TERM_SHARE if term in in_title else 1)
             for term, weight in weights.items()
         }
-        scores = _scores(sentences.terms, weights)
-        passage = sentences.around(scores.index(max(scores)), SNIPPET_CHARS)
+        passage = sentences.around(sentences.best(weights, prefixes or {}), SNIPPET_CHARS)
         text = sentences.quote(passage[0], passage[-1])
     return " ".join(text.split())
 
@@ -69,7 +94,7 @@ def snippet(text: str, weights: Mapping[bytes, float], title: str = "") -> str:
 def excerpts(text: str, prompt: str) -> str | None:
     """The parts that best match a prompt, in the text's order, or `None` if none does."""
     sentences = _Sentences(text)
-    scores = _scores(sentences.terms, _rarities(sentences.terms, query_terms(prompt)))
+    scores = _scores(sentences.texts, prompt)
     ranked = [index for index in _best_first(scores) if scores[index]]
     chosen: set[int] = set()
     for _ in range(_EXCERPTS):
@@ -96,8 +121,7 @@ def best_passages(text: str, query: str, count: int) -> list[Span]:
     Passages that hold no word of the query come last, in the text's order.
     """
     spans = passage_spans(text)
-    passages = [terms_of(text[start:end]) for start, end in spans]
-    scores = _scores(passages, _rarities(passages, query_terms(query)))
+    scores = _scores([text[start:end] for start, end in spans], query)
     return [spans[index] for index in _best_first(scores)[:count]]
 
 
@@ -105,24 +129,25 @@ def _sentence_spans(text: str) -> list[Span]:
     return [match.span() for match in _SENTENCE.finditer(text)]
 
 
-def _rarities(parts: Sequence[bytes], terms: Iterable[bytes]) -> dict[bytes, float]:
-    """Weigh each term by how few of a text's parts hold it."""
-    return {
+def _scores(parts: Sequence[str], query: str) -> list[float]:
+    """How well each part of a text matches a query. A term weighs more the fewer parts hold it."""
+    tokenized = [terms_of(part) for part in parts]
+    weights = {
         term: math.log(1 + len(parts) / holders)
-        for term in terms
-        if (holders := sum(term in part for part in parts))
+        for term in query_terms(query)
+        if (holders := sum(term in terms for terms in tokenized))
     }
+    return [_score(terms, weights) for terms in tokenized]
 
 
-def _scores(parts: Sequence[bytes], weights: Mapping[bytes, float]) -> list[float]:
-    """For each part of a text, the total weight of the terms that it holds."""
-    scores = [0.0] * len(parts)
-    for term, weight in weights.items():
-        for index, part in enumerate(parts):
-            if part.find(term) >= 0:  # `in` is slower on bytes, as it first tries the term as an integer
-                scores[index] += weight
-    return scores
+def _score(terms: bytes, weights: Mapping[bytes, float]) -> float:
+    score = 0.0
+    for term, weight in weights.items():  # not sum(), whose rounding differs between Python versions
+        if term in terms:
+            score += weight
+    return score
 
 
 def _best_first(scores: Sequence[float]) -> list[int]:
-    return sorted(range(len(scores)), key=lambda index: -scores[index])
+    """Indexes by falling score. Equal scores stay in their order."""
+    return sorted(range(len(scores)), key=scores.__getitem__, reverse=True)

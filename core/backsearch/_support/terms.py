@@ -118,14 +118,25 @@ def terms_of(text: str) -> bytes:
 
 
 def query_terms(query: str) -> list[bytes]:
-    """A query's distinct terms, sorted.
+    """A query's distinct terms, sorted."""
+    return sorted({_TERM_OF_WORD[word.encode()] for word in _keywords(query)})
 
-    Stop words count only if there is nothing else, or if they are part of a name, like WHO or M&M.
+
+def term_prefixes(query: str) -> dict[bytes, str]:
+    """For each of a query's terms, the letters that its words start with in lower-case ASCII text.
+
+    Looking for these is far quicker than tokenizing, and rules out most of a text.
     """
+    stems = {_TERM_OF_WORD[word]: _stem(word).decode() for word in map(str.encode, _keywords(query))}
+    # Stemming may change a word's last letter (happy, happi), or more of a short word (dying, die).
+    return {term: stem[:-1] if len(stem) > 3 else stem[:1] for term, stem in stems.items()}
+
+
+def _keywords(query: str) -> set[str]:
+    """Stop words count only if there is nothing else, or if they are part of a name, like WHO or M&M."""
     words = set(_words(query))
     names = {word.lower() for word in _NAME_PART.findall(query.lower() if query.isupper() else query)}
-    keywords = words - (_STOP_WORDS - (names - {"and", "or", "not"}))
-    return sorted({_TERM_OF_WORD[word.encode()] for word in keywords or words})
+    return words - (_STOP_WORDS - (names - {"and", "or", "not"})) or words
 
 
 @cache

@@ -8,13 +8,13 @@ import numpy as np
 
 from backsearch._support.domains import DomainFilter
 from backsearch._support.passages import snippet
-from backsearch._support.terms import query_terms, terms_of
+from backsearch._support.terms import query_terms, term_prefixes, terms_of
 from backsearch.archive._capture import SELECT_CAPTURE, Capture
 from backsearch.archive._index.embedding import Embedder
 from backsearch.archive._index.ranking import Index, Mask, Scores
 from backsearch.archive._index.vectors import closest_passage
 
-MEANING_SHARE = 0.5
+MEANING_SHARE = 0.6
 """How much of a hybrid score comes from embeddings. Chosen by `benchmarks/archive_quality.py`."""
 _RANK_FUSION_DEPTH = 1000
 _RANK_FUSION_OFFSET = 60
@@ -67,10 +67,10 @@ def find_matches(
         # A negative cosine would gain by being halved.
         scores = scores.clip(min=0) * np.exp2(index.ages(connection, view) / -query.half_life_days)
 
-    matches = []
+    matches, prefixes = [], term_prefixes(query.text)
     for capture_id in index.best(scores, candidates, query.k):
         capture = Capture(*connection.execute(f"{SELECT_CAPTURE} WHERE id = ?", (capture_id,)).fetchone())
-        quote = snippet(capture.text, weights, capture.title)
+        quote = snippet(capture.text, weights, capture.title, prefixes)
         if vector and by_passage and (query.mode == "dense" or not _has_half(quote, terms)):
             start, end = closest_passage(connection, capture_id, vector)
             quote = " ".join(capture.text[start:end].split())

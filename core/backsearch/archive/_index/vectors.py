@@ -20,7 +20,6 @@ from backsearch.archive._index.embedding import Embedder
 
 _CAPTURES_PER_BATCH = 128
 _TITLE_CHARS = 200
-_VECTORS_PER_PRODUCT = 512  # few enough to stay in the processor's cache as floats
 
 
 def embed_new_captures(
@@ -109,13 +108,7 @@ def _squares(vectors: NDArray[np.int8]) -> NDArray[np.int32]:
 
 
 def _cosines(vectors: NDArray[np.int8], squares: NDArray[np.int32], query: bytes) -> NDArray[np.float64]:
-    # Floats multiply faster than integers. These hold whole numbers that are small enough to be exact,
-    # so a product does not depend on the order of its sum, or on the other vectors in the archive.
-    exact_float = np.float32 if len(query) * 127**2 < 2**24 else np.float64
-    vector = np.frombuffer(query, np.int8).astype(exact_float)
-    products = np.empty(len(vectors))
-    for start in range(0, len(vectors), _VECTORS_PER_PRODUCT):
-        part = slice(start, start + _VECTORS_PER_PRODUCT)
-        products[part] = vectors[part].astype(exact_float) @ vector
-    products /= np.maximum(np.sqrt(squares * float(vector @ vector)), 1)
-    return products
+    """The sums are of whole numbers. A sum of floats could depend on the other vectors in the archive."""
+    vector = np.frombuffer(query, np.int8).astype(np.int32)
+    products = np.einsum("ij,j->i", vectors, vector, dtype=np.int32)
+    return np.asarray(products / np.maximum(np.sqrt(squares * float(vector @ vector)), 1))
