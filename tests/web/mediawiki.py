@@ -22,7 +22,7 @@ $wgExtraNamespaces[101] = 'Portal_talk';
 
 
 class MediaWiki:
-    """An empty wiki in `folder`. Inside `with`, it answers at `api_url`. Times are like 2021-01-31T12:00:00Z."""
+    """An empty wiki in `folder`, which answers at `api_url` inside `with`. Times are in ISO form."""
 
     def __init__(self, folder, language="en"):
         assert HOME.is_dir(), "Run: apt-get install --no-install-recommends mediawiki php-cli php-sqlite3"
@@ -93,8 +93,8 @@ class MediaWiki:
     def merge_history(self, source, destination, at):
         """Give the source's older revisions to the destination, as Special:MergeHistory does."""
         php = (
-            "$merger = MediaWiki\\MediaWikiServices::getInstance()->getMergeHistoryFactory()->newMergeHistory("
-            f"Title::newFromText('{source}'), Title::newFromText('{destination}')); "
+            "$merger = MediaWiki\\MediaWikiServices::getInstance()->getMergeHistoryFactory()"
+            f"->newMergeHistory(Title::newFromText('{source}'), Title::newFromText('{destination}')); "
             "echo $merger->merge(User::newFromName('Admin'))->isOK() ? 'merged' : 'refused';\n"
         )
         said = self._run_at(at, "eval", stdin=php)

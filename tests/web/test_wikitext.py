@@ -16,7 +16,7 @@ INFOBOX = """{{Infobox company
 * The chair ([[Chief executive officer|CEO]])
 * The treasurer
 }}
-| revenue = {{Increase}} {{US$|7.4&nbsp;billion|link=yes}} (2019)<ref name="a/b">{{cite web|title=Report}}</ref>
+| revenue = {{Increase}} {{US$|7.4&nbsp;billion|link=yes}} (2019)<ref name="a/b">{{cite web}}</ref>
 | parent = <!-- none -->
 }}"""
 

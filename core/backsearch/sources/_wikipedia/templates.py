@@ -15,7 +15,8 @@ _SILENT = re.compile(
     r"cit(e|ation)\b.*|sfn.*|efn.*|harv.*|ref(n|list|begin|end|[ -].*)?|notelist.*|note|r|rp|cn|fact|clarify"
     r"|ipa.*|respell|audio|pronunciation|listen|flag ?icon.*|flagdeco|coord|anchors?|clear|toc.*|use .*"
     r"|short description|multiple (image|issues)|location map.*|maplink|.*\b(navbox(es)?|sidebar)|webarchive"
-    r"|dead link|dubious|update.*|color ?box|party (color|stripe).*|current(year|month|day|time).*|age( in .*)?"
+    r"|dead link|dubious|update.*|color ?box|party (color|stripe).*"
+    r"|current(year|month|day|time).*|age( in .*)?"
 )
 _SYMBOLS = {
     "!": "|",
@@ -34,8 +35,8 @@ _SYMBOLS = {
 }
 # Infobox fields that set its looks.
 _LAYOUT_FIELD = re.compile(
-    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|width|upright|style|class|colou?r|embed|child)"
-    r"\d*([ _].*)?|(image|logo|map)size",
+    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|width|upright|style|class|colou?r"
+    r"|embed|child)\d*([ _].*)?|(image|logo|map)size",
     re.IGNORECASE,
 )
 _MEDIA_FILE = re.compile(r".*\.(jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|mp3|wav|flac|pdf|djvu)", re.I)
