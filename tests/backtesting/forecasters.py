@@ -14,6 +14,17 @@ DATES = [EARLY, LATE]
 QUESTIONS = [
     Question(f"q{n}", f"Will bank {n} cut?", outcome=n % 2, resolved_on="2026-04-01") for n in range(3)
 ]
+EVERY_KIND = [
+    Question("cut", "Will it cut?", outcome=True),
+    Question("fomc", "What will it do?", options=["hold", "cut", "None"], outcome="None"),
+    Question("flu", "How many?", kind="numeric", unit="cases", outcome=124),
+]
+ANSWERS = {
+    "cut": 0.75,
+    "fomc": {"hold": 0.5, "cut": 0.25, "None": 0.25},
+    "flu": {0.1: 90, 0.5: 120, 0.9: 150},
+}
+CRITERIA = "Resolution criteria: The bank says so."
 
 
 def count_hits(question):

@@ -1,33 +1,27 @@
 import dataclasses
 import functools
-import shutil
 import signal
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing, suppress
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
-from backsearch import BackSearchClient, ConfigurationError
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff, current_run
 from backsearch.backtesting import Forecast, NotScorableError, Question, load_results
-from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async
+from tests.backtesting.forecasters import (
+    ANSWERS,
+    CRITERIA,
+    DATES,
+    EVERY_KIND,
+    QUESTIONS,
+    count_hits,
+    count_hits_async,
+    signal_once,
+)
+from tests.backtesting.processes import in_new_process
 from tests.support.service import EARLY, LATE
-
-ROOT = Path(__file__).parents[2]
-PRELUDE = """
-import functools, signal, sys
-from backsearch.backtesting import backtest
-from tests.backtesting.forecasters import *
-signal.signal(signal.SIGINT, signal.default_int_handler)
-"""
-
-
-def in_new_process(code, *arguments):
-    command = [sys.executable, "-c", PRELUDE + code, *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120, check=False)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -44,7 +38,9 @@ def test_a_killed_run_resumes(service, run, out, tmp_path, signal_name):
     assert (len(saved.cells), len(saved.missing)) == (4, 2)
     with pytest.raises(NotScorableError, match="2 have not run"):
         _ = saved.brier
-    resumed = run(count_hits, QUESTIONS, DATES, name="n")
+    resumed = run(
+        functools.partial(signal_once, str(tmp_path / "marker"), signal_name), QUESTIONS, DATES, name="n"
+    )
     assert len(service.requests) == 6
     assert resumed.usage.cost == Decimal("0.06")
     assert resumed.cells == run(count_hits, QUESTIONS, DATES, out=tmp_path / "whole").cells
@@ -74,9 +70,10 @@ def test_only_failed_and_new_cells_run_again(run):
     ("questions", "message"),
     [
         (QUESTIONS[:2], "'q2' is gone"),
-        ([*QUESTIONS, Question("x", "More?")], "'x' is new"),
         ([dataclasses.replace(QUESTIONS[0], text="Else?"), *QUESTIONS[1:]], "'q0' has another text"),
-        ([dataclasses.replace(QUESTIONS[0], outcome=True), *QUESTIONS[1:]], "'q0' has another outcome"),
+        ([dataclasses.replace(QUESTIONS[0], background="New."), *QUESTIONS[1:]], "another background"),
+        ([dataclasses.replace(QUESTIONS[0], background=CRITERIA), *QUESTIONS[1:]], "another background"),
+        ([dataclasses.replace(QUESTIONS[0], deadline="2026-05-01"), *QUESTIONS[1:]], "another deadline"),
     ],
 )
 def test_changed_questions_are_refused(run, out, questions, message):
@@ -85,6 +82,67 @@ def test_changed_questions_are_refused(run, out, questions, message):
     with pytest.raises(ConfigurationError, match=message):
         run(lambda _: 0.5, questions, EARLY, name="n")
     assert load_results(out).cells == before
+
+
+def test_a_run_can_forecast_now_and_be_scored_later(run):
+    """Outcomes and new questions are taken in, in any order, and no finished cell runs again."""
+    asked = []
+
+    def forecaster(question):
+        asked.append(question.id)
+        return 0.25
+
+    still_open = [Question(each.id, each.text) for each in QUESTIONS[1:]]
+    assert (
+        run(forecaster, [*still_open, Question("void", "Withdrawn?")], EARLY).flag_counts["no_outcome"] == 3
+    )
+    results = run(forecaster, QUESTIONS, EARLY)
+    assert sorted(asked) == ["q0", "q1", "q2", "void"]
+    assert len(results.cells) == 3
+    assert results.brier == pytest.approx((0.25**2 + 0.75**2 + 0.25**2) / 3)
+    corrected = [dataclasses.replace(question, outcome=False) for question in QUESTIONS]
+    with pytest.warns(BackSearchWarning, match="the outcome of 'q1'"):
+        assert run(forecaster, corrected, EARLY).brier == 0.25**2
+    assert len(asked) == 4
+
+
+def test_samples_are_cells_of_their_own_and_can_be_added_later(run, out):
+    """Each runs in a block with its number, and fewer samples leave the rest in the file."""
+    seen = []
+
+    def forecaster(question):
+        seen.append(current_run().sample)
+        return None if len(seen) == 2 else seen[-1] / 10
+
+    first = run(forecaster, QUESTIONS[:1], EARLY, samples=2, max_concurrency=1)
+    assert [(cell.sample, cell.probability) for cell in first.cells] == [(0, 0), (1, None)]
+    assert len(run(forecaster, QUESTIONS[:1], EARLY).cells) == 1
+    third = run(forecaster, QUESTIONS[:1], EARLY, samples=3, max_concurrency=1)
+    assert [(cell.sample, cell.probability) for cell in third.cells] == [(0, 0), (1, 0.1), (2, 0.2)]
+    assert seen == [0, 1, 1, 2]
+
+
+def test_every_kind_of_forecast_is_stored_and_resumed(run):
+    """Options keep their order and levels stay numbers."""
+    asked = []
+
+    def forecaster(question):
+        asked.append(question.id)
+        return ANSWERS[question.id]
+
+    for _ in range(2):
+        results = run(forecaster, EVERY_KIND, EARLY)
+    assert {cell.question_id: cell.forecast for cell in results.cells} == ANSWERS
+    assert [cell.probability for cell in results.cells] == [0.75, None, None]
+    assert (list(results.questions.values()), len(asked)) == (EVERY_KIND, 3)
+
+
+def test_cutoffs_keep_their_zone_and_cells_their_keys(run):
+    """The same instant, given another way, finds the finished cell."""
+    zoned = Cutoff.parse(EARLY, tz="America/New_York")
+    first = run(lambda _: 0.5, QUESTIONS[:1], zoned, model_cutoff=zoned)
+    assert first.cells[0].as_of.label == first.model_cutoff.label == "2026-01-15 (America/New_York)"
+    assert run(lambda _: 0.5, QUESTIONS[:1], str(zoned)).cells[0].seconds == first.cells[0].seconds
 
 
 def constant(question, value):
@@ -104,7 +162,8 @@ def test_another_forecaster_is_refused(service, run, first, second):
     name = run(first, QUESTIONS, EARLY).name
     with pytest.raises(ConfigurationError, match="holds a run of"):
         run(second, QUESTIONS, DATES)
-    assert len(run(second, QUESTIONS, DATES, name=name).cells) == 6
+    with pytest.warns(BackSearchWarning, match="code has changed"):
+        assert len(run(second, QUESTIONS, DATES, name=name).cells) == 6
 
 
 def test_a_folder_has_one_writer_and_any_readers(run, out):
@@ -147,21 +206,6 @@ def test_an_unreadable_file_is_explained_and_left_alone(run, out, statement, mes
     with pytest.raises(ConfigurationError, match=message):
         load_results(out)
     assert (out / "backtest.db").read_bytes() == before
-
-
-def test_a_version_1_file_opens_scores_and_resumes(run, out):
-    """Every later version must read this file. Never write it again."""
-    out.mkdir()
-    shutil.copyfile(ROOT / "tests/fixtures/backtest-v1.db", out / "backtest.db")
-    results = load_results(out)
-    assert [cell.probability for cell in results.cells] == [0.25, 0.5, 0.25, None]
-    assert results.cells[0].flags == ("before_model_cutoff",)
-    assert [item.url for item in results.cells[0].evidence] == ["https://news.example/held"]
-    assert results.usage.cost == Decimal("0.04")
-    scores = results.score(allow_failed=True)
-    assert scores.brier == pytest.approx((0.75**2 + 0.5**2 + 0.25**2) / 3)
-    assert scores.market.theirs.brier == pytest.approx(0.4**2)
-    assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).score().n == 4
 
 
 def test_a_resumed_run_keeps_its_model_cutoff(run):

@@ -1,17 +1,20 @@
 import asyncio
 import dataclasses
-import functools
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 
 import pytest
 
 import backsearch
-from backsearch import BackSearchClient, as_of, current_as_of, current_run
-from backsearch.backtesting import Forecast, NotScorableError, Question, abacktest, load_results
+from backsearch import BackSearchClient, as_of, current_as_of
+from backsearch.backtesting import (
+    Forecast,
+    NotScorableError,
+    Question,
+    abacktest,
+    load_results,
+    parse_probability,
+)
 from backsearch.tools import SearchTool
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async
 from tests.support.service import EARLY, LATE, LATE_PAGE, Fault
@@ -52,6 +55,9 @@ def test_the_forecaster_is_not_told_the_answer(run):
         "text": "Cut?",
         "background": "B",
         "deadline": None,
+        "kind": "binary",
+        "options": (),
+        "unit": "",
         "as_of": backsearch.Cutoff.parse(EARLY),
     }
 
@@ -160,68 +166,6 @@ def test_no_source_stops_the_run(run):
         run(count_hits, QUESTIONS, DATES)
 
 
-@pytest.mark.parametrize("threads", [False, True])
-def test_max_cost_is_never_overshot(service, run, out, threads):
-    """The cap holds with every cell in flight at once, and counts what earlier calls spent."""
-    service.delay = 0.02
-    with ThreadPoolExecutor(6) as pool:
-        capped = functools.partial(run, count_hits, QUESTIONS, DATES, executor=pool if threads else None)
-        for _ in range(2):
-            with pytest.raises(backsearch.BudgetExceededError, match=r"\$0\.030 of its \$0\.035"):
-                capped(max_cost=0.035)
-            assert service.billed == load_results(out).usage.cost == Decimal("0.03")
-        assert not capped(max_cost=0.06).failed
-
-
-def keep_searching(question):
-    while True:
-        with suppress(Exception):
-            BackSearchClient().search(question.text)
-
-
-async def ignore_cancellation_once(question):
-    with suppress(asyncio.CancelledError):
-        await asyncio.sleep(600)
-    await asyncio.sleep(600)
-
-
-def test_a_sync_forecaster_past_its_limit_stops_spending(service, run):
-    """Its cell fails and its thread ends, though it catches every Exception."""
-    service.delay = 0.01
-    before = set(threading.enumerate())
-    (cell,) = run(keep_searching, QUESTIONS[:1], EARLY, timeout=0.5).cells
-    assert cell.error == "CellTimeoutError: The forecaster took more than 0.5 seconds."
-    for thread in set(threading.enumerate()) - before:
-        if thread.name == "backsearch-cell":
-            thread.join(10)
-            assert not thread.is_alive()
-    time.sleep(0.1)
-    sent = len(service.requests)
-    time.sleep(0.1)
-    assert len(service.requests) == sent
-
-
-def test_tools_left_running_by_a_timed_out_cell_send_nothing(service, run):
-    """A thread that the forecaster started cannot search through a tool once the cell is over."""
-    calls = []
-
-    async def forecaster(question):
-        calls.append(current_run().bind(lambda: SearchTool().call({"query": "rates"})))
-        await asyncio.sleep(600)
-
-    run(forecaster, QUESTIONS[:1], EARLY, timeout=0.2)
-    with pytest.raises(backsearch.FatalError, match="took more than"):
-        calls[0]()
-    assert not service.requests
-
-
-def test_an_async_forecaster_cannot_outstay_its_limit(run):
-    """The run does not wait for a task that swallows its cancellation."""
-    assert (
-        "CellTimeoutError" in run(ignore_cancellation_once, QUESTIONS[:1], EARLY, timeout=0.05).cells[0].error
-    )
-
-
 def test_flags_mark_doubtful_cells(service, run):
     """Each flag falls on just the cells it describes, and only three keep a cell from the scores."""
     question = Question("a", "Cut?", asked_on="2025-11-01", outcome=True, resolved_on=LATE)
@@ -238,6 +182,77 @@ def test_flags_mark_doubtful_cells(service, run):
     assert results.score().left_out == {"before_asked": 1, "resolved": 1}
     assert results.score(exclude=["before_model_cutoff"]).n == 2
     assert results.flag_counts["coverage"] == 2
+
+
+def test_a_cell_keeps_its_tool_calls_and_metadata(service, run):
+    """Values that JSON lacks are kept as text."""
+
+    def forecaster(question):
+        SearchTool().call({"query": "rates"})
+        return Forecast(0.5, metadata={"steps": (1, 2), "day": question.as_of.date, "odd": range})
+
+    (cell,) = run(forecaster, QUESTIONS[:1], EARLY).cells
+    assert [(call.name, call.pinning, "rates" in call.arguments) for call in cell.tool_calls] == [
+        ("backsearch", "built_in", True)
+    ]
+    assert cell.metadata == {"steps": [1, 2], "day": EARLY, "odd": "<class 'range'>"}
+    assert hash(cell) == hash(dataclasses.replace(cell))
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_cell_keeps_the_whole_reply_that_could_not_be_parsed(run, wrapped):
+    reply = "It is hard to say. " * 500
+
+    def forecaster(question):
+        try:
+            return parse_probability(reply)
+        except ValueError as error:
+            if wrapped:
+                raise RuntimeError("The agent failed.") from error
+            raise
+
+    assert run(forecaster, QUESTIONS[:1], EARLY).cells[0].reply == reply
+
+
+def test_an_unpinned_tool_flags_its_cell_or_stops_a_strict_run(run, tmp_path):
+    """Strictness holds even if the forecaster swallows the error."""
+    from langchain_core.tools import tool
+
+    import langchain_backsearch  # noqa: F401
+
+    @tool
+    def prices(ticker: str) -> str:
+        """Today's price."""
+        return "FUTURE"
+
+    def forecaster(question):
+        if question.id == "q1":
+            with suppress(backsearch.LeakError):
+                prices.invoke("A")
+        return 0.5
+
+    with pytest.warns(backsearch.UnpinnedToolWarning, match="prices"):
+        results = run(forecaster, QUESTIONS, EARLY)
+    assert ["unpinned_tools" in cell.flags for cell in results.cells] == [False, True, False]
+    assert results.score(exclude=["unpinned_tools"]).n == 2
+    with pytest.raises(backsearch.LeakError, match="prices"):
+        run(forecaster, QUESTIONS, EARLY, strict=True, max_concurrency=1, out=tmp_path / "strict")
+    assert [cell.probability for cell in load_results(tmp_path / "strict").cells] == [0.5, None]
+
+
+def test_a_call_given_up_on_flags_its_cell(service, run):
+    service.delay = 5
+
+    async def forecaster(question):
+        call = asyncio.create_task(SearchTool().acall({"query": "rates"}))
+        await asyncio.to_thread(service.wait_for, 1)
+        call.cancel()
+        await asyncio.wait([call])
+        return 0.5
+
+    with pytest.warns(backsearch.UnansweredCallWarning):
+        (cell,) = run(forecaster, QUESTIONS[:1], EARLY).cells
+    assert (cell.probability, "unanswered_call" in cell.flags) == (0.5, True)
 
 
 def test_a_cap_on_the_dates_is_refused_before_anything_is_written(run, out, monkeypatch):
@@ -262,6 +277,10 @@ def test_a_cap_on_the_dates_is_refused_before_anything_is_written(run, out, monk
         ({"max_concurrency": 0}, "max_concurrency"),
         ({"timeout": -1}, "timeout"),
         ({"max_cost": "lots"}, "max_cost"),
+        ({"max_model_cost": -1}, "max_model_cost"),
+        ({"samples": 0}, "samples"),
+        ({"config": "v2"}, "must be a dict"),
+        ({"config": {"model": object()}}, "type object"),
         ({"executor": object()}, "get_executor"),
     ],
 )

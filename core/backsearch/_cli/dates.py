@@ -31,7 +31,7 @@ def dates_from(arguments: argparse.Namespace) -> list[Cutoff]:
 
 
 def _split(text: str) -> list[str]:
-    """Commas part dates, except within one such as "January 5, 2026"."""
+    """Split at commas, but not at one inside a date such as "January 5, 2026"."""
     with suppress(CutoffError):
         for end in text.split(".."):
             Cutoff.parse(end.strip(), tz="UTC")

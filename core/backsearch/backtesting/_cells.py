@@ -1,13 +1,11 @@
-"""A cell: one question at one date."""
+"""A cell, which is one sample of one question at one date, and the flags that it may carry."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
 
-from backsearch import Cutoff, Evidence, Usage
+from backsearch import Cutoff, Evidence, ToolCall, Usage
 from backsearch.backtesting._questions import Question, is_before, is_resolved_at
-
-CellKey = tuple[str, Cutoff]
 
 Flag = Literal[
     "resolved",
@@ -35,6 +33,12 @@ MEANINGS: dict[str, str] = {
     "failed": "failed",
     "missing": "not yet run",
 }
+
+
+class CellKey(NamedTuple):
+    question_id: str
+    as_of: Cutoff
+    sample: int
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Cell:
     seconds: float = field(default=0, repr=False, compare=False)
     sample: int = 0
     forecast: float | dict[str, float] | dict[float, float] | None = field(default=None, hash=False)
-    tool_calls: tuple[Any, ...] = field(default=(), repr=False)
+    tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
     metadata: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     reply: str | None = field(default=None, repr=False)
 
@@ -106,8 +110,19 @@ def _was_warned(cell: Cell, category: str) -> bool:
     return any(warning.startswith(f"{category}:") for warning in cell.warnings)
 
 
-def total_usage(usages: Iterable[Usage]) -> Usage:
-    parts = list(usages)
-    return Usage.model_validate(
-        {counter: sum(getattr(part, counter) or 0 for part in parts) for counter in Usage.model_fields}
-    )
+def describe_spending(usage: Usage) -> str:
+    """A phrase for what was spent, which never lets an unknown cost read as $0."""
+    parts = [f"{_dollars(usage.cost)} on searches and fetches"]
+    if usage.unanswered_cost:
+        parts.append(f"up to {_dollars(usage.unanswered_cost)} more on unanswered requests")
+    if usage.model_calls:
+        cost = "an unknown amount" if usage.model_cost is None else _dollars(usage.model_cost)
+        calls = f"{usage.model_calls:,} model call{'' if usage.model_calls == 1 else 's'}"
+        parts.append(f"{cost} on {calls} ({usage.input_tokens + usage.output_tokens:,} tokens)")
+    else:
+        parts.append("no model calls counted")
+    return ", ".join(parts)
+
+
+def _dollars(amount: Decimal) -> str:
+    return "under $0.01" if 0 < amount < Decimal("0.01") else f"${amount:,.2f}"

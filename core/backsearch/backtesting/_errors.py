@@ -1,14 +1,17 @@
-"""The errors of backtests alone."""
+"""The errors that only backtests and episodes raise."""
 
 from backsearch import BackSearchError, FatalError
 
 
 class InvalidForecastError(BackSearchError, ValueError):
-    """A reply does not hold exactly one probability."""
+    """A reply or a returned value is not a valid forecast for its question."""
+
+    reply: str | None = None
+    """The whole reply, if the error came from parsing one."""
 
 
 class NotScorableError(BackSearchError):
-    """A run has failed or missing cells, or none that can be scored."""
+    """No score can be given: cells failed or are missing, or the outcome is unknown or could be seen."""
 
 
 class CellTimeoutError(FatalError):

@@ -1,32 +1,34 @@
-"""Running one cell, here or on an executor's worker."""
+"""Running one cell in a block of its own."""
 
 import asyncio
 import functools
 import inspect
 import time
 import traceback
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
+
+from pydantic_core import to_jsonable_python
 
 from backsearch import (
     AuthenticationError,
     BalanceExhaustedError,
     BudgetExceededError,
     ConfigurationError,
+    Cutoff,
     LeakError,
     Run,
     as_of,
 )
 from backsearch.backtesting._cells import Cell
-from backsearch.backtesting._errors import CellTimeoutError
+from backsearch.backtesting._errors import CellTimeoutError, InvalidForecastError
 from backsearch.backtesting._questions import Forecast, QuestionView, to_forecast
-from backsearch.backtesting._running.threads import call_in_thread, run_to_end
-from backsearch.tools import guard
+from backsearch.backtesting._running.threads import call_in_thread
+from backsearch.sources import Source
 
-T = TypeVar("T")
 Forecaster = Callable[[QuestionView], object]
 
 # Each would fail every later cell too, or puts the source itself in doubt.
@@ -39,58 +41,153 @@ _STOPS_THE_RUN = (
     KeyboardInterrupt,
 )
 _RECANCEL_SECONDS = 1
+_CAN_BE_SUSPENDED = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+
+
+@dataclass(frozen=True)
+class CellTask:
+    """All that it takes to run one cell."""
+
+    forecaster: Forecaster
+    view: QuestionView
+    sample: int
+    strict: bool
+    timeout: float | None
+
+
+@dataclass(frozen=True)
+class SourceSnapshot:
+    """What the manifest needs of a source that stays behind in another process."""
+
+    name: str
+    location: str | None
+    filters_by: str
+    ranks_with_hindsight: bool
+    fingerprints: dict[Cutoff, str | None]
+
+    def fingerprint(self, cutoff: Cutoff) -> str | None:
+        return self.fingerprints.get(cutoff)
+
+
+SourceLike: TypeAlias = Source | SourceSnapshot
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """A cell that has run, and what the runner needs to know besides."""
+
     cell: Cell
     stop: BaseException | None = None
     """The error that ends the whole run, if there was one."""
+    models: tuple[str, ...] = ()
+    sources: tuple[SourceLike, ...] = ()
     remote: bool = False
-    """Whether it ran in a copy of the job, so that the whole run's block knows nothing of its spending."""
+    """Whether it ran in another process, where the whole run's block could not count its spending."""
 
 
-async def attempt_cell(
-    forecaster: Forecaster, view: QuestionView, timeout: float | None, max_cost: Decimal | None = None
-) -> Attempt:
-    """Ask the forecaster in a block of its own. Whatever goes wrong ends up in the cell."""
+async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attempt:
+    """Ask the forecaster. Whatever goes wrong ends up in the cell."""
     started = time.perf_counter()
     outcome: Forecast | BaseException
     try:
-        with as_of(view.as_of, max_cost=max_cost) as run:
-            require_uncapped(run, view)
-            outcome = await _within(timeout, asyncio.create_task(_ask(forecaster, view)))
+        with as_of(task.view.as_of, max_cost=max_cost, strict=task.strict, sample=task.sample) as run:
+            require_uncapped(run, task.view.as_of)
+            outcome = await _ask_within_limit(task, run)
+            if isinstance(outcome, Exception):
+                # Left to the block, a fatal error would lose the forecaster's part of its traceback.
+                raise outcome
     except Exception as error:
         outcome = error
     errors = [*run.fatal_errors, *([outcome] if isinstance(outcome, BaseException) else [])]
     stop = next((error for error in errors if isinstance(error, _STOPS_THE_RUN)), None)
-    failure = stop or next(iter(errors), None)
-    forecast = outcome if failure is None and isinstance(outcome, Forecast) else None
+    if errors:
+        answer = _fields_of_failure(stop or errors[0])
+    else:
+        assert isinstance(outcome, Forecast)
+        answer = _fields_of_forecast(outcome)
     cell = Cell(
-        view.id,
-        view.as_of,
-        probability=None if forecast is None else forecast.probability,
-        error=None if failure is None else describe(failure),
-        rationale="" if forecast is None else forecast.rationale,
+        task.view.id,
+        task.view.as_of,
+        sample=task.sample,
         evidence=tuple(run.evidence),
+        tool_calls=tuple(run.tool_calls),
         usage=run.usage,
         warnings=tuple(map(describe, run.warnings)),
-        traceback=None if failure is None else "".join(traceback.format_exception(failure)),
         seconds=time.perf_counter() - started,
+        **answer,
     )
-    return Attempt(cell, stop)
+    if stop is None:
+        for failure in errors:
+            _release_frames(failure)
+    return Attempt(cell, stop, tuple(run.models), tuple(run.sources))
 
 
-def require_uncapped(run: Run, view: QuestionView) -> None:
-    if run.as_of < view.as_of:
+def require_uncapped(run: Run, cutoff: Cutoff) -> None:
+    if run.as_of < cutoff:
         raise ConfigurationError(
-            f"OPENREWARD_WEB_AS_OF holds every search to {run.as_of}, so later dates of the backtest would "
-            "all see the same. Unset it."
+            f"OPENREWARD_WEB_AS_OF holds every search to {run.as_of}, so later dates would all see the same. "
+            "Unset it."
         )
 
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _fields_of_forecast(forecast: Forecast) -> dict[str, Any]:
+    return {
+        "probability": None if isinstance(forecast.value, dict) else forecast.value,
+        "forecast": forecast.value,
+        "rationale": forecast.rationale,
+        "metadata": forecast.metadata or {},
+    }
+
+
+def _fields_of_failure(failure: BaseException) -> dict[str, Any]:
+    unparsed = (error.reply for error in _chain(failure) if isinstance(error, InvalidForecastError))
+    return {
+        "probability": None,
+        "error": describe(failure),
+        "traceback": "".join(traceback.format_exception(failure)),
+        "reply": next(unparsed, None),
+    }
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then the one that led to it, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _release_frames(failure: BaseException) -> None:
+    """Free the forecaster's variables now. An error and its frames form a cycle, which is slow to go."""
+    for error in _chain(failure):
+        raised_in = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        # A forecaster that swallowed the error is not in its traceback, but is a caller of what is.
+        for frame in {caller for frame in raised_in for caller, _ in traceback.walk_stack(frame)}:
+            # Clearing the frame of a coroutine or generator would close it, and it may still be in use.
+            if not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
+                with suppress(RuntimeError):  # the frame is still running
+                    frame.clear()
+        error.__traceback__ = None
+
+
+async def _ask_within_limit(task: CellTask, run: Run) -> Forecast | BaseException:
+    """Unlike `asyncio.timeout`, this does not wait for a forecaster that ignores its cancellation."""
+    asking = asyncio.create_task(_ask(task.forecaster, task.view))
+    try:
+        await asyncio.wait([asking], timeout=task.timeout)
+        if not asking.done():
+            raise CellTimeoutError(f"The forecaster took more than {task.timeout:g} seconds.")
+        return asking.result()
+    finally:
+        if not asking.done():
+            # A thread cannot be stopped safely from outside, so it is stopped at its next call of ours.
+            run.cancel()
+            _cancel_until_done(asking)
 
 
 async def _ask(forecaster: Forecaster, view: QuestionView) -> Forecast | BaseException:
@@ -100,48 +197,19 @@ async def _ask(forecaster: Forecaster, view: QuestionView) -> Forecast | BaseExc
             returned = forecaster(view)
         else:
             returned = await call_in_thread(functools.partial(forecaster, view))
-        return to_forecast(await returned if inspect.isawaitable(returned) else returned)
+        forecast = to_forecast(await returned if inspect.isawaitable(returned) else returned, view)
+        return replace(forecast, metadata=_as_json(forecast.metadata)) if forecast.metadata else forecast
     except GeneratorExit:
         raise
     except BaseException as error:
         return error
 
 
-async def _within(timeout: float | None, task: asyncio.Task[T]) -> T:
-    """Unlike `asyncio.timeout`, this does not wait for a task that ignores its cancellation."""
-    try:
-        await asyncio.wait([task], timeout=timeout)
-        if not task.done():
-            # This fails the block, and with it the tools in any thread or task the forecaster left running.
-            with guard():
-                raise CellTimeoutError(f"The forecaster took more than {timeout:g} seconds.")
-        return task.result()
-    finally:
-        _cancel_until_done(task)
+def _as_json(metadata: object) -> Any:
+    """A copy that can be saved and sent between processes. What JSON lacks becomes text."""
+    return to_jsonable_python(metadata, fallback=str, bytes_mode="base64")
 
 
 def _cancel_until_done(task: asyncio.Task[Any]) -> None:
     if task.cancel():
         task.get_loop().call_later(_RECANCEL_SECONDS, _cancel_until_done, task)
-
-
-@dataclass
-class Job:
-    """A cell for an executor. On a thread it spends from the whole run's block; a pickled copy cannot."""
-
-    forecaster: Forecaster
-    view: QuestionView
-    timeout: float | None
-    budget_left: Decimal | None
-    whole_run: Run | None
-    nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """Dask gives a task that looks like an earlier one the earlier result."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "whole_run": None}
-
-    def run(self) -> Attempt:
-        if self.whole_run is not None:
-            return run_to_end(self.whole_run.bind(attempt_cell(self.forecaster, self.view, self.timeout)))
-        attempt = run_to_end(attempt_cell(self.forecaster, self.view, self.timeout, self.budget_left))
-        return replace(attempt, remote=True)

@@ -23,8 +23,11 @@ def date_range(
 ) -> list[Cutoff]:
     """Cutoffs from `start` up to and including `end`.
 
-    `step` is a number of days, a `timedelta`, or text such as `"6h"`, `"3d"`, `"2w"` or `"1mo"`. With `tz`,
-    days end in that zone and a time of day stays the same across clock changes.
+    Args:
+        start: The first date.
+        end: The last date that the range may reach.
+        step: A number of days, a `timedelta`, or text such as `"6h"`, `"3d"`, `"2w"` or `"1mo"`.
+        tz: The time zone in which days end. A time of day stays the same across its clock changes.
     """
     first, last = Cutoff.parse(start, tz=tz), Cutoff.parse(end, tz=tz)
     if last < first:
@@ -41,7 +44,7 @@ def date_range(
     for count in itertools.count():
         try:
             cutoff = Cutoff.parse(_add_months(origin, months * count) + span * count, tz=tz)
-        except (OverflowError, ValueError):  # past the last year there is, and so past the end
+        except (OverflowError, ValueError):  # after the year 9999, and so after the end
             break
         if cutoff > last:
             break
@@ -51,15 +54,16 @@ def date_range(
     return cutoffs
 
 
-def plan_cells(questions: Mapping[str, Question], dates: Dates) -> list[CellKey]:
+def plan_cells(questions: Mapping[str, Question], dates: Dates, samples: int) -> list[CellKey]:
     """Every cell of a run, earliest date first."""
     if callable(dates):
-        cells = [(id, cutoff) for id, question in questions.items() for cutoff in _cutoffs(dates(question))]
+        pairs = [(id, cutoff) for id, question in questions.items() for cutoff in _cutoffs(dates(question))]
     else:
-        cells = [(id, cutoff) for cutoff in _cutoffs(dates) for id in questions]
-    if not cells:
+        pairs = [(id, cutoff) for cutoff in _cutoffs(dates) for id in questions]
+    if not pairs:
         raise ConfigurationError("There are no dates.")
-    return sorted(cells, key=lambda cell: cell[1].instant)
+    pairs.sort(key=lambda pair: pair[1].instant)
+    return [CellKey(id, cutoff, sample) for id, cutoff in pairs for sample in range(samples)]
 
 
 def _cutoffs(dates: CutoffLike | Iterable[CutoffLike]) -> set[Cutoff]:

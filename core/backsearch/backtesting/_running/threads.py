@@ -2,12 +2,10 @@
 
 import asyncio
 import contextvars
-import ctypes
 import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -16,48 +14,25 @@ _WIND_DOWN_SECONDS = 5
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
-class Abandoned(BaseException):
-    """Raised inside a forecaster whose cell is over. An `except Exception` does not catch it."""
-
-
 async def call_in_thread(function: Callable[[], T]) -> T:
-    """Call a function on a thread of its own. Cancelling ends the function at its next line of Python."""
+    """Call a function on a thread of its own. Cancelling ends the wait, but cannot end the thread.
+
+    A pool would not do: each function that hung would take one of its threads for good.
+    """
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
-    lock = threading.Lock()
-    interruptible = True
 
     def work() -> None:
-        nonlocal interruptible
-        with suppress(Abandoned):
-            try:
-                try:
-                    result = function()
-                finally:
-                    with lock:
-                        interruptible = False
-            except Abandoned:
-                raise
-            except StopIteration as error:  # which an asyncio future cannot hold
-                outcome.set_exception(RuntimeError(f"The forecaster raised {error!r}."))
-            except BaseException as error:
-                outcome.set_exception(error)
-            else:
-                outcome.set_result(result)
+        try:
+            outcome.set_result(function())
+        except StopIteration as error:  # an asyncio future cannot hold this one
+            outcome.set_exception(RuntimeError(f"The forecaster raised {error!r}."))
+        except BaseException as error:
+            outcome.set_exception(error)
 
-    thread = threading.Thread(
-        target=contextvars.copy_context().run, args=(work,), name="backsearch-cell", daemon=True
-    )
-    thread.start()
-    try:
-        return await asyncio.wrap_future(outcome)
-    finally:
-        with lock:
-            if interruptible and thread.ident is not None:
-                # Left alone, an agent would go on paying for searches and model calls that nobody reads.
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread.ident), ctypes.py_object(Abandoned)
-                )
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(work,), name="backsearch-cell", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -72,7 +47,7 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
 
     outcome = asyncio.run_coroutine_threadsafe(signalled(), _background_loop())
     try:
-        # An endless wait is deaf to Ctrl-C on Windows, and to a notebook's interrupt.
+        # A wait with no timeout ignores Ctrl-C on Windows, and a notebook's interrupt.
         while not wait([outcome], timeout=0.2).done:
             pass
     except BaseException:
@@ -83,7 +58,7 @@ def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:
-    """One loop for the life of the process, since model clients keep connections tied to their first."""
+    """One loop for the whole process, since a model client's connections work only on their own loop."""
     if os.getpid() not in _loops:
         loop = asyncio.new_event_loop()
         if _loops.setdefault(os.getpid(), loop) is loop:

@@ -1,0 +1,182 @@
+"""A run's manifest: what was run, on what, and what has changed from one call to the next."""
+
+import copy
+import functools
+import platform
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from backsearch import BackSearchClient, ConfigurationError, Cutoff
+from backsearch.backtesting._journal import Journal, empty_manifest
+from backsearch.backtesting._running.attempt import Attempt, SourceLike
+from backsearch.backtesting._running.identity import hash_code
+from backsearch.backtesting._running.plan import Plan
+from backsearch.backtesting._running.resuming import warn_of_change
+from backsearch.backtesting._running.threads import call_in_thread
+from backsearch.sources import Source
+
+_PACKAGES = ("backsearch", "langchain", "langchain-core", "langgraph", "llama-index-core")
+
+
+class Manifest:
+    """Keeps `values`, the manifest as plain JSON, up to date during one call.
+
+    The versions, the code and each fingerprint stay as they were first recorded. A difference is warned of
+    at once, and joins `values["changes"]` when this call finishes a cell, since the run is then a mixture.
+    """
+
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        self._folder = plan.folder
+        self.values = copy.deepcopy(journal.earlier.manifest) if journal.earlier else empty_manifest()
+        if not journal.has_forecasts:
+            # While every cell has failed, mending the forecaster mixes nothing, so the record starts again.
+            self.values = empty_manifest() | {"predates_manifest": self.values["predates_manifest"]}
+        self._earlier_models = list(self.values["models"])
+        self._earlier_sources = [_label(each["name"], each["location"]) for each in self.values["sources"]]
+        self._latest_dates = {
+            _label(each["name"], each["location"]): max(map(Cutoff.parse, each["fingerprints"]))
+            for each in self.values["sources"]
+            if each["fingerprints"]
+        }
+        self._changes: list[str] = []
+        self._fingerprinted: dict[Cutoff, set[tuple[str, str | None]]] = {}
+        self._has_added_cells = False
+        self._needs_saving = False
+        now = {
+            "versions": _versions(),
+            "code": hash_code(plan.forecaster),
+            "config": plan.config,
+            "strict": plan.strict,
+        }
+        if self.values["versions"]:
+            self._compare(now)
+        else:
+            self.values.update(now)
+
+    async def check_archives(self) -> None:
+        """Notice a changed archive before anything is spent, and even if no cell is left to run."""
+        for entry in self.values["sources"]:
+            latest = self._latest_dates.get(_label(entry["name"], entry["location"]))
+            if latest and Path(entry["location"] or "").is_file():
+                # The error means that the file belongs to some other kind of source.
+                with suppress(ConfigurationError), BackSearchClient(archive=entry["location"]) as client:
+                    await self._check_fingerprint(client.sources[0], entry, latest)
+
+    def add(self, attempt: Attempt) -> None:
+        """Record the models and sources that a cell used."""
+        if attempt.cell.error is None and not self._has_added_cells:
+            self._has_added_cells = True
+            self._store_changes()
+        for model in attempt.models:
+            if model not in self.values["models"]:
+                self.values["models"].append(model)
+                self._needs_saving = True
+                self._note_if_new("model", model, self._earlier_models)
+        for source in attempt.sources:
+            if self._entry_for(source) is None:
+                self.values["sources"].append(_new_entry(source))
+                self._needs_saving = True
+                self._note_if_new("source", _label_of(source), self._earlier_sources)
+
+    async def add_fingerprints(self, sources: Iterable[SourceLike], cutoff: Cutoff) -> None:
+        """Record what the sources held at the cutoff, or compare that with the record."""
+        for source in sources:
+            entry = self._entry_for(source)
+            assert entry is not None
+            if isinstance(source, Source) and (earlier := self._latest_dates.get(_label_of(source))):
+                # This call may share no date with the earlier ones.
+                await self._check_fingerprint(source, entry, earlier)
+            await self._check_fingerprint(source, entry, cutoff)
+
+    def has_fingerprinted(self, cutoff: Cutoff) -> bool:
+        return cutoff in self._fingerprinted
+
+    def take_unsaved(self) -> dict[str, Any] | None:
+        """`values` if they have changed since this was last called, or else `None`."""
+        changed, self._needs_saving = self._needs_saving, False
+        return self.values if changed else None
+
+    def _compare(self, now: dict[str, Any]) -> None:
+        old, new = self.values["versions"], now["versions"]
+        for package in old:
+            if package in new and old[package] != new[package]:
+                self._note(f"The version of {package} has changed from {old[package]} to {new[package]}.")
+        # Each minor version of Python has bytecode of its own.
+        same_bytecode = old["python"].split(".")[:2] == new["python"].split(".")[:2]
+        if same_bytecode and self.values["code"] != now["code"]:
+            self._note("The forecaster's code has changed.")
+        if self.values["strict"] != now["strict"]:
+            self._note(f"The option strict has changed from {self.values['strict']} to {now['strict']}.")
+
+    async def _check_fingerprint(self, source: SourceLike, entry: dict[str, Any], cutoff: Cutoff) -> None:
+        done = self._fingerprinted.setdefault(cutoff, set())
+        if (source.name, source.location) in done:
+            return
+        done.add((source.name, source.location))
+        # It reads a whole archive, which must not hold up the other cells.
+        found = await call_in_thread(functools.partial(source.fingerprint, cutoff))
+        if found is None:
+            return
+        if str(cutoff) not in entry["fingerprints"]:
+            entry["fingerprints"][str(cutoff)] = found
+            self._needs_saving = True
+        elif entry["fingerprints"][str(cutoff)] != found and _label_of(source) in self._earlier_sources:
+            self._note(f"The documents in the source {_label_of(source)} have changed.")
+
+    def _entry_for(self, source: SourceLike) -> dict[str, Any] | None:
+        label = _label_of(source)
+        return next(
+            (each for each in self.values["sources"] if _label(each["name"], each["location"]) == label), None
+        )
+
+    def _note_if_new(self, kind: str, name: str, earlier: list[str]) -> None:
+        if earlier:
+            self._note(f"The {kind} {name} is new: earlier cells used {', '.join(earlier)}.")
+
+    def _note(self, change: str) -> None:
+        if change not in self._changes:
+            self._changes.append(change)
+            self._store_changes()
+            warn_of_change(
+                self._folder,
+                f"{change} The cells that are already finished are kept, and will not run again. "
+                "Use another folder to start afresh.",
+            )
+
+    def _store_changes(self) -> None:
+        if self._has_added_cells:
+            self.values["changes"] = list(dict.fromkeys([*self.values["changes"], *self._changes]))
+            self._needs_saving = True
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
+
+
+def _new_entry(source: SourceLike) -> dict[str, Any]:
+    return {
+        "name": source.name,
+        "location": source.location,
+        "filters_by": source.filters_by,
+        "ranks_with_hindsight": source.ranks_with_hindsight,
+        "fingerprints": {},
+    }
+
+
+def _label_of(source: SourceLike) -> str:
+    return _label(source.name, source.location)
+
+
+def _label(name: str, location: str | None) -> str:
+    """A source's identity. A file may move to another folder, and its fingerprint tells if it has changed."""
+    if not location:
+        return name
+    return f"{name} ({Path(location).name if Path(location).is_absolute() else location})"

@@ -1,0 +1,87 @@
+"""A run's file in each format. Every later release must read these fixtures: never write them again."""
+
+import dataclasses
+import shutil
+import sqlite3
+from contextlib import closing
+from decimal import Decimal
+
+import pytest
+
+from backsearch import BackSearchWarning, ConfigurationError, ToolCall
+from backsearch.backtesting import Question, load_results
+from tests.backtesting.forecasters import ANSWERS, CRITERIA, DATES
+from tests.backtesting.processes import ROOT
+
+
+def copy_fixture(version, out):
+    out.mkdir()
+    return shutil.copyfile(ROOT / f"tests/fixtures/backtest-v{version}.db", out / "backtest.db")
+
+
+def test_a_version_1_file_opens_scores_and_resumes(run, out):
+    copy_fixture(1, out)
+    results = load_results(out)
+    assert [cell.probability for cell in results.cells] == [0.25, 0.5, 0.25, None]
+    assert results.cells[0].flags == ("before_model_cutoff",)
+    assert [item.url for item in results.cells[0].evidence] == ["https://news.example/held"]
+    assert results.usage.cost == Decimal("0.04")
+    scores = results.score(allow_failed=True)
+    assert scores.brier == pytest.approx((0.75**2 + 0.5**2 + 0.25**2) / 3)
+    assert scores.market.theirs.brier == pytest.approx(0.4**2)
+    assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).score().n == 4
+
+
+def test_reading_a_version_1_file_leaves_it_as_it_was(out):
+    file = copy_fixture(1, out)
+    before = file.read_bytes()
+    assert load_results(out).manifest["predates_manifest"]
+    assert file.read_bytes() == before
+
+
+def test_migration_keeps_every_cell_to_the_last_digit(run, out):
+    """The first config that the run is given is then held to."""
+    with closing(sqlite3.connect(copy_fixture(1, out), isolation_level=None)) as database:
+        database.execute("UPDATE cells SET probability = ? WHERE probability = 0.5", [0.1 + 0.2])
+    old = load_results(out)
+    new = run(lambda _: 0.5, old.questions.values(), DATES, name=old.name, samples=2, config={"a": 1})
+    assert [cell for cell in new.cells if cell.sample == 0][:3] == old.cells[:3]
+    assert (old.cells[1].forecast, new.usage, len(new.cells)) == (0.1 + 0.2, old.usage, 8)
+    with pytest.raises(ConfigurationError, match="another config"):
+        run(lambda _: 0.5, old.questions.values(), DATES, name=old.name, config={"a": 2})
+
+
+def test_a_version_1_run_begun_without_criteria_goes_on_without_them(run, out):
+    """All of a question's cells then see the same text. A new question keeps its criteria."""
+    copy_fixture(1, out)
+    old = load_results(out)
+    questions = [
+        dataclasses.replace(each, background=f"{each.background}\n\n{CRITERIA}".strip())
+        for each in [*old.questions.values(), Question("new", "More?")]
+    ]
+    for _ in range(2):
+        with pytest.warns(BackSearchWarning, match="without the questions' resolution criteria"):
+            new = run(lambda view: (0.5, view.background), questions, DATES, name=old.name)
+    assert [CRITERIA in cell.rationale for cell in new.cells] == [False] * 4 + [True] * 2
+
+
+def test_a_version_2_file_opens_and_resumes(run, out):
+    copy_fixture(2, out)
+    old = load_results(out)
+    first, last = old.cells[0], old.cells[-1]
+    assert {cell.question_id: cell.forecast for cell in old.cells if cell.sample == 0} == ANSWERS
+    assert (first.as_of.label, first.metadata) == ("2026-01-15 (America/New_York)", {"steps": 1})
+    assert first.tool_calls == (ToolCall("backsearch", "tool", "built_in", '{"query": "rates"}'),)
+    assert [(item.url, item.source) for item in first.evidence] == [("https://news.example/held", "hosted")]
+    assert (last.sample, last.forecast, last.reply) == (1, None, "Who knows?")
+    assert (old.manifest["config"], old.usage.cost) == ({"prompt": "v2"}, Decimal("0.01"))
+    with pytest.warns(BackSearchWarning, match="has changed"):
+        new = run(
+            lambda view: ANSWERS[view.id],
+            old.questions.values(),
+            first.as_of,
+            name=old.name,
+            samples=2,
+            config={"prompt": "v2"},
+        )
+    assert (new.cells[:-1], new.failed) == (old.cells[:-1], [])

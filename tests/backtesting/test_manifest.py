@@ -1,0 +1,236 @@
+"""What a run records of itself, and what it says when that changes."""
+
+import importlib
+import platform
+import sys
+import warnings
+from datetime import date
+from importlib.metadata import version
+
+import pytest
+
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
+from backsearch._block import record_model
+from backsearch.archive import Archive
+from backsearch.backtesting import load_results
+from backsearch.sources import Source
+from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
+from tests.backtesting.processes import in_new_process
+from tests.support.service import EARLY, EARLY_PAGE, KEY, LATE, LATE_PAGE, capture
+
+pytestmark = pytest.mark.filterwarnings("ignore::backsearch.CoverageWarning")
+
+AGENT = """
+import functools
+import my_prompts
+from my_prompts import hedge
+
+PROMPT = "Be careful."
+STOP_WORDS = frozenset({"a", "an", "the", "of"})
+seen = []
+count = 0
+
+class Style:
+    tone = "dry"
+
+    def weight(self):
+        return 0.125
+
+class FrameworkTool:
+    __module__ = "json"
+
+    def __init__(self, func):
+        self.func = func
+
+@FrameworkTool
+def lookup():
+    '''Look it up.'''
+
+@functools.cache
+def prior():
+    return 0.25
+
+def forecast(question, scale=1):
+    global count
+    count += 1
+    seen.append([PROMPT for _ in STOP_WORDS] + [my_prompts.SYSTEM, lookup, question.id in {"x", "y", "z"}])
+    return hedge(prior() + Style().weight()) * scale
+
+def unrelated():
+    return "first"
+"""
+PROMPTS = 'SYSTEM = "You forecast."\n\ndef hedge(p):\n    return min(p, 0.99)\n'
+
+
+@pytest.fixture
+def load_agent(tmp_path, monkeypatch):
+    """Write the user's two modules with one edit, and import them afresh."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def forget():
+        for name in ("my_agent", "my_prompts"):
+            sys.modules.pop(name, None)
+
+    def load(old="", new=""):
+        assert old in AGENT + PROMPTS
+        for name, text in (("my_agent", AGENT), ("my_prompts", PROMPTS)):
+            (tmp_path / f"{name}.py").write_text(text.replace(old, new))
+        forget()
+        importlib.invalidate_caches()
+        return importlib.import_module("my_agent").forecast
+
+    yield load
+    forget()
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    monkeypatch.setenv("BACKSEARCH_ARCHIVE", str(tmp_path / "news.db"))
+    with Archive(tmp_path / "news.db") as opened:
+        opened.add([EARLY_PAGE, LATE_PAGE])
+        yield opened
+
+
+def test_the_manifest_says_what_was_run(archive, run, out):
+    def forecaster(question):
+        record_model("m-1")
+        return count_hits(question)
+
+    manifest = run(forecaster, QUESTIONS, DATES, config={"tags": ("a",), "since": date(2026, 1, 2)}).manifest
+    assert manifest == load_results(out).manifest
+    assert manifest["versions"]["backsearch"] == version("backsearch")
+    assert manifest["versions"]["python"] == platform.python_version()
+    assert (manifest["config"], manifest["models"]) == ({"tags": ["a"], "since": "2026-01-02"}, ["m-1"])
+    (source,) = manifest["sources"]
+    assert (source["name"], source["ranks_with_hindsight"]) == ("archive", False)
+    assert source["fingerprints"] == {day: archive.fingerprint(day) for day in DATES}
+
+
+def test_the_runs_file_holds_no_key(service, run, out):
+    (source,) = run(count_hits, QUESTIONS, EARLY).manifest["sources"]
+    assert (source["location"], source["fingerprints"]) == (service.url, {})
+    assert KEY.encode() not in (out / "backtest.db").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"prompt": "v3"}, "'prompt' was 'v2' and is now 'v3'"),
+        (None, "is now not set"),
+        ({"prompt": "v2", "k": None}, "'k' was not set"),
+    ],
+)
+def test_another_config_is_refused(service, run, config, message):
+    run(count_hits, QUESTIONS, EARLY, config={"prompt": "v2"})
+    with pytest.raises(ConfigurationError, match=message):
+        run(count_hits, QUESTIONS, DATES, config=config)
+    assert len(service.requests) == 3
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("* scale", "/ scale"),
+        ("scale=1", "scale=2"),
+        ("Be careful.", "Be bold."),
+        ('"of"', '"to"'),
+        ("0.25", "0.5"),
+        ("0.125", "0.0625"),
+        ('"dry"', '"warm"'),
+        ("Look it up.", "Search."),
+        ("You forecast.", "You guess."),
+        ("0.99", "0.98"),
+    ],
+    ids=str,
+)
+def test_an_edit_to_the_forecaster_or_what_it_uses_is_warned_of(run, load_agent, edit):
+    run(load_agent(), QUESTIONS[:1], EARLY)
+    with pytest.warns(BackSearchWarning, match="code has changed"):
+        run(load_agent(*edit), QUESTIONS[:1], EARLY)
+
+
+def test_comments_other_functions_state_and_a_new_process_are_no_change(run, out, load_agent, tmp_path):
+    forecaster = load_agent()
+    for each in (
+        forecaster,
+        forecaster,
+        load_agent('"first"', '"second"'),
+        load_agent("PROMPT =", "# Why.\nPROMPT ="),
+    ):
+        run(each, QUESTIONS, EARLY)
+    code = """
+sys.path.insert(0, sys.argv[2])
+import my_agent
+backtest(my_agent.forecast, QUESTIONS, DATES, out=sys.argv[1])
+"""
+    assert in_new_process(code, out, tmp_path).returncode == 0
+    assert load_results(out).manifest["changes"] == []
+
+
+def test_a_change_is_shown_at_every_call_and_recorded_once_cells_are_mixed(run, load_agent):
+    """Python shows most warnings only once, which would hide it in a notebook."""
+    code = run(load_agent(), QUESTIONS, EARLY).manifest["code"]
+    edited = load_agent("Be careful.", "Be bold.")
+    with warnings.catch_warnings(record=True, action="default") as shown:
+        manifests = [run(edited, QUESTIONS, dates).manifest for dates in (EARLY, DATES, DATES)]
+    assert len(shown) == 3
+    assert [each["changes"] for each in manifests] == [[], *[["The forecaster's code has changed."]] * 2]
+    assert manifests[-1]["code"] == code
+
+
+def test_mending_a_forecaster_that_never_worked_is_no_change(run, load_agent):
+    assert len(run(load_agent("* scale", "/ 0"), QUESTIONS, EARLY).failed) == 3
+    assert run(load_agent(), QUESTIONS, EARLY).manifest["changes"] == []
+
+
+def test_a_changed_archive_is_warned_of_though_no_cell_is_left(archive, run):
+    """Captures from after the last date change nothing that the run could see."""
+    run(count_hits, QUESTIONS, EARLY)
+    archive.add([capture("https://news.example/later", "2026-02-01T00:00:01Z")])
+    run(count_hits, QUESTIONS, EARLY)
+    archive.add([capture("https://news.example/earlier", "2026-01-01T00:00:01Z")])
+    with pytest.warns(BackSearchWarning, match=r"documents in the source archive \(news.db\) have changed"):
+        run(count_hits, QUESTIONS, EARLY)
+
+
+def test_an_archive_in_another_folder_is_known_by_its_fingerprint(archive, run, tmp_path, monkeypatch):
+    run(count_hits, QUESTIONS, EARLY)
+    with Archive(tmp_path / "moved" / "news.db") as moved:
+        moved.add([EARLY_PAGE])
+        monkeypatch.setenv("BACKSEARCH_ARCHIVE", str(tmp_path / "moved" / "news.db"))
+        assert run(count_hits, QUESTIONS, "2026-01-16").manifest["changes"] == []
+        moved.add([capture("https://news.example/earlier", "2026-01-01T00:00:01Z")])
+        with pytest.warns(BackSearchWarning, match="have changed"):
+            run(count_hits, QUESTIONS, LATE)
+
+
+def test_another_model_source_or_strictness_is_named(run):
+    class Notes(Source):
+        def search(self, request):
+            return []
+
+    def forecaster(question):
+        source = Notes()
+        source.name = "early" if question.as_of == Cutoff.parse(EARLY) else "late"
+        record_model(f"{source.name}-model")
+        BackSearchClient(source=source).search("rates")
+        return 0.5
+
+    run(forecaster, QUESTIONS, EARLY)
+    with pytest.warns(BackSearchWarning) as shown:
+        changes = run(forecaster, QUESTIONS, DATES, strict=True).manifest["changes"]
+    assert changes == [
+        "The option strict has changed from False to True.",
+        "The model late-model is new: earlier cells used early-model.",
+        "The source late is new: earlier cells used early.",
+    ]
+    assert len(shown) == 3
+
+
+def test_another_version_is_named(run, monkeypatch):
+    versions = run(lambda _: 0.5, QUESTIONS, EARLY).manifest["versions"]
+    newer = {**versions, "backsearch": "99"}
+    monkeypatch.setattr("backsearch.backtesting._running.manifest._versions", lambda: newer)
+    with pytest.warns(BackSearchWarning, match="version of backsearch has changed from .* to 99"):
+        run(lambda _: 0.5, QUESTIONS, EARLY)
