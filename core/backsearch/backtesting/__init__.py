@@ -1,7 +1,8 @@
-"""Run a forecaster at many dates, score it, and see when its forecasts moved."""
+"""Run a forecaster at many dates, score it, and see when its forecasts moved. Or train it on episodes."""
 
 from backsearch._support.pickles import keep_importable
 from backsearch.backtesting._cells import Cell, Flag
+from backsearch.backtesting._episodes import Episode
 from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
 from backsearch.backtesting._questions import (
     Forecast,
@@ -25,6 +26,7 @@ __all__ = [
     "CalibrationBin",
     "Cell",
     "Comparison",
+    "Episode",
     "Flag",
     "Forecast",
     "ForecastScore",

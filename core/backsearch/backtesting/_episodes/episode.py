@@ -1,0 +1,259 @@
+"""`Episode`."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import tzinfo
+from decimal import Decimal
+from typing import Any
+
+import backsearch
+from backsearch import (
+    BackSearchClient,
+    BackSearchWarning,
+    ConfigurationError,
+    Cutoff,
+    CutoffLike,
+    Evidence,
+    FatalError,
+    InvalidRequestError,
+    RecoverableError,
+    ToolCall,
+    Usage,
+)
+from backsearch._support.options import read_count
+from backsearch.backtesting._episodes.function_tool import FunctionTool
+from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
+from backsearch.backtesting._questions import (
+    Question,
+    QuestionView,
+    answer_instructions,
+    is_before,
+    is_resolved_at,
+    parse_forecast,
+    score_forecast,
+    view_of,
+)
+from backsearch.backtesting._running import require_uncapped
+from backsearch.tools import Tool, ToolResult, make_tools
+
+_WORST_REWARD = 0.0
+
+
+class Episode:
+    """One question at one date, for a policy to research with tools and then answer for a reward.
+
+    It enters its own block for each call and leaves it again, so any number of episodes can be interleaved
+    on any threads and tasks.
+
+    Example:
+        >>> episode = Episode(question, as_of="2026-01-15", client=client)
+        >>> episode.call("backsearch", {"query": "rates"}).content
+        >>> reward = episode.submit("Probability: 70%")
+
+    Args:
+        question: A question of any kind, with its outcome.
+        as_of: The date that the policy sees the world at. The question must be open at that date.
+        tz: The time zone of `as_of`. Default: UTC.
+        client: Where to search. Default: the source that the environment names.
+        tools: More tools, as functions wrapped in `pin_tool` or `trust_tool`. A `SearchTool` or `FetchTool`
+            takes the place of the default one.
+        max_calls: How many tool calls the policy may make, failed ones included. `None` sets no limit.
+        max_cost: The most dollars of searches and fetches. Reaching it is a fatal error.
+
+    Attributes:
+        question: The `QuestionView`, which holds nothing about the outcome.
+        prompt: The date, the question, and how to write the answer.
+        tools: Each has a `name`, a `description` and a JSON schema in `parameters`. Run them with `call`.
+        invalid_answer: Why the submitted answer could not be read, or `None`.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        *,
+        as_of: CutoffLike,
+        tz: str | tzinfo | None = None,
+        client: BackSearchClient | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        max_calls: int | None = 20,
+        max_cost: Decimal | float | str | None = None,
+    ) -> None:
+        cutoff = Cutoff.parse(as_of, tz=tz)
+        _require_open_with_outcome(question, cutoff)
+        self._question = question
+        self._max_calls = None if max_calls is None else read_count(max_calls, "max_calls")
+        self._tools = _index_tools(client, tools)
+        with backsearch.as_of(cutoff, max_cost=max_cost) as self._run:
+            require_uncapped(self._run, cutoff)
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._calls_in_flight = 0
+        self._failure: FatalError | None = None
+        self._abandoned_a_call = False
+        self._submitted = False
+        self.question: QuestionView = view_of(question, cutoff)
+        self.tools: list[Tool | FunctionTool] = list(self._tools.values())
+        self.prompt: str = self._write_prompt()
+        self.invalid_answer: str | None = None
+
+    @property
+    def as_of(self) -> Cutoff:
+        """The episode's cutoff."""
+        return self.question.as_of
+
+    @property
+    def calls_left(self) -> int | None:
+        """How many more tool calls will be run, or `None` if there is no limit."""
+        return None if self._max_calls is None else self._max_calls - self._calls
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        """Every document served so far, in order."""
+        return self._run.evidence
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Every call that reached a tool, in order."""
+        return self._run.tool_calls
+
+    @property
+    def usage(self) -> Usage:
+        """Requests and cost so far."""
+        return self._run.usage
+
+    @property
+    def warnings(self) -> list[BackSearchWarning]:
+        """Each distinct warning given so far."""
+        return self._run.warnings
+
+    def call(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
+        """Run one of the policy's tool calls.
+
+        A mistake of the policy's, such as an unknown tool or one call too many, gives a result with
+        `is_error`. A fatal error is raised, here and by every later `call` and `submit`.
+
+        Args:
+            name: The name of one of `tools`.
+            arguments: Its arguments, as a dict or as JSON text.
+        """
+        try:
+            with self._calling(name) as tool:
+                return self._run.bind(tool.call)(arguments)
+        except RecoverableError as error:
+            return _error_result(error)
+
+    async def acall(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
+        """The async form of `call`."""
+        try:
+            with self._calling(name) as tool:
+                return await self._run.bind(tool.acall)(arguments)
+        except RecoverableError as error:
+            return _error_result(error)
+
+    def submit(self, answer: object) -> float:
+        """End the episode and return its reward: a proper score from 0 to 1, where higher is better.
+
+        Args:
+            answer: The policy's final reply as text, or anything that a backtest's forecaster may return.
+                One that cannot be read gets 0, and `invalid_answer` says why.
+
+        Raises:
+            FatalError: A tool call failed, so the answer says nothing about the policy.
+            NotScorableError: A call was cancelled or is still running, or an answer was already submitted.
+        """
+        with self._lock:
+            self._raise_if_failed()
+            if self._submitted:
+                raise NotScorableError(
+                    "This episode has had its answer. Make a new Episode for each rollout."
+                )
+            if self._calls_in_flight or self._abandoned_a_call:
+                raise NotScorableError("A tool call has not been answered, so this episode has no reward.")
+            self._submitted = True
+        try:
+            forecast = parse_forecast(answer, self.question) if isinstance(answer, str) else answer
+            return score_forecast(forecast, self._question).reward
+        except InvalidForecastError as error:
+            self.invalid_answer = str(error)
+            return _WORST_REWARD
+
+    def __repr__(self) -> str:
+        return f"<Episode of {self.question.id!r} at {self.as_of}: {self._calls} calls>"
+
+    @contextmanager
+    def _calling(self, name: str) -> Iterator[Tool | FunctionTool]:
+        """Count a call against the limit, give its tool, and note how the call ends."""
+        with self._lock:
+            self._raise_if_failed()
+            if self._submitted:
+                raise InvalidRequestError("The answer has been submitted, so no more tools can be called.")
+            if self.calls_left == 0:
+                raise InvalidRequestError("No tool calls are left. Give your answer now.")
+            self._calls += 1
+            if not isinstance(name, str) or name not in self._tools:
+                raise InvalidRequestError(f"There is no such tool. Choose from: {', '.join(self._tools)}.")
+            self._calls_in_flight += 1
+        try:
+            yield self._tools[name]
+            self._raise_if_failed()
+        except RecoverableError:
+            raise
+        except FatalError as error:
+            self._failure = self._failure or error
+            raise
+        except BaseException:
+            self._abandoned_a_call = True
+            raise
+        finally:
+            with self._lock:
+                self._calls_in_flight -= 1
+
+    def _raise_if_failed(self) -> None:
+        # The run also knows of errors that a tool swallowed.
+        if failure := self._failure or next(iter(self._run.fatal_errors), None):
+            raise failure
+
+    def _write_prompt(self) -> str:
+        view = self.question
+        limit = "" if self._max_calls is None else f" The most tool calls you may make is {self._max_calls}."
+        parts = [
+            f"{self._run.instructions} Research this question with your tools, then forecast it.{limit}",
+            view.text,
+            view.background,
+            f"Deadline: {view.deadline.isoformat()}" if view.deadline else "",
+            answer_instructions(view),
+        ]
+        return "\n\n".join(filter(None, parts))
+
+
+def _require_open_with_outcome(question: Question, cutoff: Cutoff) -> None:
+    if not isinstance(question, Question):
+        raise ConfigurationError(f"An episode takes a Question, not {type(question).__name__}.")
+    if question.outcome is None:
+        problem = "has no outcome to give a reward by"
+    elif is_resolved_at(question, cutoff):
+        problem = f"has resolved by {cutoff}, so the policy could look up the outcome"
+    elif is_before(cutoff, question.asked_on):
+        problem = f"was written after {cutoff}, so its text may hold the future"
+    else:
+        return
+    raise ConfigurationError(f"Question {question.id!r} {problem}.")
+
+
+def _index_tools(
+    client: BackSearchClient | None, given: Iterable[Tool | Callable[..., Any]]
+) -> dict[str, Tool | FunctionTool]:
+    own: dict[str, Tool | FunctionTool] = {}
+    for each in given:
+        tool = each if isinstance(each, Tool) else FunctionTool(each)
+        if own.setdefault(tool.name, tool) is not tool:
+            raise ConfigurationError(f"Two of the episode's tools are named {tool.name!r}.")
+    client = client or next((tool.client for tool in own.values() if isinstance(tool, Tool)), None)
+    return {**{tool.name: tool for tool in make_tools(client=client)}, **own}
+
+
+def _error_result(error: RecoverableError) -> ToolResult:
+    data = {"error": str(error)}
+    return ToolResult(json.dumps(data, separators=(",", ":")), data, is_error=True)

@@ -1,0 +1,52 @@
+"""A scripted policy behind OpenAI's chat protocol, and what the tests of both examples check."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+from tests.support.service import FakeService, Fault
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+# The policy always answers 80%, so these are 1 - 0.2² and 1 - 0.8².
+REWARDS = {"rates": 0.96, "launch": 0.36}
+
+
+class Policy(FakeService):
+    """Searches once, then answers."""
+
+    def answer(self, path, body):
+        if body["messages"][-1]["role"] == "tool":
+            message = {"content": "Probability: 80%"}
+        else:
+            function = {"name": "backsearch", "arguments": '{"query": "Bank of Ardenia rate", "k": 20}'}
+            message = {"content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+        choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
+        reply = {"id": "chat", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
+        return Fault(200, reply)
+
+    def dates_seen(self):
+        """For each conversation that searched, its date and that of its newest hit."""
+        searched = [each.body["messages"] for each in self.requests if len(each.body["messages"]) > 1]
+        return sorted(
+            (
+                re.search(r"current date is (\d{4}-\d\d-\d\d)", messages[0]["content"])[1],
+                max(re.findall(r'"crawl_date":"(\d{4}-\d\d-\d\d)', messages[-1]["content"])),
+            )
+            for messages in searched
+        )
+
+
+def assert_each_saw_its_own_date(policy):
+    seen = policy.dates_seen()
+    assert [date for date, _ in seen] == ["2026-01-15"] * 2 + ["2026-04-15"] * 2
+    assert all(newest <= date for date, newest in seen)
+    assert seen[-1][1] > "2026-01-15"
+
+
+def import_example(name, monkeypatch):
+    spec = importlib.util.spec_from_file_location(name, EXAMPLES / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, name, module)
+    spec.loader.exec_module(module)
+    return module
