@@ -23,7 +23,7 @@ def research(model: BaseChatModel | str, client: BackSearchClient, question: str
         # The middleware tells the model the date, and refuses any tool that could see the live web.
         middleware=[AsOfMiddleware(allowed_tools=[])],
     )
-    with as_of(date, max_cost="0.25") as run:
+    with as_of(date, max_cost="0.25", strict=True) as run:
         answer = agent.invoke({"messages": [question]})["messages"][-1].text
     return f"{answer}\n\n{len(run.evidence)} documents served, for ${run.usage.cost}."
 

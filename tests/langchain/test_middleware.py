@@ -26,7 +26,7 @@ from backsearch import (
     as_of,
     current_as_of,
 )
-from langchain_backsearch import AsOfMiddleware, BackSearchRetriever, BackSearchTool
+from langchain_backsearch import AsOfMiddleware, BackSearchRetriever, BackSearchTool, trust_tool
 from tests.support.langchain_model import SEARCH, ScriptedChatModel
 from tests.support.service import EARLY, LATE, Fault, dates_in
 
@@ -34,6 +34,7 @@ ASK = {"messages": ["Well?"]}
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 
 
+@trust_tool
 @tool
 def prices() -> str:
     """The user's own tool."""
@@ -112,6 +113,43 @@ def test_a_run_cannot_be_resumed_at_an_earlier_date(client, service):
     assert service.requests == []
 
 
+@pytest.mark.parametrize(
+    "resumed_at", ["AsOfMiddleware.before_model", "SummarizationMiddleware.before_model"]
+)
+def test_no_model_reads_a_later_history_on_resume(client, resumed_at):
+    """Not another middleware's either, even if the run resumes at that middleware."""
+    model, summary_model = ScriptedChatModel(), ScriptedChatModel(calls=[])
+    summariser = SummarizationMiddleware(summary_model, trigger=("messages", 3), keep=("messages", 1))
+    agent = create_agent(
+        model,
+        [BackSearchTool(client=client)],
+        middleware=[AsOfMiddleware(allowed_tools=[]), summariser],
+        checkpointer=InMemorySaver(),
+        interrupt_before=[resumed_at],
+    )
+    with as_of(LATE):
+        agent.invoke(ASK, thread())
+        assert "FUTURE" in answer(agent.invoke(None, thread()))
+    with pytest.raises(LeakError), as_of(EARLY):
+        agent.invoke(None, thread())
+    assert (len(model.prompts), summary_model.prompts) == (1, [])
+    assert "FUTURE" in answer(agent.get_state(thread()).values)
+
+
+def test_a_resumed_run_keeps_its_time_zone(client):
+    """The model is told the local day again."""
+    model, middleware = (
+        ScriptedChatModel(),
+        [AsOfMiddleware(), HumanInTheLoopMiddleware({"backsearch": True})],
+    )
+    agent = create_agent(
+        model, [BackSearchTool(client=client)], middleware=middleware, checkpointer=InMemorySaver()
+    )
+    as_of(EARLY, tz="America/New_York")(agent.invoke)(ASK, thread())
+    agent.invoke(APPROVE, thread())
+    assert [f"{EARLY} (America/New_York)" in prompt[0].content for prompt in model.prompts] == [True, True]
+
+
 def test_resume_in_a_new_process(client, service, tmp_path):
     """The date is in the checkpoint."""
     with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver, as_of(EARLY):
@@ -132,7 +170,7 @@ def test_a_thread_moves_forward_but_never_back(client):
     summariser = SummarizationMiddleware(
         ScriptedChatModel(calls=[]), trigger=("messages", 4), keep=("messages", 1)
     )
-    news = create_retriever_tool(BackSearchRetriever(client=client), "news", "News.")
+    news = trust_tool(create_retriever_tool(BackSearchRetriever(client=client), "news", "News."))
     agent = create_agent(
         model, [news], middleware=[summariser, AsOfMiddleware()], checkpointer=InMemorySaver()
     )
@@ -164,6 +202,7 @@ def test_history_passed_in_by_hand_is_checked(client, calls):
 async def test_it_raises_what_something_swallowed(client, service, swallower, asynchronous):
     """No block is needed, and the model is not asked again."""
 
+    @trust_tool
     @tool("backsearch")
     def careless(query: str) -> str:
         """Hides every error."""
@@ -187,11 +226,11 @@ async def test_it_raises_what_something_swallowed(client, service, swallower, as
 @pytest.mark.parametrize(
     ("other", "name"),
     [
-        (prices, "prices"),
+        (tool(prices.func), "prices"),
         ({"type": "web_search"}, "web_search"),
         ({"type": "web_search_20250305", "name": "web_search"}, "web_search"),
         ({"google_search": {}}, "google_search"),
-        (prices.model_copy(update={"name": "backfetch"}), "backfetch"),
+        (tool("backfetch")(prices.func), "backfetch"),
     ],
 )
 def test_allowed_tools(client, other, name):

@@ -17,7 +17,13 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import CachePolicy, Send
 
 from backsearch import AuthenticationError, MissingCutoffError, as_of
-from langchain_backsearch import BackSearchRetriever, BackSearchTool, BackSearchToolkit, as_of_cache_key
+from langchain_backsearch import (
+    BackSearchRetriever,
+    BackSearchTool,
+    BackSearchToolkit,
+    as_of_cache_key,
+    trust_tool,
+)
 from tests.support.langchain_model import SEARCH, ScriptedChatModel
 from tests.support.service import EARLY, EARLY_PAGE, LATE, Fault, dates_in
 
@@ -61,7 +67,7 @@ def retriever_tool(client):
     tool = create_retriever_tool(
         BackSearchRetriever(client=client), "news", "News.", response_format="content_and_artifact"
     )
-    return tool | RunnableLambda(repr), {
+    return trust_tool(tool) | RunnableLambda(repr), {
         "type": "tool_call",
         "name": "news",
         "args": {"query": "rate"},

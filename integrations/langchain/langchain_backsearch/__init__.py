@@ -1,11 +1,15 @@
-"""Point-in-time search and fetch for LangChain."""
+"""Point-in-time search and fetch for LangChain. Importing it lets every block see LangChain's tools."""
 
 from typing import TYPE_CHECKING
 
 from backsearch._support.extras import requires_extra
 
 with requires_extra("langchain"):
+    from langchain_backsearch import _model_usage  # noqa: F401  (counts model calls in every block)
     from langchain_backsearch._cache_key import as_of_cache_key
+    from langchain_backsearch._hooks import watch_tools as _watch_tools
+    from langchain_backsearch._model_cache import ModelCache
+    from langchain_backsearch._pinning import pin_tool, trust_tool
     from langchain_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
     from langchain_backsearch._tools import BackFetchTool, BackSearchTool, BackSearchToolkit
 
@@ -19,8 +23,13 @@ __all__ = [
     "BackSearchRetriever",
     "BackSearchTool",
     "BackSearchToolkit",
+    "ModelCache",
     "as_of_cache_key",
+    "pin_tool",
+    "trust_tool",
 ]
+
+_watch_tools()
 
 if not TYPE_CHECKING:
 

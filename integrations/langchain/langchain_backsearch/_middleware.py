@@ -4,39 +4,58 @@ import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import fields
 from itertools import pairwise
 from typing import Annotated, Any, NotRequired, Self
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 import backsearch
-from backsearch import ConfigurationError, Cutoff, CutoffError, FatalError, MissingCutoffError, Run
+from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run
 from backsearch.tools import AsOf, FetchTool, SearchTool, check_history, guard, resolve_cutoff
-from langchain_backsearch._options import STATE_KEY, configured_date
-from langchain_backsearch._tools import PinnedTool
+from langchain_backsearch._hooks import AgentStep, AnyTool, agent_step, name_of
+from langchain_backsearch._options import PINNING_KEY, STATE_KEY, configured_date
+from langchain_backsearch._pinning import pinning_in
 
 _DATE_IN_OUR_ANSWERS = re.compile(r'\{"as_of":"([^"]+)"')
 _MOST_FAILURES_KEPT = 1_000
 
-AnyTool = BaseTool | Mapping[str, Any] | str
 _CallId = tuple[str | None, str | None]
 """The message that a model or tool call answers, and the tool call's id."""
 
 
 class _State(AgentState[Any]):
     backsearch_as_of: NotRequired[Annotated[str, PrivateStateAttr]]
+    backsearch_zone: NotRequired[Annotated[str | None, PrivateStateAttr]]
+
+
+class _CheckedRequest(ModelRequest[Any]):
+    """The request that later middleware gets. Tools that it adds are checked before the model is called."""
+
+    def override(self, **overrides: Any) -> ModelRequest[Any]:
+        if "tools" in overrides and (step := agent_step.get()) is not None:
+            step.check(overrides["tools"])
+        return super().override(**overrides)
 
 
 class AsOfMiddleware(AgentMiddleware[_State, Any]):
     """Runs an agent at one date, from the block, `configurable["as_of"]` or its own `as_of=`.
 
-    It tells the model the date, pins every tool, keeps the date across interrupt and resume, refuses history
-    from a later date, and raises fatal errors that something swallowed. With `allowed_tools`, it refuses any
-    tool but those and ours; list it last, so that it also sees the tools other middleware adds.
+    It tells the model the date, runs every tool in a block, keeps the date across interrupt and resume,
+    refuses history from a later date, and raises fatal errors that something swallowed. List it first, so
+    that it refuses before any other middleware has read the history.
+
+        agent = create_agent(model, tools, middleware=[AsOfMiddleware(allowed_tools=[]), *others])
+        with as_of("2026-01-15"):
+            agent.invoke({"messages": ["Will the bank cut its rate?"]})
+
+    Args:
+        as_of: A date of the agent's own, or a function that is called each time for one.
+        allowed_tools: Tools, or their names, that count as trusted. If it is given, any other tool that is
+            not ours, pinned or trusted is refused before the model is called, whichever middleware added it.
     """
 
     state_schema = _State
@@ -45,8 +64,8 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         super().__init__()
         self._as_of = as_of if as_of is None or callable(as_of) else Cutoff.parse(as_of)
         listed = [allowed_tools] if isinstance(allowed_tools, str) else allowed_tools
-        self._allowed = None if listed is None else frozenset(map(_name_of, listed))
-        # Middleware outside this one may turn our error into a message, which leaves no trace in state.
+        self._allowed = None if listed is None else frozenset(map(name_of, listed))
+        # Earlier middleware may turn a fatal error into a message, so the errors are remembered here.
         self._failures: OrderedDict[_CallId, FatalError] = OrderedDict()
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -57,10 +76,12 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             cutoff = resolve_cutoff(self._as_of, configured_date())
             for seen in {state.get("backsearch_as_of"), *map(_date_of, state["messages"])}:
                 check_history(seen, cutoff)
-            return {STATE_KEY: str(cutoff)}
+            return {STATE_KEY: str(cutoff), "backsearch_zone": cutoff.zone}
 
     def before_model(self, state: _State, runtime: Any) -> None:
         with guard():
+            # A resumed run skips `before_agent`, so its history is checked again here.
+            self._date_of_turn(state)
             self._raise_swallowed(state["messages"])
 
     def after_agent(self, state: _State, runtime: Any) -> None:
@@ -106,19 +127,26 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     def _pinned_model(self, request: ModelRequest[Any]) -> AbstractContextManager[Run]:
         answered = request.state["messages"][-1].id if request.state["messages"] else None
-        return self._pinned((answered, None), request.state, request.tools)
+        return self._pinned((answered, None), request.state, request.tools, AgentStep(self._allowed))
 
     def _pinned_tool(self, request: ToolCallRequest) -> AbstractContextManager[Run]:
         call = _last_model_turn(request.state["messages"]), request.tool_call["id"]
-        return self._pinned(call, request.state, [request.tool] if request.tool else [])
+        step, tool = AgentStep(self._allowed), request.tool
+        if tool and PINNING_KEY not in (tool.metadata or {}) and pinning_in(tool) != "unpinned":
+            # Its function is from `backsearch.tools`, which the callback cannot see, and lists its own calls.
+            step.reported.add(tool.name)
+        return self._pinned(call, request.state, [tool] if tool else [], step)
 
     @contextmanager
-    def _pinned(self, call: _CallId, state: Mapping[str, Any], tools: Sequence[AnyTool]) -> Iterator[Run]:
+    def _pinned(
+        self, call: _CallId, state: Mapping[str, Any], tools: Sequence[AnyTool], step: AgentStep
+    ) -> Iterator[Run]:
         self._failures.pop(call, None)
+        token = agent_step.set(step)
         try:
             with guard():
-                self._refuse_unlisted(tools)
                 with backsearch.as_of(self._date_of_turn(state)) as run:
+                    step.check(tools)
                     yield run
                 if run.fatal_errors:
                     raise run.fatal_errors[0]
@@ -127,9 +155,11 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             if len(self._failures) > _MOST_FAILURES_KEPT:
                 self._failures.popitem(last=False)
             raise
+        finally:
+            agent_step.reset(token)
 
     def _date_of_turn(self, state: Mapping[str, Any]) -> Cutoff:
-        """The date the turn began at, which a resumed run must keep whatever now surrounds it."""
+        """The date that the turn began at. A resumed run keeps it, and is refused at an earlier one."""
         began = state.get(STATE_KEY)
         try:
             now = resolve_cutoff(self._as_of, configured_date())
@@ -138,20 +168,10 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
                 raise
             now = resolve_cutoff(None, began)
         check_history(began, now)
-        return now if began is None else Cutoff.parse(began)
-
-    def _refuse_unlisted(self, tools: Sequence[AnyTool]) -> None:
-        if self._allowed is None:
-            return
-        others = {_name_of(tool) for tool in tools if not isinstance(tool, PinnedTool)} - self._allowed
-        if others:
-            raise ConfigurationError(
-                f"Not in allowed_tools: {', '.join(sorted(others))}. A tool that sees the live world would "
-                "leak the future: remove it, or list it if it keeps to the cutoff."
-            )
+        return now if began is None else Cutoff(Cutoff.parse(began).instant, state.get("backsearch_zone"))
 
     def _raise_swallowed(self, messages: Sequence[AnyMessage]) -> None:
-        """Fail the turn if one of its messages stands in for a fatal error."""
+        """Raise the fatal error that other middleware replaced with a message in this turn, if any."""
         start = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
         asking = None
         for previous, message in pairwise(messages[start:]):
@@ -166,7 +186,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
 
 def _error_named_in(message: ToolMessage) -> FatalError | None:
-    """What is left of a swallowed error once the agent has been rebuilt: its name, in a message."""
+    """The fatal error that a message names. An agent that was rebuilt has no other record of it."""
     if message.status == "error" and message.name in (SearchTool.name, FetchTool.name):
         for name in re.findall(r"\w+Error", message.text):
             if isinstance(kind := getattr(backsearch, name, None), type) and issubclass(kind, FatalError):
@@ -179,16 +199,6 @@ def _last_model_turn(messages: Sequence[AnyMessage]) -> str | None:
     return next(asking, None)
 
 
-def _name_of(tool: AnyTool) -> str:
-    if isinstance(tool, str):
-        return tool
-    if isinstance(tool, Mapping):
-        # Providers name their own tools by "name", by "type", or by the dict's only key.
-        described = tool.get("function") or tool
-        return str(described.get("name") or described.get("type") or next(iter(described), ""))
-    return str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))
-
-
 def _with_date(request: ModelRequest[Any], run: Run) -> ModelRequest[Any]:
     system = request.system_message or SystemMessage("")
     content: str | list[Any]
@@ -196,11 +206,12 @@ def _with_date(request: ModelRequest[Any], run: Run) -> ModelRequest[Any]:
         content = f"{system.content}\n\n{run.instructions}".lstrip()
     else:
         content = [*system.content, {"type": "text", "text": run.instructions}]
-    return request.override(system_message=system.model_copy(update={"content": content}))
+    dated = request.override(system_message=system.model_copy(update={"content": content}))
+    return _CheckedRequest(**{each.name: getattr(dated, each.name) for each in fields(dated)})
 
 
 def _stamped(response: ModelResponse[Any], run: Run) -> ModelResponse[Any]:
-    """Date the model's messages, for histories that are passed back in by hand and so bring no state."""
+    """Put the date on the model's messages, because a history that is passed back in by hand has no state."""
     response.result = [
         message.model_copy(
             update={"response_metadata": {**message.response_metadata, STATE_KEY: str(run.as_of)}}

@@ -6,15 +6,16 @@ from typing import Any
 from llama_index.core.agent.workflow import AgentWorkflow, ToolCallResult
 from llama_index.core.workflow import Context
 
-from backsearch import Cutoff, FatalError, current_as_of
+from backsearch import Cutoff, FatalError, LeakError, current_as_of, current_run
 from backsearch.tools import check_history, guard
 
-# Kept apart, since a tool's own date may be earlier than the block its agent runs in.
+# Tools and the agent each keep their own stamp, since a tool's own date may be earlier than the agent's
+# block.
 _TOOLS_KEY, _AGENT_KEY = "backsearch_as_of", "backsearch_agent_as_of"
 
 
 async def stamp(ctx: Context, cutoff: Cutoff | None, key: str = _TOOLS_KEY) -> None:
-    """Note the date in a context, which holds the chat history, unless it has been at a later one."""
+    """Put the date in a context, which holds the chat history. Raise `LeakError` if it had a later one."""
     if cutoff is not None:
         for stamped in {_TOOLS_KEY, key}:
             check_history(await ctx.store.get(stamped, default=None), cutoff)
@@ -24,7 +25,14 @@ async def stamp(ctx: Context, cutoff: Cutoff | None, key: str = _TOOLS_KEY) -> N
 class StopOnFatalError:
     """Stops an agent at a fatal error, which LlamaIndex would otherwise show to the model and go on.
 
-    Put it first among the bases: `class Agent(StopOnFatalError, FunctionAgent): ...`
+    In a strict block, it also stops before the model reads an unpinned tool's result. Put it first among the
+    bases:
+
+        class Agent(StopOnFatalError, FunctionAgent):
+            pass
+
+        async with as_of("2026-01-15", strict=True):
+            answer = await Agent(tools=tools, llm=llm).run("Will the bank cut its rate?")
     """
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -51,4 +59,7 @@ class StopOnFatalError:
             for result in results:
                 if isinstance(error := result.tool_output.exception, FatalError):
                     raise error
+            # With on_error="record" the block has not failed, so the guard has raised nothing.
+            if (run := current_run()) is not None and run.strict and run.unpinned_tools:
+                raise LeakError(f"A strict block ran unpinned tools: {', '.join(run.unpinned_tools)}.")
         await super().handle_tool_call_results(ctx, results, memory)  # type: ignore[misc]

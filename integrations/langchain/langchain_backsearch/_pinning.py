@@ -1,0 +1,208 @@
+"""`pin_tool` and `trust_tool` for LangChain's tools and retrievers."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar, Unpack, cast, overload
+
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import tool as tool_from_function
+from langchain_core.utils.pydantic import get_fields
+
+from backsearch import ConfigurationError
+from backsearch.tools import PinnedCall, PinOptions, ToolPin, pinning_of
+from langchain_backsearch._options import PINNING_KEY, dates_in_force
+
+ToolT = TypeVar("ToolT", bound=BaseTool)
+TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever)
+
+# The call that `run` has started, until `_run` takes it. A tool's `_arun` may call its `_run`, or the
+# reverse.
+_started: ContextVar[PinnedCall | None] = ContextVar("backsearch_started_call", default=None)
+
+
+@overload
+def pin_tool(tool: ToolT, /, **options: Unpack[PinOptions]) -> ToolT: ...
+@overload
+def pin_tool(tool: Callable[..., Any], /, **options: Unpack[PinOptions]) -> BaseTool: ...
+def pin_tool(tool: Any, /, **options: Unpack[PinOptions]) -> BaseTool:
+    """A copy of someone else's tool that keeps to the cutoff, with the same name, description and schema.
+
+        prices = pin_tool(prices, date_arg="end", date_key="date")
+        news = pin_tool(web_search, date_arg="end_date", rows="results", date_key="published_date")
+
+    A `ToolException` goes to the model as the tool's `handle_tool_error` says, and so do the exceptions in
+    `recoverable`. Any other fails the block.
+
+    Args:
+        tool: A tool, which is left untouched. A plain function is made into a tool first.
+        options: `date_arg`, `date_value`, `date_key`, `rows`, `delay`, `tz`, `as_of`, `recoverable`, `cache`
+            and `offline`, as `backsearch.tools.pin_tool` explains them.
+    """
+    if isinstance(tool, BaseRetriever):
+        raise ConfigurationError("pin_tool takes a tool. Put a retriever in an AsOfFilterRetriever.")
+    tool = _as_tool(tool)
+    if pinning_in(tool) not in ("unpinned", "trusted"):
+        raise ConfigurationError(f"{tool.name!r} is already pinned. Give every option in one call.")
+    pin = ToolPin(
+        tool.name, _parameters(tool), told_to_model=(ToolException,), control_flow=_control_flow(), **options
+    )
+    pinned = _marked(tool, pin.pinning)
+    if options.get("recoverable"):
+        pinned.handle_tool_error = tool.handle_tool_error or True
+    # The copy keeps its class as a base, because LangGraph reads injected arguments from the tool's own
+    # fields.
+    object.__setattr__(pinned, "__class__", _pinned_class(type(tool)))
+    vars(pinned).update(_backsearch_pin=pin, _backsearch_shown=tuple(tool.args))
+    return pinned
+
+
+@overload
+def trust_tool(tool: TrustedT, /) -> TrustedT: ...
+@overload
+def trust_tool(tool: Callable[..., Any], /) -> BaseTool: ...
+def trust_tool(tool: Any, /) -> BaseTool | BaseRetriever:
+    """A copy of a tool or retriever that is vouched for: it has no dates, or reads `current_as_of()` itself.
+
+        calculator = trust_tool(calculator)
+        news = trust_tool(create_retriever_tool(BackSearchRetriever(), "news", "Search the news."))
+
+    Nothing is checked, but an unpinned tool or retriever that runs inside it is still reported.
+
+    Args:
+        tool: A tool or retriever, which is left untouched. A plain function is made into a tool first.
+    """
+    given: BaseTool | BaseRetriever = tool if isinstance(tool, BaseRetriever) else _as_tool(tool)
+    pinning = pinning_in(given)
+    if pinning == "unpinned":
+        return _marked(given, "trusted")
+    # A function from `backsearch.tools` lists its own calls, so the hook must skip its tool.
+    return given if PINNING_KEY in (given.metadata or {}) else _marked(given, "built_in")
+
+
+def pinning_in(tool: BaseTool | BaseRetriever) -> str:
+    """What holds a tool to the cutoff, by its metadata or by the function that it was made from."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    return str((tool.metadata or {}).get(PINNING_KEY) or pinning_of(function))
+
+
+def _marked(tool: TrustedT, pinning: str) -> TrustedT:
+    """A copy with the mark in its metadata, which is all that a callback is shown of it."""
+    return cast(
+        TrustedT, tool.model_copy(update={"metadata": {**(tool.metadata or {}), PINNING_KEY: pinning}})
+    )
+
+
+def _as_tool(given: object) -> BaseTool:
+    if isinstance(given, BaseTool):
+        return given
+    if callable(given) and not isinstance(given, Runnable | type):
+        return cast(BaseTool, tool_from_function(given))
+    advice = (
+        " List a provider's tool in AsOfMiddleware(allowed_tools=...)." if isinstance(given, dict) else ""
+    )
+    raise ConfigurationError(f"Expected a LangChain tool or a function, not {type(given).__name__}.{advice}")
+
+
+def _parameters(tool: BaseTool) -> dict[str, object]:
+    """The type of each argument, injected ones included."""
+    if isinstance(tool.args_schema, dict):
+        described = tool.args_schema.get("properties", {})
+        numbers = ("integer", "number")
+        return {name: int if each.get("type") in numbers else str for name, each in described.items()}
+    return {name: field.annotation for name, field in get_fields(tool.get_input_schema()).items()}
+
+
+def _control_flow() -> tuple[type[Exception], ...]:
+    try:
+        from langgraph.errors import GraphBubbleUp
+    except ImportError:
+        return ()
+    return (GraphBubbleUp,)
+
+
+class _Pinned(BaseTool):
+    """Comes before a tool's own class. `run` sets the date before it is validated, and `_run` is filtered."""
+
+    def run(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        with self._start(tool_input, kwargs.get("config")) as dated_input:
+            return super().run(dated_input, *args, **kwargs)
+
+    async def arun(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        with self._start(tool_input, kwargs.get("config")) as dated_input:
+            return await super().arun(dated_input, *args, **kwargs)
+
+    @contextmanager
+    def _start(self, tool_input: Any, config: RunnableConfig | None) -> Iterator[str | dict[str, Any]]:
+        pin: ToolPin = vars(self)["_backsearch_pin"]
+        shown: tuple[str, ...] = vars(self)["_backsearch_shown"]
+        is_named = isinstance(tool_input, dict)
+        sent = dict(tool_input) if is_named else {next(iter(shown), "input"): tool_input}
+        # The schema takes an argument by its alias, so a later date could come in under that name.
+        alias = pin.date_arg and _alias_of(self, pin.date_arg)
+        if alias and alias in sent:
+            sent[pin.date_arg] = sent.pop(alias)
+        injected = frozenset(sent.keys() - {*shown, pin.date_arg, "__arg1"})
+        with pin.start(sent, *dates_in_force(config), injected=injected) as call:
+            dated = {**call.arguments, alias: call.arguments[pin.date_arg]} if alias else dict(call.arguments)
+            token = _started.set(call)
+            try:
+                yield dated if is_named or pin.date_arg else tool_input
+            finally:
+                _started.reset(token)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_pinned_tool, (type(self).__bases__[1],), self.__getstate__()
+
+
+def _alias_of(tool: BaseTool, name: str) -> str | None:
+    field = getattr(tool.args_schema, "model_fields", {}).get(name)
+    alias = field and field.validation_alias
+    return alias if isinstance(alias, str) and alias != name else None
+
+
+@functools.cache
+def _pinned_class(original: Any) -> type[BaseTool]:
+    # LangChain reads the signatures of these two to decide what to pass them, hence `wraps`.
+    @functools.wraps(original._run)  # noqa: SLF001
+    def run(self: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(run.__wrapped__, self, *args, **kwargs)
+        with _taken_call() as call:
+            return body() if call is None else call.answer(body, has_artifact=_has_artifact(self))
+
+    @functools.wraps(original._arun)  # noqa: SLF001
+    async def arun(self: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+        body = functools.partial(arun.__wrapped__, self, *args, **kwargs)
+        with _taken_call() as call:
+            return await (body() if call is None else call.aanswer(body, has_artifact=_has_artifact(self)))
+
+    members = {"__module__": __name__, "__doc__": original.__doc__, "_run": run}
+    # The default `_arun` runs `_run` in a thread, and LangChain checks for it by identity.
+    if arun.__wrapped__ is not vars(BaseTool)["_arun"]:
+        members["_arun"] = arun
+    return type(original.__name__, (_Pinned, original), members)
+
+
+def _new_pinned_tool(original: type[BaseTool]) -> BaseTool:
+    return object.__new__(_pinned_class(original))
+
+
+def _has_artifact(tool: BaseTool) -> bool:
+    return tool.response_format == "content_and_artifact"
+
+
+@contextmanager
+def _taken_call() -> Iterator[PinnedCall | None]:
+    call = _started.get()
+    token = _started.set(None)
+    try:
+        yield call
+    except Exception as error:
+        if call is not None and call.pin.is_recoverable(error) and not isinstance(error, ToolException):
+            raise ToolException(str(error)) from error
+        raise
+    finally:
+        _started.reset(token)

@@ -1,0 +1,225 @@
+"""`pin_tool` and `trust_tool` for LlamaIndex's tools and retrievers."""
+
+import asyncio
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, Unpack, overload
+
+from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.retrievers import BaseRetriever
+from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore
+from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMetadata, ToolOutput
+from workflows.runtime.types.results import WaitingForEvent
+
+from backsearch import ConfigurationError, RecoverableError
+from backsearch.tools import PinnedCall, PinOptions, ToolPin, pin_function, pinning_of
+from llama_index_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
+from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
+
+T = TypeVar("T")
+TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever | BaseQueryEngine)
+
+_MARK = "_backsearch_pinning"
+_OURS = (BackSearchTool, BackFetchTool, BackSearchRetriever, AsOfFilterRetriever)
+
+
+@overload
+def pin_tool(tool: FunctionTool, /, **options: Unpack[PinOptions]) -> FunctionTool: ...
+@overload
+def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> AsyncBaseTool: ...
+def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> AsyncBaseTool:
+    """A copy of someone else's tool that keeps to the cutoff, with the same name, description and schema.
+
+        prices = pin_tool(FunctionTool.from_defaults(price_history), date_arg="end", date_key="date")
+
+    An output marked `is_error` goes to the model, and so do wrong arguments and the exceptions in
+    `recoverable`. Any other exception fails the block.
+
+    Args:
+        tool: A tool, which is left untouched. A plain function is made into a `FunctionTool` first.
+        options: `date_arg`, `date_value`, `date_key`, `rows`, `delay`, `tz`, `as_of`, `recoverable`, `cache`
+            and `offline`, as `backsearch.tools.pin_tool` explains them.
+    """
+    if isinstance(tool, BaseRetriever | BaseQueryEngine):
+        raise ConfigurationError("pin_tool takes a tool. Put a retriever in an AsOfFilterRetriever.")
+    tool = _as_tool(tool)
+    if lists_its_own_calls(tool):
+        raise ConfigurationError(f"{tool.metadata.name!r} is already pinned. Give every option in one call.")
+    # A subclass may do more in `call`, which rebuilding the tool around its function would lose.
+    if isinstance(tool, FunctionTool) and not _overrides_call(type(tool)):
+        return _PinnedFunctionTool(tool, options)
+    return _PinnedTool(tool, options)
+
+
+@overload
+def trust_tool(tool: TrustedT, /) -> TrustedT: ...  # type: ignore[overload-overlap]
+@overload
+def trust_tool(tool: Callable[..., Any], /) -> FunctionTool: ...
+def trust_tool(tool: Any, /) -> Any:
+    """A copy of a tool or retriever that is vouched for: it has no dates, or reads `current_as_of()` itself.
+
+        calculator = trust_tool(FunctionTool.from_defaults(multiply))
+
+    Nothing is checked, but an unpinned tool or retriever that runs inside it is still reported.
+
+    Args:
+        tool: A tool, retriever or query engine, which is left untouched. A plain function is made into a
+            `FunctionTool` first.
+    """
+    given = tool if isinstance(tool, BaseRetriever | BaseQueryEngine) else _as_tool(tool)
+    return given if lists_its_own_calls(given) else _marked(given, "trusted")
+
+
+def _as_tool(given: object) -> BaseTool:
+    if isinstance(given, BaseTool):
+        return given
+    if callable(given) and not hasattr(given, "invoke") and not isinstance(given, type):
+        return FunctionTool.from_defaults(given)
+    raise ConfigurationError(f"Expected a LlamaIndex tool or a function, not {type(given).__name__}.")
+
+
+def is_trusted(instance: object) -> bool:
+    return vars(instance).get(_MARK) == "trusted"
+
+
+def lists_its_own_calls(instance: object) -> bool:
+    """Whether it is ours, or pinned, or made from a function that `backsearch.tools` has wrapped."""
+    if vars(instance).get(_MARK) == "pinned" or isinstance(instance, _OURS):
+        return True
+    return isinstance(instance, FunctionTool) and pinning_of(instance.real_fn) != "unpinned"
+
+
+def _marked(instance: T, mark: str) -> T:
+    marked = copy.copy(instance)
+    vars(marked)[_MARK] = mark
+    return marked
+
+
+def _overrides_call(kind: type) -> bool:
+    subclasses = kind.__mro__[: kind.__mro__.index(FunctionTool)]
+    return any(name in vars(each) for each in subclasses for name in ("call", "acall"))
+
+
+def _make_pin(tool: BaseTool, parameters: dict[str, object], options: PinOptions) -> ToolPin:
+    schema = tool.metadata.fn_schema
+    described = {name: field.annotation for name, field in schema.model_fields.items()} if schema else {}
+    return ToolPin(
+        tool.metadata.name or type(tool).__name__,
+        parameters | described,
+        control_flow=(WaitingForEvent,),
+        **options,
+    )
+
+
+class _PinnedFunctionTool(FunctionTool):
+    """Pins the function itself, so that the tool's formatting and its callback see only the filtered rows."""
+
+    def __init__(self, tool: FunctionTool, options: PinOptions) -> None:
+        self._made_from = tool, options
+        signature = inspect.signature(tool.real_fn)
+        pin = _make_pin(tool, {name: each.annotation for name, each in signature.parameters.items()}, options)
+        injected = frozenset([tool.ctx_param_name or "", *tool.partial_params]) - {pin.date_arg}
+        pinned = functools.partial(pin_function, pin, signature=signature, injected=injected)
+        fn = pinned(tool.fn)
+        fn.__signature__ = signature  # type: ignore[attr-defined]
+        super().__init__(
+            fn=fn,
+            async_fn=pinned(tool.async_fn),
+            metadata=tool.metadata,
+            # A FunctionTool has no public way to read its callbacks.
+            callback=tool._callback,  # noqa: SLF001
+            async_callback=tool._async_callback,  # noqa: SLF001
+            partial_params=dict(tool.partial_params),
+        )
+        self.requires_context, self.ctx_param_name = tool.requires_context, tool.ctx_param_name
+        vars(self)[_MARK] = "pinned"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PinnedFunctionTool, self._made_from
+
+
+class _ErrorForModel(RecoverableError):
+    """Carries the text of an output that is marked `is_error`."""
+
+
+class _PinnedTool(AsyncBaseTool):
+    """Pins any other tool from outside. With `date_key`, its text is rebuilt from the rows that are kept."""
+
+    def __init__(self, tool: BaseTool, options: PinOptions) -> None:
+        self._tool = _marked(tool, "pinned")
+        if getattr(tool, "requires_context", False):
+            raise ConfigurationError(
+                f"{type(tool).__name__} takes the agent's context and has a `call` of its own, so it cannot "
+                "be "
+                "pinned. Pin the function that it is made from."
+            )
+        self._pin = _make_pin(tool, {}, options)
+        vars(self)[_MARK] = "pinned"
+
+    @property
+    def metadata(self) -> ToolMetadata:
+        return self._tool.metadata
+
+    def call(self, *args: Any, **kwargs: Any) -> ToolOutput:
+        with self._start(args, kwargs) as call:
+            try:
+                answer = call.answer(lambda: self._read(self._bound(self._tool, call)()))
+            except _ErrorForModel as error:
+                return self._output(str(error), call, is_error=True)
+            return self._output(answer, call)
+
+    async def acall(self, *args: Any, **kwargs: Any) -> ToolOutput:
+        tool = self._tool
+        if not isinstance(tool, AsyncBaseTool):
+            return await asyncio.to_thread(self.call, *args, **kwargs)
+
+        async def run_tool() -> Any:
+            return self._read(await self._bound(tool.acall, call)())
+
+        with self._start(args, kwargs) as call:
+            try:
+                answer = await call.aanswer(run_tool)
+            except _ErrorForModel as error:
+                return self._output(str(error), call, is_error=True)
+            return self._output(answer, call)
+
+    @contextmanager
+    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[PinnedCall]:
+        names = self.metadata.fn_schema.model_fields if self.metadata.fn_schema else ["input"]
+        with self._pin.start(dict(zip(names, args, strict=False)) | kwargs) as call:
+            yield call
+
+    def _bound(self, method: Callable[..., Any], call: PinnedCall) -> Callable[[], Any]:
+        # LlamaIndex's default schema stands for one positional argument, whatever the tool calls it.
+        if call.arguments.keys() == {"input"}:
+            return functools.partial(method, call.arguments["input"])
+        return functools.partial(method, **call.arguments)
+
+    def _read(self, output: ToolOutput) -> Any:
+        if output.is_error:
+            raise output.exception or _ErrorForModel(output.content)
+        return output.raw_output if self._pin.pinning == "filtered" else output
+
+    def _output(self, answer: Any, call: PinnedCall, *, is_error: bool = False) -> ToolOutput:
+        if isinstance(answer, ToolOutput):
+            return answer
+        return ToolOutput(
+            tool_name=self._pin.name,
+            content=_as_text(answer),
+            raw_input=call.arguments,
+            raw_output=answer,
+            is_error=is_error,
+        )
+
+
+def _as_text(answer: object) -> str:
+    if (
+        isinstance(answer, list)
+        and answer
+        and all(isinstance(row, BaseNode | NodeWithScore) for row in answer)
+    ):
+        return "".join(f"{node.get_content(MetadataMode.LLM)}\n\n" for node in answer)
+    return str(answer)

@@ -1,0 +1,375 @@
+"""Other people's tools in LangChain: pinning them, and seeing the ones that are not pinned."""
+
+import json
+import pickle
+import threading
+from contextlib import suppress
+from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import ToolRuntime
+from langchain_classic.retrievers import EnsembleRetriever, MergerRetriever
+from langchain_core.documents import Document
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException, create_retriever_tool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_openai import ChatOpenAI
+from langchain_tavily import TavilySearch
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, Field
+
+import backsearch.tools
+from backsearch import (
+    ConfigurationError,
+    FatalError,
+    LeakError,
+    MissingCutoffError,
+    UnpinnedToolWarning,
+    as_of,
+)
+from langchain_backsearch import (
+    AsOfFilterRetriever,
+    AsOfMiddleware,
+    BackSearchRetriever,
+    BackSearchTool,
+    pin_tool,
+    trust_tool,
+)
+from tests.pinning.prices import CLOSES, DAY, VISIBLE, aprices, history, listed, prices
+from tests.support.langchain_model import SEARCH, ScriptedChatModel
+from tests.support.service import EARLY
+
+ASK = {"messages": ["Well?"]}
+both_ways = pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
+
+
+def agent_with(given, arguments=None, **options):
+    return create_agent(ScriptedChatModel(calls=[(given.name, arguments or {})]), [given], **options)
+
+
+async def answer(agent, asynchronous=False, config=None):
+    state = await agent.ainvoke(ASK, config) if asynchronous else agent.invoke(ASK, config)
+    return state["messages"][-1].text
+
+
+def store():
+    memos = InMemoryVectorStore(DeterministicFakeEmbedding(size=4))
+    memos.add_texts([str(row["close"]) for row in CLOSES], CLOSES)
+    return memos.as_retriever()
+
+
+class Prices(BaseTool):
+    name: str = "prices"
+    description: str = "Daily closes."
+    rows: int = 3
+
+    def _run(self, ticker: str = "NVC", end: str = ""):
+        return prices()[: self.rows]
+
+
+class AsyncPrices(Prices):
+    async def _arun(self, ticker: str = "NVC", end: str = ""):
+        return self._run(ticker, end)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "original", [tool(prices), Prices(), AsyncPrices()], ids=lambda each: type(each).__name__
+)
+async def test_a_pinned_tool_in_an_agent(original, asynchronous):
+    """It is the same kind of tool, is listed once, and leaves the original as it was."""
+    pinned = pin_tool(original, date_arg="end", date_key="date")
+    assert isinstance(pinned, type(original))
+    assert convert_to_openai_tool(pinned) == convert_to_openai_tool(original)
+    with as_of(DAY, strict=True) as run:
+        assert json.loads(await answer(agent_with(pinned, {"end": "2024-06-01"}), asynchronous)) == VISIBLE
+    assert (listed(run), len(run.evidence)) == ([("prices", "filtered")], 2)
+    assert (original.invoke({}), original.metadata) == (CLOSES, None)
+
+
+async def test_the_date_may_come_from_the_config():
+    pinned = pin_tool(aprices, date_key="date")
+    config = {"configurable": {"as_of": DAY}}
+    assert json.loads(await answer(agent_with(pinned), True, config)) == VISIBLE
+    with pytest.raises(MissingCutoffError):
+        await pinned.ainvoke({})
+
+
+def test_the_date_is_set_before_the_schema_is_checked():
+    """A required date may be left out or unreadable, and an alias is no way round."""
+
+    class Arguments(BaseModel):
+        ticker: str
+        end: date = Field(alias="to")
+
+    @tool(args_schema=Arguments)
+    def last_day(ticker, end):
+        """The last day."""
+        return end
+
+    pinned = pin_tool(last_day, date_arg="end")
+    with as_of(DAY):
+        for sent in ("NVC", {"ticker": "NVC", "end": "soon"}, {"ticker": "NVC", "to": "2030-01-01"}):
+            assert pinned.invoke(sent) == date(2023, 3, 1)
+
+
+@both_ways
+async def test_injected_arguments_artifacts_streaming_and_return_direct(asynchronous):
+    @tool(response_format="content_and_artifact", return_direct=True)
+    def closes(runtime: ToolRuntime, call_id: Annotated[str, InjectedToolCallId], config: RunnableConfig):
+        """Daily closes."""
+        runtime.stream_writer(call_id == runtime.tool_call_id and config["configurable"]["desk"])
+        return json.dumps(CLOSES), [Document("close", metadata=row) for row in CLOSES]
+
+    agent = agent_with(pin_tool(closes, date_key="date"))
+    options = {"config": {"configurable": {"desk": "rates"}}, "stream_mode": ["custom", "values"]}
+    with as_of(DAY) as run:
+        if asynchronous:
+            events = [event async for event in agent.astream(ASK, **options)]
+        else:
+            events = list(agent.stream(ASK, **options))
+    last = events[-1][1]["messages"][-1]
+    assert ("custom", "rates") in events
+    assert json.loads(last.content) == [document.metadata for document in last.artifact] == VISIBLE
+    assert (len(run.evidence), run.tool_calls[0].arguments) == (2, "{}")
+
+
+async def test_events_and_a_data_frame_show_nothing_later():
+    agent = agent_with(pin_tool(history, date_key="Date"))
+    with as_of(DAY):
+        events = [event async for event in agent.astream_events(ASK)]
+    (output,) = (event["data"]["output"].content for event in events if event["event"] == "on_tool_end")
+    assert "101.5" in output
+    assert "999" not in output
+
+
+async def test_which_exceptions_reach_the_model():
+    """Wrong arguments, a ToolException and a listed one do. Any other fails the block, even if swallowed."""
+
+    def raising(error, **options):
+        @tool
+        def broken(size: int = 1):
+            """Fails."""
+            raise error
+
+        broken.handle_tool_error = isinstance(error, ToolException)
+        return pin_tool(broken, date_key="date", **options)
+
+    with as_of(DAY):
+        assert await answer(agent_with(raising(ToolException("No such ticker.")))) == "No such ticker."
+        assert (
+            await answer(agent_with(raising(ValueError("Try again."), recoverable=ValueError)))
+            == "Try again."
+        )
+        assert "size" in await answer(agent_with(raising(OSError()), {"size": "large"}))
+    with pytest.raises(FatalError, match="OSError"), as_of(DAY):
+        await answer(agent_with(raising(OSError()), middleware=[ToolRetryMiddleware(max_retries=0)]))
+
+
+def test_an_interrupt_is_no_failure():
+    @tool
+    def approved():
+        """Asks first."""
+        interrupt("May I?")
+        return CLOSES
+
+    agent = agent_with(pin_tool(approved, date_key="date"), checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    with as_of(DAY):
+        assert "__interrupt__" in agent.invoke(ASK, thread)
+        assert json.loads(agent.invoke(Command(resume=True), thread)["messages"][-1].text) == VISIBLE
+
+
+def test_copies_and_pickles_stay_pinned():
+    pinned = pin_tool(Prices(), date_key="date")
+    with as_of(DAY, strict=True):
+        assert (
+            pickle.loads(pickle.dumps(pinned)).invoke({})
+            == pinned.model_copy(deep=True).invoke({})
+            == VISIBLE
+        )
+        assert pinned.model_copy(update={"rows": 1}).invoke({}) == VISIBLE[:1]
+        assert pickle.loads(pickle.dumps(trust_tool(Prices()))).invoke({}) == CLOSES
+
+
+def test_what_cannot_be_pinned(client):
+    for given, message in (
+        (store(), "AsOfFilterRetriever"),
+        (BackSearchTool(client=client), "already pinned"),
+        ({"type": "web_search"}, "allowed_tools"),
+    ):
+        with pytest.raises(ConfigurationError, match=message):
+            pin_tool(given, date_key="date")
+    with pytest.raises(ConfigurationError, match="no argument 'until'"):
+        pin_tool(Prices(), date_arg="until")
+    with pytest.raises(ConfigurationError, match="langchain_backsearch"):
+        backsearch.tools.pin_tool(Prices(), date_key="date")
+
+
+class Tavily(BaseHTTPRequestHandler):
+    """Answers in the shape that langchain-tavily expects, and ignores `end_date`."""
+
+    def do_POST(self):
+        self.server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        dates = {
+            "old": "Tue, 28 Feb 2023 10:00:00 GMT",
+            "FUTURE": "Tue, 02 Jan 2024 10:00:00 GMT",
+            "none": None,
+        }
+        results = [{"url": f"https://a.example/{name}", "published_date": day} for name, day in dates.items()]
+        body = json.dumps({"answer": "FUTURE", "results": results}).encode()
+        self.send_response(self.server.status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *details):
+        pass
+
+
+@both_ways
+async def test_tavily(asynchronous):
+    """The published tool is told the date and filtered. It returns its exceptions, which fail the block."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Tavily) as server:
+        server.asked, server.status = [], 200
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        search = TavilySearch(tavily_api_key="unused", api_base_url=f"http://127.0.0.1:{server.server_port}")
+        news = pin_tool(search, date_arg="end_date", rows="results", date_key="published_date")
+        with as_of(DAY, strict=True) as run:
+            shown = json.loads(await answer(agent_with(news, {"query": "rates"}), asynchronous))
+        server.status = 503
+        for pinned in (news, pin_tool(search, date_arg="end_date")):
+            with pytest.raises(FatalError, match="tavily_search"), as_of(DAY):
+                await answer(agent_with(pinned, {"query": "rates"}), asynchronous)
+        server.shutdown()
+    assert server.asked[0]["end_date"] == DAY
+    assert list(shown) == ["results"]
+    assert (
+        [row["url"] for row in shown["results"]]
+        == [each.url for each in run.evidence]
+        == ["https://a.example/old"]
+    )
+
+
+@both_ways
+@pytest.mark.parametrize("middleware", [[], [AsOfMiddleware()]], ids=["plain", "middleware"])
+async def test_a_block_sees_every_tool(client, middleware, asynchronous):
+    """Each call is listed once, with one warning for the unpinned tool."""
+    model = ScriptedChatModel(calls=[SEARCH, ("prices", {}), ("prices", {"ticker": "X"}), ("history", {})])
+    tools = [BackSearchTool(client=client), tool(prices), trust_tool(history)]
+    with pytest.warns(UnpinnedToolWarning, match="'prices'.*trust_tool") as warned, as_of(EARLY) as run:
+        await answer(create_agent(model, tools, middleware=middleware), asynchronous)
+    assert sorted(listed(run)) == [
+        ("backsearch", "built_in"),
+        ("history", "trusted"),
+        *[("prices", "unpinned")] * 2,
+    ]
+    assert [each.category for each in warned].count(UnpinnedToolWarning) == 1
+    assert run.unpinned_tools == ["prices"]
+
+
+@both_ways
+async def test_strict_stops_before_the_tool_runs(asynchronous):
+    ran = []
+    live = tool("live", description="Live.")(lambda: ran.append(True))
+    with pytest.raises(LeakError, match="'live'"), as_of(DAY, strict=True):
+        await answer(agent_with(live, middleware=[ToolRetryMiddleware(max_retries=0)]), asynchronous)
+    assert ran == []
+    await answer(agent_with(live), asynchronous)
+    assert ran == [True]
+
+
+WRAPPERS = {
+    "none": lambda inner: inner,
+    "ensemble": lambda inner: EnsembleRetriever(retrievers=[inner]),
+    "merger": lambda inner: MergerRetriever(retrievers=[inner]),
+    "trusted tool": lambda inner: trust_tool(create_retriever_tool(inner, "memos", "Memos.")),
+}
+
+
+@both_ways
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+async def test_wrappers_are_judged_by_what_is_inside(client, wrapper, asynchronous):
+    async def ask(inner):
+        wrapped = WRAPPERS[wrapper](inner)
+        return await wrapped.ainvoke("rate") if asynchronous else wrapped.invoke("rate")
+
+    with as_of(EARLY, strict=True) as run:
+        await ask(BackSearchRetriever(client=client))
+        await ask(AsOfFilterRetriever(retriever=store(), date_key="date"))
+        await ask(trust_tool(store()))
+    assert [call.pinning for call in run.tool_calls if call.kind == "retriever"] == [
+        "built_in",
+        "filtered",
+        "trusted",
+    ]
+    with pytest.warns(UnpinnedToolWarning, match="AsOfFilterRetriever"), as_of(EARLY) as run:
+        await ask(store())
+    assert run.unpinned_tools == ["VectorStoreRetriever"]
+
+
+def test_structured_output_is_no_tool():
+    class Forecast(BaseModel):
+        probability: float
+
+    model = ScriptedChatModel(calls=[("Forecast", {"probability": 0.5})])
+    agent = create_agent(
+        model, response_format=ToolStrategy(Forecast), middleware=[AsOfMiddleware(allowed_tools=[])]
+    )
+    with as_of(DAY, strict=True) as run:
+        assert agent.invoke(ASK)["structured_response"].probability == 0.5
+    assert run.tool_calls == []
+
+
+async def test_allowed_tools_takes_pinned_and_trusted_ones_and_trusts_its_list():
+    calls = [(name, {}) for name in ("prices", "history", "listed", "plain")]
+    tools = [
+        pin_tool(prices, date_key="date"),
+        trust_tool(history),
+        tool("listed")(prices),
+        tool("plain")(backsearch.tools.pin_tool(prices, date_arg="end")),
+        {"type": "code_interpreter"},
+    ]
+    middleware = [AsOfMiddleware(allowed_tools=["listed", "code_interpreter"])]
+    with as_of(DAY, strict=True) as run:
+        await answer(create_agent(ScriptedChatModel(calls=calls), tools, middleware=middleware))
+    assert sorted(listed(run)) == [
+        *[("code_interpreter", "trusted")] * 2,
+        *[("history", "trusted"), ("listed", "trusted"), ("prices", "date_arg"), ("prices", "filtered")],
+    ]
+
+
+@both_ways
+@pytest.mark.parametrize("first", [True, False])
+async def test_allowed_tools_sees_what_other_middleware_adds(first, asynchronous):
+    def add(request, handler):
+        return handler(request.override(tools=[*request.tools, {"type": "web_search"}]))
+
+    async def aadd(request, handler):
+        return await add(request, handler)
+
+    model = ScriptedChatModel()
+    middleware = [AsOfMiddleware(as_of=DAY, allowed_tools=[]), wrap_model_call(aadd if asynchronous else add)]
+    with pytest.raises(ConfigurationError, match="web_search"):
+        await answer(create_agent(model, middleware=middleware[:: 1 if first else -1]), asynchronous)
+    assert model.prompts == []
+
+
+@pytest.mark.parametrize("middleware", [[], [AsOfMiddleware()]], ids=["plain", "middleware"])
+def test_a_providers_tool_counts(middleware):
+    """The real OpenAI client is stopped before it sends anything; nothing listens at its address."""
+    model = ChatOpenAI(model="gpt-4o", api_key="unused", base_url="http://127.0.0.1:9", max_retries=0)
+    agent = create_agent(model, [trust_tool(prices), {"type": "web_search"}], middleware=middleware)
+    with pytest.raises(LeakError, match="web_search"), as_of(DAY, strict=True):
+        agent.invoke(ASK)
+    with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run, suppress(Exception):
+        agent.invoke(ASK)
+    assert listed(run) == [("web_search", "unpinned")]
