@@ -110,14 +110,13 @@ def fill(client: BackSearchClient, entries: range) -> None:
     """Store entries as a search would, without the wait for the server."""
     from backsearch.sources._requests import SearchRequest
 
-    from backsearch._support.domains import DomainFilter
-    from backsearch.sources._http import wire
+    from backsearch.sources._http import Answer, Entry
 
-    cache, settings = client._source._file, client._source._settings
-    cutoff, answer = Cutoff.parse(DAY), wire.Answer(200, to_json(SEARCH_REPLY))
+    (hosted,), cache = client.sources, client._session()._file
+    cutoff, answer = Cutoff.parse(DAY), Answer(200, to_json(SEARCH_REPLY))
     for number in entries:
-        message = wire.encode(SearchRequest(f"stored {number}", cutoff, 5, DomainFilter()), settings)
-        cache.stage(settings.base_url, message, answer)
+        message = hosted._search_message(SearchRequest(f"stored {number}", cutoff))
+        cache.stage(Entry(message.key, hosted.location, "search", message.day, message.body), answer)
         if number % 50_000 == 0:
             cache.save()
     cache.save()

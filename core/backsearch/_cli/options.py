@@ -63,8 +63,8 @@ def archive_from(arguments: argparse.Namespace) -> str | Path | None:
     return sample_archive()
 
 
-def client_from(arguments: argparse.Namespace) -> BackSearchClient:
-    return BackSearchClient(**_client_options(arguments))
+def client_from(arguments: argparse.Namespace, **more: Any) -> BackSearchClient:
+    return BackSearchClient(**_client_options(arguments), **more)
 
 
 def export_source(arguments: argparse.Namespace) -> None:

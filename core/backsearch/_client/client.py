@@ -234,8 +234,10 @@ class BackSearchClient:
 
     def close(self) -> None:
         """Let go of the cache and archive files now. A later call opens them again."""
-        for opened in (*self._sources, *self._sessions):
-            opened.close()
+        for source in self._sources:
+            source.close()
+        for session in self._sessions:
+            session.close()
 
     def __enter__(self) -> Self:
         return self

@@ -149,11 +149,11 @@ class HostedService(Service):
         )
 
 
-def result_of(value: Any) -> Any:
+def result_of(value: object) -> dict[str, Any] | None:
     """What `decode` gave, unless it is an error to raise."""
     if isinstance(value, RecoverableError):
         raise value
-    return value
+    return value if isinstance(value, dict) else None
 
 
 def _meaning_of_status(message: Message, answer: Answer) -> RecoverableError | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import SecretStr
 from pydantic_core import to_json
@@ -56,10 +56,10 @@ class Hosted(HttpSource):
         super().__init__(HostedService(url, api_key, self._plain_search))
 
     def search(self, request: SearchRequest) -> Hits:
-        return self._checked(result_of(send(self._service, self._search_message(request))))
+        return self._checked(send(self._service, self._search_message(request)))
 
     async def asearch(self, request: SearchRequest) -> Hits:
-        return self._checked(result_of(await asend(self._service, self._search_message(request))))
+        return self._checked(await asend(self._service, self._search_message(request)))
 
     def fetch(self, request: FetchRequest) -> Document | None:
         if web_url_problem(request.url):
@@ -104,7 +104,9 @@ class Hosted(HttpSource):
         body = _to_body(day, url=request.url, prompt=request.prompt, summarize=request.prompt is not None)
         return Message("fetch", f"{self.location}/fetch", day, body, self._fetch_price, page_url=request.url)
 
-    def _checked(self, result: Any) -> Hits:
+    def _checked(self, value: object) -> Hits:
+        result = result_of(value)
+        assert result is not None  # only a fetch can end in "no capture"
         found = {str(corpus) for hit in result["hits"] if (corpus := hit.get("corpus"))}
         if self._corpora and (others := found.difference(self._corpora)):
             warn(
@@ -113,8 +115,7 @@ class Hosted(HttpSource):
                     "for. The service ignores a name it does not know, and names are case-sensitive."
                 )
             )
-        hits: Hits = result
-        return hits
+        return result
 
 
 def _to_body(day: date, **fields: object) -> bytes:
