@@ -1,5 +1,4 @@
 """The rules of `pin_tool` and `trust_tool`, on plain functions."""
-# ruff: noqa: PT031
 
 import functools
 import inspect

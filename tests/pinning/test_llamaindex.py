@@ -1,5 +1,4 @@
 """Other people's tools in LlamaIndex: pinning them, and seeing the ones that are not pinned."""
-# ruff: noqa: PT031
 
 import pickle
 from contextlib import suppress

@@ -36,6 +36,10 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
         tz: The time zone of the tool's days, and of its times that have no offset. The default is UTC.
         as_of: A date of the tool's own, or a function that is called each time for one.
         recoverable: Exception classes that the model can work around. Any other fails the block.
+        cache: An evidence file to record the answers in and replay them from, or `True` for
+            `BACKSEARCH_CACHE`.
+        offline: Whether a call that `cache` does not hold is a `CacheMissError`. By default,
+            `BACKSEARCH_OFFLINE` decides.
     """
     _check_function(function)
     if pinning_of(function) not in ("unpinned", "trusted"):

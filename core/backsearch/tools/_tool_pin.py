@@ -3,17 +3,23 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta, tzinfo
+from datetime import date, timedelta, tzinfo
 from typing import Any, TypedDict, Unpack
+
+from pydantic import BaseModel
 
 from backsearch._block import as_of as block_at
 from backsearch._block import count, guard, record_evidence
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_zone
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError
+from backsearch._support.options import FilePath
 from backsearch.tools._date_argument import DateArgument, type_of
 from backsearch.tools._dated_rows import RowFilter, Selection, read_delay
 from backsearch.tools._pinning import AsOf, resolve_cutoff
+from backsearch.tools._replay import ReplayEntry, ReplayStore
+from backsearch.tools._replay_keys import without_connection_settings
+from backsearch.tools._stored_answers import AnswerFormat
 from backsearch.tools._tool_calls import Pinning, describe_arguments, filtered_call, report_tool_call
 
 Errors = tuple[type[Exception], ...]
@@ -30,6 +36,8 @@ class PinOptions(TypedDict, total=False):
     tz: str | tzinfo
     as_of: AsOf
     recoverable: type[Exception] | Errors | list[type[Exception]]
+    cache: FilePath | bool | None
+    offline: bool | None
 
 
 class ToolPin:
@@ -44,6 +52,7 @@ class ToolPin:
         parameters: The type annotation of each of the tool's arguments, by name.
         told_to_model: The framework's exceptions that are meant for the model. They do not fail the block.
         control_flow: The framework's exceptions that pause or redirect a run. They pass through untouched.
+        documents: The framework's document classes, which `cache=` may store.
         options: The keyword arguments of `pin_tool`.
     """
 
@@ -54,6 +63,7 @@ class ToolPin:
         *,
         told_to_model: Errors = (),
         control_flow: Errors = (),
+        documents: tuple[type[BaseModel], ...] = (),
         **options: Unpack[PinOptions],
     ) -> None:
         _check_options(name, parameters, options)
@@ -74,6 +84,9 @@ class ToolPin:
             delay = options.get("delay")
             delay = timedelta(0) if delay is None else read_delay(delay)
             self.row_filter = RowFilter(name, date_key, options.get("rows"), delay, zone)
+        cache = options.get("cache")
+        self.store = None if cache is None or cache is False else ReplayStore(cache, options.get("offline"))
+        self.stored_format = AnswerFormat(name, documents, self.recoverable)
 
     @property
     def pinning(self) -> Pinning:
@@ -106,7 +119,7 @@ class ToolPin:
                 report_tool_call(self.name, "tool", self.pinning, shown)
             else:
                 scope.enter_context(filtered_call(self.name, "tool", shown))
-            yield PinnedCall(self, cutoff, arguments, shown)
+            yield PinnedCall(self, cutoff, arguments, injected, shown)
 
     def __deepcopy__(self, memo: object) -> "ToolPin":
         # A copy of a simulated clock would stand still.
@@ -121,6 +134,7 @@ class PinnedCall:
     cutoff: Cutoff
     arguments: dict[str, Any]
     """The arguments to run the tool with. The date among them is within the cutoff."""
+    injected: frozenset[str]
     shown_arguments: str
 
     def answer(self, run_tool: Callable[[], Any], *, has_artifact: bool = False) -> Any:
@@ -131,12 +145,24 @@ class PinnedCall:
             has_artifact: Whether the output is a pair of content and artifact, which are both filtered.
         """
         with self._failing_the_block():
-            return self._serve(self._select(run_tool(), has_artifact))
+            if (entry := self._cache_entry()) is None:
+                return self._serve(self._select(run_tool(), has_artifact))
+            if (stored := entry.get()) is None:
+                with self._recording() as record:
+                    record.update(self._to_store(run_tool(), has_artifact))
+                stored = entry.put(record)
+            return self._serve(self._from_store(stored, has_artifact))
 
     async def aanswer(self, run_tool: Callable[[], Awaitable[Any]], *, has_artifact: bool = False) -> Any:
         """The async form of `answer`."""
         with self._failing_the_block():
-            return self._serve(self._select(await run_tool(), has_artifact))
+            if (entry := self._cache_entry()) is None:
+                return self._serve(self._select(await run_tool(), has_artifact))
+            if (stored := await entry.aget()) is None:
+                with self._recording() as record:
+                    record.update(self._to_store(await run_tool(), has_artifact))
+                stored = await entry.aput(record)
+            return self._serve(self._from_store(stored, has_artifact))
 
     @contextmanager
     def _failing_the_block(self) -> Iterator[None]:
@@ -169,6 +195,46 @@ class PinnedCall:
             return Selection(output)
         return row_filter.select(list(output) if isinstance(output, Iterator) else output, self.cutoff)
 
+    def _cache_entry(self) -> ReplayEntry | None:
+        if self.pin.store is None:
+            return None
+        request = {name: each for name, each in self.arguments.items() if name not in self.injected}
+        # Injected objects, such as a graph's state, differ in every run. Plain values may decide the answer.
+        plain = {
+            name: each
+            for name, each in self.arguments.items()
+            if name in self.injected and isinstance(each, str | int | float | date)
+        }
+        rules = self.pin.row_filter
+        key = {
+            "arguments": request | without_connection_settings(plain, nested=False),
+            "filter": rules and [rules.date_key, rules.rows, rules.delay.total_seconds(), str(rules.zone)],
+        }
+        return self.pin.store.tool_entry(self.pin.name, key, self.cutoff)
+
+    @contextmanager
+    def _recording(self) -> Iterator[dict[str, Any]]:
+        """The record to store. It takes an error that the model is told of, so a replay tells the same."""
+        record: dict[str, Any] = {}
+        try:
+            yield record
+        except Exception as error:
+            if not self.pin.is_recoverable(error):
+                raise
+            record["error"] = self.pin.stored_format.write_error(error)
+
+    def _to_store(self, output: Any, has_artifact: bool) -> dict[str, Any]:
+        selection = self._select(output, has_artifact)
+        return {"output": self.pin.stored_format.write(selection.output), "withheld": selection.withheld}
+
+    def _from_store(self, stored: dict[str, Any], has_artifact: bool) -> Selection:
+        if "error" in stored:
+            raise self.pin.stored_format.read_error(*stored["error"])
+        # The rows are checked again, since the file may have come from anyone.
+        selection = self._select(self.pin.stored_format.read(stored["output"]), has_artifact)
+        selection.withheld += stored["withheld"]
+        return selection
+
     def _serve(self, selection: Selection) -> Any:
         count("withheld", selection.withheld)
         record_evidence(selection.evidence, self.cutoff, self.shown_arguments, self.pin.name)
@@ -193,6 +259,8 @@ def _check_options(name: str, parameters: Mapping[str, object], options: Mapping
     for option, needed in (("date_value", "date_arg"), ("rows", "date_key"), ("delay", "date_key")):
         if options.get(option) is not None and not options.get(needed):
             raise ConfigurationError(f"{option}= has no effect without {needed}=.")
+    if options.get("offline") and not options.get("cache"):
+        raise ConfigurationError("offline=True needs cache=, the file to replay from.")
     if (spell := options.get("date_value")) is not None and not callable(spell):
         raise ConfigurationError("date_value must be a function of the cutoff.")
     if (own_date := options.get("as_of")) is not None and not callable(own_date):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack, cast, overload
 
+from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
@@ -48,7 +49,12 @@ def pin_tool(tool: Any, /, **options: Unpack[PinOptions]) -> BaseTool:
     if pinning_in(tool) not in ("unpinned", "trusted"):
         raise ConfigurationError(f"{tool.name!r} is already pinned. Give every option in one call.")
     pin = ToolPin(
-        tool.name, _parameters(tool), told_to_model=(ToolException,), control_flow=_control_flow(), **options
+        tool.name,
+        _parameters(tool),
+        told_to_model=(ToolException,),
+        control_flow=_control_flow(),
+        documents=(Document,),
+        **options,
     )
     pinned = _marked(tool, pin.pinning)
     if options.get("recoverable"):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.retrievers import BaseRetriever
-from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore
+from llama_index.core.schema import BaseNode, Document, MetadataMode, NodeWithScore, TextNode
 from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMetadata, ToolOutput
 from workflows.runtime.types.results import WaitingForEvent
 
@@ -109,7 +109,9 @@ def _make_pin(tool: BaseTool, parameters: dict[str, object], options: PinOptions
     return ToolPin(
         tool.metadata.name or type(tool).__name__,
         parameters | described,
+        told_to_model=(_ErrorForModel,),
         control_flow=(WaitingForEvent,),
+        documents=(Document, NodeWithScore, TextNode),
         **options,
     )
 
@@ -165,8 +167,9 @@ class _PinnedTool(AsyncBaseTool):
 
     def call(self, *args: Any, **kwargs: Any) -> ToolOutput:
         with self._start(args, kwargs) as call:
+            bound = _bind(self._tool, call.arguments)
             try:
-                answer = call.answer(lambda: self._read(self._bound(self._tool, call)()))
+                answer = call.answer(lambda: self._read(bound()))
             except _ErrorForModel as error:
                 return self._output(str(error), call, is_error=True)
             return self._output(answer, call)
@@ -177,9 +180,10 @@ class _PinnedTool(AsyncBaseTool):
             return await asyncio.to_thread(self.call, *args, **kwargs)
 
         async def run_tool() -> Any:
-            return self._read(await self._bound(tool.acall, call)())
+            return self._read(await bound())
 
         with self._start(args, kwargs) as call:
+            bound = _bind(tool.acall, call.arguments)
             try:
                 answer = await call.aanswer(run_tool)
             except _ErrorForModel as error:
@@ -192,16 +196,13 @@ class _PinnedTool(AsyncBaseTool):
         with self._pin.start(dict(zip(names, args, strict=False)) | kwargs) as call:
             yield call
 
-    def _bound(self, method: Callable[..., Any], call: PinnedCall) -> Callable[[], Any]:
-        # LlamaIndex's default schema stands for one positional argument, whatever the tool calls it.
-        if call.arguments.keys() == {"input"}:
-            return functools.partial(method, call.arguments["input"])
-        return functools.partial(method, **call.arguments)
-
     def _read(self, output: ToolOutput) -> Any:
         if output.is_error:
             raise output.exception or _ErrorForModel(output.content)
-        return output.raw_output if self._pin.pinning == "filtered" else output
+        if self._pin.pinning == "filtered":
+            return output.raw_output
+        # The raw output can be any object, so only the text can be stored.
+        return output if self._pin.store is None else output.content
 
     def _output(self, answer: Any, call: PinnedCall, *, is_error: bool = False) -> ToolOutput:
         if isinstance(answer, ToolOutput):
@@ -213,6 +214,14 @@ class _PinnedTool(AsyncBaseTool):
             raw_output=answer,
             is_error=is_error,
         )
+
+
+def _bind(method: Callable[..., Any], arguments: dict[str, Any]) -> Callable[[], Any]:
+    """The call, ready to be made. Wrong arguments are the model's `TypeError`, not a failure of the tool."""
+    # LlamaIndex's default schema stands for one positional argument, whatever the tool calls it.
+    args, kwargs = ([arguments["input"]], {}) if arguments.keys() == {"input"} else ([], arguments)
+    inspect.signature(method).bind(*args, **kwargs)
+    return functools.partial(method, *args, **kwargs)
 
 
 def _as_text(answer: object) -> str:
