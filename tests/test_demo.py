@@ -13,7 +13,7 @@ from backsearch._cli import main
 
 
 def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
-    """With no key and in any folder, it shows growth, a rewrite, a backdated article and a report."""
+    """With no key and in any folder, it shows growth, a rewrite, a backdated article, a leak and a report."""
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     shown = capsys.readouterr().out
@@ -24,6 +24,10 @@ def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     assert "As of 2026-02-15: The policy rate is 4.00" in shown
     assert "As of 2026-01-15, a search for its title does not find it" in shown
     assert "As of 2026-02-15, a search for its title finds it" in shown
+    leaking, pinned = shown.split("With pin_tool")
+    assert "last close is from 2026-06-24" in leaking
+    assert "UnpinnedToolWarning: The tool 'prices' is not pinned" in leaking
+    assert "last close is from 2026-01-14.\n   run.unpinned_tools is []; 2 later rows" in pinned
     assert "48 cells, 0 failed" in shown
     report = Path(shown.splitlines()[-1].removeprefix("Open the report: "))
     assert report == tmp_path / "backsearch-demo/report.html"

@@ -3,10 +3,11 @@
 import argparse
 import json
 import textwrap
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backsearch import BackSearchClient, ConfigurationError, as_of, sample_archive
+from backsearch import BackSearchClient, ConfigurationError, UnpinnedToolWarning, as_of, sample_archive
 from backsearch._cli.backtest import print_summary
 from backsearch._cli.options import Commands
 from backsearch._support.extras import requires_extra
@@ -15,6 +16,7 @@ _QUERY = "rate decision"
 _DATES = ("2025-12-15", "2026-01-15", "2026-02-15")
 _REWRITTEN = "https://bank-of-ardenia.example/policy-rate"
 _BACKDATED = "https://market-bell.example/analysis/why-the-bank-will-cut"
+_CLOSES = {"2026-01-13": 40.1, "2026-01-14": 40.6, "2026-03-05": 39.8, "2026-06-24": 52.3}
 
 
 def register(commands: Commands) -> None:
@@ -26,7 +28,7 @@ def register(commands: Commands) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    # All before any output, so that a missing extra is the only thing said.
+    # These are imported before anything is printed, so that a missing extra is the only message.
     with requires_extra("langchain,llamaindex,backtest"):
         import jinja2  # noqa: F401
         import langchain_core  # noqa: F401
@@ -39,6 +41,7 @@ def _demo(arguments: argparse.Namespace) -> None:
         _show_evidence_growing(client)
         _show_rewritten_page(client)
         _show_backdated_article(client)
+    _show_leaking_tool()
     _show_backtest(Path(arguments.out))
 
 
@@ -89,11 +92,37 @@ def _show_backdated_article(client: BackSearchClient) -> None:
         print(f"   As of {date}, a search for its title {'finds' if found else 'does not find'} it.")
 
 
+def _show_leaking_tool() -> None:
+    from langchain_core.tools import tool
+
+    from langchain_backsearch import pin_tool
+
+    @tool
+    def prices(ticker: str) -> list[dict[str, object]]:
+        """A firm's closing prices."""
+        return [{"date": day, "close": close} for day, close in _CLOSES.items()]
+
+    print(f"\n4. Someone else's price tool leaks, is caught, and is pinned (as of {_DATES[1]})")
+    for label, each in (
+        ("As it comes", prices),
+        ('With pin_tool(prices, date_key="date")', pin_tool(prices, date_key="date")),
+    ):
+        # The warning is printed below, in its place in the story.
+        with warnings.catch_warnings(action="ignore", category=UnpinnedToolWarning), as_of(_DATES[1]) as run:
+            rows = each.invoke({"ticker": "NVC"})
+        print(f"\n   {label}, its last close is from {rows[-1]['date']}.")
+        for warning in run.warnings:
+            print(f"   {type(warning).__name__}: {str(warning).partition('. ')[0]}.")
+        print(
+            f"   run.unpinned_tools is {run.unpinned_tools}; {run.usage.withheld} later rows were withheld."
+        )
+
+
 def _show_backtest(folder: Path) -> None:
     from backsearch._sample.forecasting import DATES, QUESTIONS, keyword_forecaster
     from backsearch.backtesting import backtest
 
-    print(f"\n4. A backtest: a forecaster that counts hopeful and doubtful words, at {len(DATES)} dates\n")
+    print(f"\n5. A backtest: a forecaster that counts hopeful and doubtful words, at {len(DATES)} dates\n")
     if (folder / "backtest.db").exists():
         raise ConfigurationError(
             f"{folder} holds a backtest, whose report the demo would replace. Use another --out."
