@@ -3,7 +3,13 @@ from datetime import date, timedelta
 import pytest
 
 from backsearch import BackSearchError
-from backsearch.backtesting import InvalidForecastError, date_range, parse_probability
+from backsearch.backtesting import (
+    InvalidForecastError,
+    date_range,
+    parse_choice,
+    parse_probability,
+    parse_quantiles,
+)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +36,14 @@ from backsearch.backtesting import InvalidForecastError, date_range, parse_proba
         "Base rate estimate: 10%\nAfter the news I'd put it at 70%.",
         "<probability>0.7</probability>",
         r"$\boxed{70\%}$",
+        "1. The base rate is high. Probability: about 60%\n2. The news adds to it.\n\nProbability: 70%",
+        "Probability: about 60%\nProbability: 70%",
+        "Probability: 50-60%\nThen the minutes came out.\n**Probability: 70%**",
+        "Probability: 60%\nFinal probability: 70%",
+        "4. Initial probability: 0.6\n5. That seems too low.\n6. *0.7*",
+        "The bank has not cut yet, but there is a 70% chance.",
+        "It will not be easy, but I'd say 70%.",
+        "They will not wait.\nProbability: 70%",
     ],
 )
 def test_a_clear_probability_is_read(reply):
@@ -65,6 +79,15 @@ def test_a_clear_probability_is_read(reply):
         "Unemployment:\n4.2%\nI'd say 30% chance",
         "Answer: No, with 90% probability.",
         "I predict NO. 85% likely.",
+        "I think it will not happen (90% likely).",
+        "It won't happen, 90% chance.",
+        "It will not happen. 90% likely.",
+        "I doubt it - probability: 90%",
+        "A cut is unlikely, and I'd put it at 90%.",
+        "There will be no cut (90% likely).",
+        "Probability: 60%. Probability: 70%",
+        "1. 30%\n2. 70%",
+        "Markets give a 60% chance.\nProbability: <1%",
         None,
     ],
 )
@@ -72,6 +95,95 @@ def test_anything_doubtful_is_refused(reply):
     """Ranges, bounds, rivals, opposites and other figures are errors, never guesses."""
     with pytest.raises(InvalidForecastError):
         parse_probability(reply)
+
+
+@pytest.mark.parametrize("reply", ["<1%", "Probability: <1%", "It is under 1%, surely", "Answer: ≥ 99%"])
+def test_a_bound_is_refused_as_a_bound(reply):
+    with pytest.raises(InvalidForecastError, match="a bound"):
+        parse_probability(reply)
+
+
+def test_a_low_figure_agrees_with_a_denial():
+    assert parse_probability("I think it will not happen (10% likely).") == 0.1
+
+
+def test_the_error_keeps_the_whole_reply():
+    reply = "I cannot say. " * 500
+    with pytest.raises(InvalidForecastError) as caught:
+        parse_probability(reply)
+    assert caught.value.reply == reply
+    assert len(str(caught.value)) < 300
+
+
+OPTIONS = ["Cut", "Cut by 0.5% or more", "None"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Cut: 60%\nCut by 0.5% or more: 10%\nNone: 30%",
+        "Inflation: 2.6%\n\n- **none**: 0.3\n- **cut**: 0.6\n- **cut by 0.5% or more**: 0.1\nConfidence: 80%",
+        "(a) Cut: about 60% (the favourite)\n(b) Cut by 0.5% or more: 10%\n(c) None: 30%",
+        "| Option | P |\n|---|---|\n| Cut | 60% |\n| Cut by 0.5% or more | 10% |\n| None | 30% |",
+        '```json\n{"probabilities": {"Cut": 0.6, "Cut by 0.5% or more": 0.1, "None": 0.3}}\n```',
+        "Draft:\nCut: 40%\nCut by 0.5% or more: 20%\nNone: 40%\n"
+        "Final: Cut = 60%, Cut by 0.5% or more = 10%, None = 30%.",
+    ],
+)
+def test_probabilities_of_options_are_read(reply):
+    assert parse_choice(reply, OPTIONS) == dict(zip(OPTIONS, [0.6, 0.1, 0.3], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("They will cut.", "no option"),
+        ("Cut: 60%\nNone: 30%", "sum to 0.9"),
+        ("Cut: 60%\nNone: 30%\nHike: 10%", "'hike' is not one of the options"),
+        ("Cut: 60-70%\nNone: 30%", "a range"),
+        ("Cut: 99%\nNone: <1%", "a bound"),
+        ("Cut: 60\nNone: 40", "from 0 to 1"),
+    ],
+)
+def test_doubtful_probabilities_of_options_are_refused(reply, reason):
+    with pytest.raises(InvalidForecastError, match=reason):
+        parse_choice(reply, OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "P10: -5\nP50: 900.5\nP90: 1200",
+        "Was: 700\n- **10th percentile**: −5 cases\n- **Median**: $900.50\n- **90th percentile**: 1,200.",
+        "Percentile 10: -5\nPercentile 50: 900.5\nPercentile 90: 1.2e3\n\nMedian: 900.5",
+        '{"0.1": -5, "0.5": 900.5, "0.9": 1200}',
+        '{"0.1":-5,"0.5":900.5,"0.9":1200}',
+        "P10: 1, P50: 2, P90: 3\nOn reflection:\n10%: -5, 50%: 900.5, 90%: 1,200",
+    ],
+)
+def test_quantiles_are_read(reply):
+    assert parse_quantiles(reply) == {0.1: -5, 0.5: 900.5, 0.9: 1200}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("About 900.", "both sides"),
+        ("P10: 5\nP20: 6", "both sides"),
+        ("P10: 9\nP90: 5", "cross"),
+        ("P10: 5-6\nP90: 9", "a range"),
+        ("P10: 900\nP90: 1.2 million", "in full"),
+        ("P10: 4,25\nP90: 4,75", "decimal comma"),
+        ("P10: 1 200\nP90: 1 900", "separators"),
+    ],
+)
+def test_doubtful_quantiles_are_refused(reply, reason):
+    with pytest.raises(InvalidForecastError, match=reason):
+        parse_quantiles(reply)
+
+
+def test_a_multiplier_that_is_the_unit_is_read():
+    assert parse_quantiles("P10: 1 million\nP90: 2 million", "millions of barrels") == {0.1: 1, 0.9: 2}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import dataclasses
 import random
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -54,10 +55,10 @@ def test_scores_agree_with_scikit_learn(results):
     assert scores.base_rate == pytest.approx(np.mean([q.outcome for _, q in scored(results)]))
     assert_agrees(scores.base_rate_score, scored(results), lambda *_: scores.base_rate)
     assert [summary.n for summary in scores.by_date.values()] == [60, 60, 45]
-    for date in map(Cutoff.parse, DATES):
-        that_day = [(cell, q) for cell, q in scored(results) if cell.as_of == date]
-        assert_agrees(scores.by_date[date], that_day)
-        assert_agrees(scores.balanced_by_date[date], [pair for pair in that_day if int(pair[1].id) % 4])
+    for day in map(Cutoff.parse, DATES):
+        that_day = [(cell, q) for cell, q in scored(results) if cell.as_of == day]
+        assert_agrees(scores.by_date[day], that_day)
+        assert_agrees(scores.balanced_by_date[day], [pair for pair in that_day if int(pair[1].id) % 4])
 
 
 def test_the_market_counts_only_from_its_timestamp(results):
@@ -140,3 +141,40 @@ def test_a_misspelt_flag_is_refused(results):
     """It would otherwise exclude nothing, in silence."""
     with pytest.raises(ConfigurationError, match="not a flag"):
         results.score(exclude=["no_docs"])
+
+
+@pytest.fixture
+def own_dates(run):
+    """Each question is asked 20 days and 1 day before a deadline of its own."""
+    deadlines = [date(2026, 1, 1) + timedelta(days=3 * n) for n in range(10)]
+    questions = [Question(n, "Yes?", outcome=n < 2, deadline=day) for n, day in enumerate(deadlines)]
+    return run(
+        lambda question: 0.5 if (question.deadline - question.as_of.date).days > 1 else 0.1,
+        questions,
+        lambda question: [question.deadline - timedelta(days=days) for days in (20, 1)],
+    )
+
+
+def test_scores_by_lead_time_gather_questions_with_their_own_dates(own_dates):
+    by_lead_time = own_dates.score().by_lead_time
+    assert {str(lead): each.n for lead, each in by_lead_time.items()} == {"15-30 days": 10, "0-1 days": 10}
+    assert [each.brier for each in by_lead_time.values()] == pytest.approx([0.25, 0.17])
+    assert by_lead_time[0, 1].baseline.difference.brier == pytest.approx(0.01)
+
+
+def test_a_date_with_one_question_has_the_whole_runs_base_rate_as_its_baseline(own_dates):
+    """Its own base rate is its outcome, which always scores zero."""
+    baselines = {round(each.baseline.theirs.brier, 9) for each in own_dates.score().by_date.values()}
+    assert baselines == {0.04, 0.64}
+
+
+def test_runs_are_ranked_on_the_cells_that_all_have(run, tmp_path):
+    def constant(probability, count):
+        return run(
+            lambda _: probability, QUESTIONS[:count], DATES[0], out=tmp_path / str(probability), name="same"
+        )
+
+    ranking = constant(0.9, 60).rank([constant(0.3, 30), constant(0.5, 45)])
+    assert [(each.name, each.score.n) for each in ranking] == [(f"same ({p})", 30) for p in (0.3, 0.5, 0.9)]
+    assert ranking[0].difference.brier_interval == (0, 0)
+    assert ranking[1].difference.brier == pytest.approx(0.25 - ranking[0].score.brier)

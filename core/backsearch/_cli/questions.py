@@ -21,6 +21,7 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
         help="your column for a question's text, outcome, resolved_on or other field; may be repeated",
     )
     parser.add_argument("--date-order", choices=DATE_ORDERS, help="how the file writes 01/05/2026")
+    parser.add_argument("--encoding", help="the file's encoding if it is not Unicode, such as cp1252")
 
 
 def questions_from(arguments: argparse.Namespace) -> list["Question"]:
@@ -31,6 +32,7 @@ def questions_from(arguments: argparse.Namespace) -> list["Question"]:
         arguments.resolutions,
         columns=dict(arguments.column),
         date_order=arguments.date_order,
+        encoding=arguments.encoding,
     )
 
 

@@ -20,7 +20,15 @@ from backsearch.backtesting._questions import (
 )
 from backsearch.backtesting._results import Results, load_results
 from backsearch.backtesting._running import abacktest, backtest, date_range
-from backsearch.backtesting._scoring import CalibrationBin, Comparison, Score, Scores, Summary
+from backsearch.backtesting._scoring import (
+    CalibrationBin,
+    Comparison,
+    LeadTime,
+    Score,
+    Scores,
+    Standing,
+    Summary,
+)
 
 __all__ = [
     "CalibrationBin",
@@ -31,12 +39,14 @@ __all__ = [
     "Forecast",
     "ForecastScore",
     "InvalidForecastError",
+    "LeadTime",
     "NotScorableError",
     "Question",
     "QuestionView",
     "Results",
     "Score",
     "Scores",
+    "Standing",
     "Summary",
     "abacktest",
     "answer_instructions",

@@ -1,27 +1,41 @@
 """A run's results, read from its file."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import Any
 
 from backsearch import ConfigurationError, Cutoff, Usage
-from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell, Flag, flags_of
-from backsearch.backtesting._errors import NotScorableError
-from backsearch.backtesting._export import write_csv
+from backsearch.backtesting._cells import Cell, Flag, describe_spending, flags_of
+from backsearch.backtesting._export import replacing, to_dataframe, write_csv
 from backsearch.backtesting._journal import FILE_NAME, read_run
-from backsearch.backtesting._questions import Question, is_before
-from backsearch.backtesting._scoring import Comparison, Scores
-
-if TYPE_CHECKING:
-    from backsearch.backtesting._scoring.statistics import Scored
+from backsearch.backtesting._questions import ForecastValue, Question
+from backsearch.backtesting._report import render_page, render_summary
+from backsearch.backtesting._scoring import (
+    Comparison,
+    Scores,
+    Standing,
+    compare_runs,
+    distinct_names,
+    ensemble_of,
+    kinds_in,
+    rank_runs,
+    read_flags,
+    score_run,
+    select,
+)
 
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
-    """Open a run, finished or not, by its folder or its `backtest.db`."""
+    """Open a run, finished or not.
+
+    Args:
+        path: The run's folder, or the `backtest.db` in it.
+    """
     path = Path(path).expanduser()
     return Results(path if path.is_file() else path / FILE_NAME)
 
@@ -33,10 +47,12 @@ class Results:
         folder: Where the run is saved.
         name: The forecaster's name.
         questions: By id.
-        cells: Every cell that ran, failed ones included, by question and then by date.
+        cells: Every cell that ran, failed ones included, by question, date and sample.
         missing: The question id and date of each cell that has not run.
         usage: All that the run has spent, on failed and interrupted cells too.
         model_cutoff: The model's training date, if one was given.
+        samples: How many times each question was asked at each date.
+        manifest: What was run, as JSON values: versions, sources, models, a hash of the code, and `config`.
     """
 
     def __init__(self, file: Path) -> None:
@@ -51,6 +67,22 @@ class Results:
         self.missing: list[tuple[str, Cutoff]] = saved.missing
         self.usage: Usage = saved.usage
         self.model_cutoff: Cutoff | None = saved.model_cutoff
+        self.samples: int = saved.samples
+        self.manifest: dict[str, Any] = saved.manifest
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Results pickled by release 0.1.0 have no samples or manifest.
+        vars(self).update({"samples": 1, "manifest": {"predates_manifest": True}, **state})
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of question in the run, each of which is scored separately."""
+        return kinds_in(self)
+
+    @property
+    def spending(self) -> str:
+        """`usage` in words, in which an unknown cost never reads as $0."""
+        return describe_spending(self.usage)
 
     @property
     def failed(self) -> list[Cell]:
@@ -63,99 +95,117 @@ class Results:
         return dict(Counter(flag for cell in self.cells for flag in cell.flags))
 
     @cached_property
-    def brier(self) -> float:
-        """The mean Brier score. Raises `NotScorableError` while cells are failed or missing."""
-        return self.score().brier
+    def ensemble(self) -> dict[tuple[str, Cutoff], ForecastValue]:
+        """The forecast for each question id and date, combined from the samples that did not fail."""
+        groups = itertools.groupby(self.cells, lambda cell: (cell.question_id, cell.as_of))
+        combined = {key: ensemble_of(self.questions[key[0]], list(samples)) for key, samples in groups}
+        return {key: forecast for key, forecast in combined.items() if forecast is not None}
 
-    def score(self, *, allow_failed: bool = False, exclude: Iterable[Flag] = ()) -> Scores:
-        """Score the run, overall and by date.
+    @cached_property
+    def brier(self) -> float:
+        """The mean Brier score of the binary questions. Raises `NotScorableError` as `score` does."""
+        return self.score().loss
+
+    def score(
+        self, *, allow_failed: bool = False, exclude: Iterable[Flag] = (), kind: str = "binary"
+    ) -> Scores:
+        """Score the run: overall, by date and by lead time. Samples are scored as their ensemble.
 
         Args:
             allow_failed: Score what there is, though cells failed or have not run.
             exclude: Flags whose cells to leave out, besides `resolved`, `before_asked` and `no_outcome`.
-        """
-        from backsearch.backtesting._scoring import statistics as _statistics
+            kind: Which questions to score: `"binary"`, `"choice"` or `"numeric"`.
 
-        cells, left_out = self._select(allow_failed, exclude)
-        if not cells:
-            reasons = ", ".join(f"{count} {MEANINGS[reason]}" for reason, count in left_out.items())
-            raise NotScorableError(f"No cell can be scored: {reasons}.")
-        return _statistics.score(cells, left_out)
+        Raises:
+            NotScorableError: Cells failed or have not run, or none can be scored.
+        """
+        return score_run(select(self, kind, allow_failed, exclude))
 
     def compare(
-        self, other: "Results", *, allow_failed: bool = False, exclude: Iterable[Flag] = ()
+        self,
+        other: "Results",
+        *,
+        allow_failed: bool = False,
+        exclude: Iterable[Flag] = (),
+        kind: str = "binary",
     ) -> Comparison:
-        """Compare with another run, cell for cell, on those that both can score. Options as for `score`."""
-        from backsearch.backtesting._scoring import statistics as _statistics
+        """Compare with another run, on the questions and dates that both can score.
 
-        exclude = _read_flags(exclude)
-        theirs = {cell[:2]: cell.probability for cell in other._select(allow_failed, exclude)[0]}
-        common = [cell for cell in self._select(allow_failed, exclude)[0] if cell[:2] in theirs]
-        if not common:
-            raise NotScorableError("The two runs have no scored question and date in common.")
-        for id in dict.fromkeys(cell.question_id for cell in common):
-            mine, yours = self.questions[id], other.questions[id]
-            if (mine.text, mine.outcome) != (yours.text, yours.outcome):
-                raise NotScorableError(f"The two runs differ on the text or outcome of question {id!r}.")
-        return _statistics.compare(common, [theirs[cell[:2]] for cell in common])
+        Args:
+            other: The other run.
+            allow_failed: As for `score`, in both runs.
+            exclude: As for `score`, in both runs.
+            kind: As for `score`.
+        """
+        exclude = read_flags(exclude)
+        return compare_runs(*(select(run, kind, allow_failed, exclude) for run in [self, *_runs([other])]))
+
+    def rank(
+        self,
+        others: "Results | Iterable[Results]",
+        *,
+        allow_failed: bool = False,
+        exclude: Iterable[Flag] = (),
+        kind: str = "binary",
+    ) -> list[Standing]:
+        """Rank this run and others, best first, on the questions and dates that all of them can score.
+
+        Args:
+            others: The other runs.
+            allow_failed: As for `score`, in every run.
+            exclude: As for `score`, in every run.
+            kind: As for `score`.
+        """
+        runs, exclude = [self, *_runs(others)], read_flags(exclude)
+        return rank_runs(distinct_names(runs), [select(run, kind, allow_failed, exclude) for run in runs])
+
+    def summary(self, *, against: "Results | Iterable[Results] | None" = None) -> str:
+        """A few lines on the run's cost, failures, audit and scores, as the commands print them.
+
+        Args:
+            against: One or more runs to compare with.
+        """
+        return render_summary(self, _runs(against))
 
     def write_report(
-        self, path: str | os.PathLike[str] | None = None, *, against: "Results | None" = None
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        against: "Results | Iterable[Results] | None" = None,
     ) -> Path:
-        """Write a self-contained page, by default to `report.html` in the run's folder. Returns its path."""
-        from backsearch.backtesting._report import render
+        """Write a self-contained page, and return its path. An old one is replaced only by a whole new one.
 
-        page = render(self, against)
-        target = self.folder / "report.html" if path is None else Path(path)
-        target.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+        Args:
+            path: Where to write it. The default is `report.html` in the run's folder.
+            against: One or more runs to compare with. Each must share a scored question and date with this.
+        """
+        page = render_page(self, _runs(against))
+        target = self.folder / "report.html" if path is None else Path(path).expanduser()
+        with replacing(target, encoding="utf-8") as file:
+            file.write(page)
         return target
 
     def write_csv(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Write a row for each cell, by default to `cells.csv` in the run's folder, and return its path."""
-        target = self.folder / "cells.csv" if path is None else Path(path)
-        write_csv(target, self.cells, self.questions)
+        """Write a row for each cell, and return the file's path.
+
+        Args:
+            path: Where to write it. The default is `cells.csv` in the run's folder.
+        """
+        target = self.folder / "cells.csv" if path is None else Path(path).expanduser()
+        write_csv(target, self)
         return target
+
+    def to_dataframe(self) -> Any:
+        """A pandas `DataFrame` with a row for each cell, and the same columns as `write_csv`."""
+        return to_dataframe(self)
 
     def __repr__(self) -> str:
         counts = f"{len(self.cells)} cells, {len(self.failed)} failed, {len(self.missing)} missing"
         return f"<Results of {self.name}: {counts}>"
 
-    def _select(self, allow_failed: bool, exclude: Iterable[Flag]) -> tuple[list["Scored"], dict[str, int]]:
-        from backsearch.backtesting._scoring.statistics import Scored
 
-        unwanted = (*NEVER_SCORED, *_read_flags(exclude))
-        if not allow_failed:
-            self._require_complete()
-        chosen = []
-        left_out: Counter[str] = Counter(missing=len(self.missing))
-        for cell in self.cells:
-            question = self.questions[cell.question_id]
-            if cell.probability is None:
-                left_out["failed"] += 1
-            elif reason := next((flag for flag in cell.flags if flag in unwanted), None):
-                left_out[reason] += 1
-            else:
-                priced = question.market_price_at and not is_before(cell.as_of, question.market_price_at)
-                price = question.market_price if priced else None
-                chosen.append(
-                    Scored(question.id, cell.as_of, cell.probability, bool(question.outcome), price)
-                )
-        return chosen, dict(+left_out)
-
-    def _require_complete(self) -> None:
-        failed = self.failed
-        if failed or self.missing:
-            example = f" The first error: {failed[0].error}" if failed else ""
-            raise NotScorableError(
-                f"Of the cells of {self.name}, {len(failed)} failed and {len(self.missing)} have not run, "
-                "and leaving them out can bias the scores. Run the backtest again to fill them in, "
-                f"or use score(allow_failed=True).{example}"
-            )
-
-
-def _read_flags(flags: Iterable[Flag]) -> list[Flag]:
-    known: tuple[Flag, ...] = get_args(Flag)
-    given = {flags} if isinstance(flags, str) else set(flags)
-    if unknown := given.difference(known):
-        raise ConfigurationError(f"{unknown.pop()!r} is not a flag. Choose from {', '.join(known)}.")
-    return [flag for flag in known if flag in given]
+def _runs(given: Results | Iterable[Results] | None) -> list[Results]:
+    runs: list[Any] = [] if given is None else list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(run, Results) for run in runs):
+        raise ConfigurationError("Runs to compare with must be Results. Open a folder with load_results().")
+    return runs

@@ -19,6 +19,7 @@ from backsearch.backtesting._questions.kinds import (
     Kind,
     KindName,
     kind_of,
+    percent,
 )
 from backsearch.backtesting._questions.loading import load_questions
 from backsearch.backtesting._questions.question import (
@@ -53,6 +54,7 @@ __all__ = [
     "parse_forecast",
     "parse_probability",
     "parse_quantiles",
+    "percent",
     "score_forecast",
     "to_forecast",
     "view_of",

@@ -9,7 +9,7 @@ from typing import Any
 
 from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._dates import DateOrder, check_date_order
-from backsearch._support.rows import ABSENT, Row, column_key, look_up, open_binary, read_rows
+from backsearch._support.rows import ABSENT, Row, column_key, local_file, look_up, open_binary, read_rows
 from backsearch.backtesting._questions.forecastbench import read_forecastbench
 from backsearch.backtesting._questions.question import KIND_NAMES, Question, index_by_id
 from backsearch.backtesting._questions.records import (
@@ -31,6 +31,7 @@ def load_questions(
     *,
     columns: Mapping[str, str] | None = None,
     date_order: DateOrder | None = None,
+    encoding: str | None = None,
 ) -> list[Question]:
     """Read questions from CSV, JSON Lines or JSON, or from a ForecastBench question set.
 
@@ -39,12 +40,13 @@ def load_questions(
         resolutions: The resolution set that goes with a ForecastBench question set.
         columns: Your own name for any of those columns, such as `{"text": "title"}`.
             `question.title` reaches into a nested object.
-        date_order: `"day-first"` or `"month-first"`, for dates such as 01/05/2026, which are otherwise refused.
+        date_order: `"day-first"` or `"month-first"`, without which a date such as 01/05/2026 is refused.
+        encoding: The file's encoding if it is not Unicode, such as `"cp1252"` for Excel's plain CSV.
     """
     columns = dict(columns or {})
     _check_options(columns, date_order)
     names = {**DEFAULT_COLUMNS, **{field: (name,) for field, name in columns.items()}}
-    rows = list(read_rows(path, expect=[name for each in names.values() for name in each]))
+    rows = list(read_rows(path, expect=[name for each in names.values() for name in each], encoding=encoding))
     if not rows:
         raise ConfigurationError(f"{path} holds no questions.")
     if not columns:
@@ -53,7 +55,9 @@ def load_questions(
                 f"{path} is a ForecastBench resolution set. Give its question set first."
             )
         if {"source", "freeze_datetime"} <= rows[0].values.keys():
-            return _load_forecastbench(Path(path), None if resolutions is None else Path(resolutions))
+            return _load_forecastbench(
+                local_file(path), None if resolutions is None else local_file(resolutions)
+            )
     if resolutions is not None:
         raise ConfigurationError(f"{path} is not a ForecastBench question set, so it takes no resolutions.")
     for field, name in columns.items():
@@ -71,7 +75,7 @@ def _check_options(columns: Mapping[str, str], date_order: object) -> None:
     for field, name in columns.items():
         if field not in DEFAULT_COLUMNS or not isinstance(name, str):
             raise ConfigurationError(
-                f"Cannot map {field!r} to {name!r}. Map one of {', '.join(DEFAULT_COLUMNS)} to a column's name."
+                f"Cannot map {field!r} to {name!r}. The fields are {', '.join(DEFAULT_COLUMNS)}."
             )
     try:
         check_date_order(date_order)
@@ -80,7 +84,7 @@ def _check_options(columns: Mapping[str, str], date_order: object) -> None:
 
 
 def _read_any_kind(records: list[Record], named: bool) -> tuple[list[Question], list[str]]:
-    """The questions, and what to warn of. A file with no kinds stays binary if it can, as in release 0.1.0."""
+    """The questions, and what to warn of. A file that names no kinds is binary if it can be."""
     if named or any(column_key(str(record.values.get("kind"))) in KIND_NAMES for record in records):
         return _read_all(records, as_binary=False)
     has_other_kinds = any(record.values.get("options") or record.values.get("unit") for record in records)

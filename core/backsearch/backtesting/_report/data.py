@@ -1,108 +1,246 @@
-"""What the report's script draws from. Each document and question is held once."""
+"""What the page's script draws from. Each date, document and tool call is held once, under an index."""
 
 import heapq
 import itertools
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from datetime import time
+from typing import Any, Generic, TypeVar
 
-from backsearch import Cutoff
+from backsearch import Cutoff, ToolCall
 from backsearch._dates import format_instant
-from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell
-from backsearch.backtesting._scoring import Scores, Summary
+from backsearch.backtesting._cells import MEANINGS, Cell
+from backsearch.backtesting._questions import Question, kind_of
+from backsearch.backtesting._report.analysis import Analysis, Entrant, Section
+from backsearch.backtesting._report.titles import short_titles
+from backsearch.backtesting._report.words import number
+from backsearch.backtesting._scoring import Scored, Summary, ensemble_of
 
-if TYPE_CHECKING:
-    from backsearch.backtesting._results import Results
+Item = TypeVar("Item", bound=Hashable)
+Json = dict[str, Any]
 
 _MOVES_SHOWN = 8
 
 
-@dataclass(frozen=True)
-class Audit:
-    served: int
-    distinct: int
-    late: int
+class _Table(Generic[Item]):
+    def __init__(self) -> None:
+        self.indexes: dict[Item, int] = {}
+
+    def index(self, item: Item) -> int:
+        return self.indexes.setdefault(item, len(self.indexes))
 
 
-def audit(results: "Results") -> Audit:
-    """Check the saved evidence again, against the cell's cutoff and the one it was served at."""
-    served = [(cell, item) for cell in results.cells for item in cell.evidence]
-    return Audit(
-        served=len(served),
-        distinct=len({(item.url, item.crawl_date) for _, item in served}),
-        late=sum(item.crawl_date > min(cell.as_of, item.as_of).instant for cell, item in served),
+class _RunIndex:
+    """One run's cells and scored forecasts, by question id and then by date."""
+
+    def __init__(self, entrant: Entrant) -> None:
+        self.questions = entrant.run.questions
+        self.cells: defaultdict[str, defaultdict[Cutoff, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell in entrant.run.cells:
+            self.cells[cell.question_id][cell.as_of].append(cell)
+        self.scored: defaultdict[str, dict[Cutoff, Scored]] = defaultdict(dict)
+        for selection in entrant.selections.values():
+            for each in selection.forecasts:
+                self.scored[each.question.id][each.as_of] = each
+
+    def forecast(self, question: Question, cutoff: Cutoff) -> Any:
+        scored = self.scored[question.id].get(cutoff)
+        return scored.forecast if scored else ensemble_of(question, self.cells[question.id].get(cutoff, []))
+
+    def mean_loss(self, id: str) -> float | None:
+        losses = [each.score.loss for each in self.scored[id].values()]
+        return statistics.fmean(losses) if losses else None
+
+
+class PageData:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._ours, self._rivals = _RunIndex(analysis.ours), list(map(_RunIndex, analysis.rivals))
+        self._missing: defaultdict[str, Counter[Cutoff]] = defaultdict(Counter)
+        for id, cutoff in analysis.ours.run.missing:
+            self._missing[id][cutoff] += 1
+        self._dates: _Table[Cutoff] = _Table()
+        self._documents: _Table[tuple[Any, ...]] = _Table()
+        self._calls: _Table[ToolCall] = _Table()
+        questions = self._ours.questions
+        self.titles = dict(zip(questions, short_titles([q.text for q in questions.values()]), strict=True))
+        self._numbers = {id: number for number, id in enumerate(questions)}
+
+    def link(self, id: str, cutoff: Cutoff | None = None) -> str:
+        """The address of a question's detail. Make every link before `as_json` lists the dates."""
+        return f"#question-{self._numbers[id]}" + ("" if cutoff is None else f"-{self._dates.index(cutoff)}")
+
+    def as_json(self) -> Json:
+        questions = list(map(self._question, self._ours.questions.values()))
+        moves = [(number, *move) for number, each in enumerate(questions) for move in each.pop("moves")]
+        return {
+            "questions": questions,
+            "moves": [move[:3] for move in heapq.nlargest(_MOVES_SHOWN, moves, key=lambda move: move[3])],
+            "sections": list(map(_section, self._analysis.sections)),
+            "rivals": [rival.name for rival in self._analysis.rivals],
+            "dates": [(_on_axis(cutoff), cutoff.label) for cutoff in self._dates.indexes],
+            "documents": [(url, title, format_instant(at)) for url, title, at in self._documents.indexes],
+            "calls": [(call.name, call.pinning, call.arguments) for call in self._calls.indexes],
+            "meanings": MEANINGS,
+        }
+
+    def _question(self, question: Question) -> Json:
+        kind, id = kind_of(question), question.id
+        cutoffs = sorted({*self._ours.cells[id], *self._missing[id]}, key=lambda cutoff: cutoff.instant)
+        forecasts = [self._ours.forecast(question, cutoff) for cutoff in cutoffs]
+        scored = [at for at, cutoff in enumerate(cutoffs) if cutoff in self._ours.scored[id]]
+        moves = [
+            (before, after, size)
+            for before, after in itertools.pairwise(scored)
+            if (size := round(kind.move_size(forecasts[before], forecasts[after]), 9))
+        ]
+        curves = self._curve_names(question, forecasts)
+        seen: set[int] = set()
+        loss = self._ours.mean_loss(id)
+        described = {
+            "id": id,
+            "text": question.text,
+            "title": self.titles[id] if self.titles[id] != question.text else None,
+            "unit": question.unit,
+            "outcome": None if question.outcome is None else kind.describe_outcome(question.outcome),
+            # A question whose curves are amounts has a line at its outcome, and a band for its outer curves.
+            "amounts": None if kind.is_probability else {"outcome": question.outcome},
+            "resolvedOn": question.resolved_on and str(Cutoff.parse(question.resolved_on)),
+            "price": None if question.market_price is None else self._price(question),
+            "loss": loss,
+            "score": None if loss is None else f"{next(iter(kind.scores.values()))} {number(loss)}",
+            "curves": curves,
+            "move": max(moves, key=lambda move: move[2], default=None),
+            "cells": [
+                self._point(question, cutoff, forecast, curves, seen)
+                for cutoff, forecast in zip(cutoffs, forecasts, strict=True)
+            ],
+            "rivals": [self._rival_curve(rival, question, curves) for rival in self._rivals] or None,
+        }
+        return {**_without_blanks(described), "moves": moves}
+
+    def _curve_names(self, question: Question, forecasts: Iterable[Any]) -> list[str]:
+        """The curve that other runs are drawn beside comes first: the outcome's, if it has one."""
+        answered = itertools.chain(forecasts, (cell.forecast for cell in self._rival_cells(question)))
+        forecast = next((each for each in answered if each is not None), None)
+        names = [] if forecast is None else list(kind_of(question).curves(forecast))
+        return sorted(names, key=lambda name: name != question.outcome)
+
+    def _rival_cells(self, question: Question) -> Iterable[Cell]:
+        for rival in self._rivals:
+            if _asks_the_same(rival, question):
+                yield from itertools.chain.from_iterable(rival.cells[question.id].values())
+
+    def _price(self, question: Question) -> Json:
+        return {
+            "y": question.market_price,
+            "says": kind_of(question).describe(question.market_price),
+            "at": question.market_price_at and str(Cutoff.parse(question.market_price_at)),
+        }
+
+    def _point(
+        self, question: Question, cutoff: Cutoff, forecast: Any, curves: list[str], seen: set[int]
+    ) -> Json:
+        """One question at one date. `fresh` are the documents that no earlier forecast of it was served."""
+        cells = self._ours.cells[question.id].get(cutoff, [])
+        samples = [self._sample(question, cell, curves, alone=len(cells) == 1) for cell in cells]
+        served = [(sample, at) for sample in samples for at in sample.get("documents", ())]
+        fresh = list(dict.fromkeys(at for _, at in served if at not in seen))
+        seen.update(at for sample, at in served if "error" not in sample)
+        scored = self._ours.scored[question.id].get(cutoff)
+        point = {
+            **_plotted(question, forecast, curves),
+            "score": scored and number(scored.score.loss),
+            "missing": self._missing[question.id][cutoff] or None,
+        }
+        return {"at": self._dates.index(cutoff), "fresh": fresh, "samples": samples, **_without_blanks(point)}
+
+    def _sample(self, question: Question, cell: Cell, curves: list[str], alone: bool) -> Json:
+        documents = (self._documents.index((item.url, item.title, item.crawl_date)) for item in cell.evidence)
+        return _without_blanks(
+            {
+                **({} if alone else {"number": cell.sample, **_plotted(question, cell.forecast, curves)}),
+                "error": cell.error,
+                "note": cell.reply or cell.rationale,
+                "flags": cell.flags,
+                "metadata": cell.metadata,
+                "calls": list(map(self._calls.index, cell.tool_calls)),
+                "documents": list(dict.fromkeys(documents)),
+            }
+        )
+
+    def _rival_curve(self, rival: _RunIndex, question: Question, curves: list[str]) -> Json:
+        cutoffs = rival.cells[question.id] if _asks_the_same(rival, question) else ()
+        forecasts = [(cutoff, rival.forecast(question, cutoff)) for cutoff in cutoffs]
+        # Scores are of the dates that both runs scored, so that the two can be compared.
+        ours, theirs = self._ours.scored[question.id], rival.scored[question.id]
+        shared = [
+            (ours[at].score.loss, theirs[at].score.loss) for at in cutoffs if at in ours and at in theirs
+        ]
+        means = list(map(statistics.fmean, zip(*shared, strict=True)))
+        return {
+            "points": [
+                (self._dates.index(cutoff), kind_of(question).curves(forecast)[curves[0]])
+                for cutoff, forecast in forecasts
+                if forecast is not None
+            ],
+            "gap": abs(means[0] - means[1]) if means else 0,
+            "score": f"{number(means[1])} against our {number(means[0])}" if means else "",
+        }
+
+
+def _asks_the_same(rival: _RunIndex, question: Question) -> bool:
+    theirs = rival.questions.get(question.id)
+    return theirs is not None and (theirs.text, theirs.kind, set(theirs.options)) == (
+        question.text,
+        question.kind,
+        set(question.options),
     )
 
 
-def page_data(results: "Results", scores: Scores | None) -> dict[str, Any]:
-    cells_of = defaultdict(list)
-    for cell in results.cells:
-        cells_of[cell.question_id].append(cell)
-    documents: dict[tuple[Any, ...], int] = {}
-    questions, moves = [], []
-    for number, question in enumerate(results.questions.values()):
-        cells = cells_of[question.id]
-        questions.append(
-            {
-                "id": question.id,
-                "text": question.text,
-                "outcome": question.outcome,
-                "resolvedOn": question.resolved_on and str(Cutoff.parse(question.resolved_on)),
-                "price": question.market_price,
-                "priceAt": question.market_price_at and str(Cutoff.parse(question.market_price_at)),
-                "cells": _describe_cells(cells, documents),
-            }
-        )
-        answered = [(at, cell.probability) for at, cell in enumerate(cells) if cell.probability is not None]
-        moves += [
-            (round(abs(now - then), 9), number, before, after)
-            for (before, then), (after, now) in itertools.pairwise(answered)
-            if now != then
-        ]
+def _plotted(question: Question, forecast: Any, curves: list[str]) -> Json:
+    if forecast is None:
+        return {}
+    kind = kind_of(question)
+    values = kind.curves(forecast)
+    return {"y": [values[name] for name in curves], "says": kind.describe(forecast)} | (
+        {"inFull": kind.describe_in_full(forecast)} if len(curves) > 1 else {}
+    )
+
+
+def _section(section: Section) -> Json:
+    scores = section.scores
     return {
-        "questions": questions,
-        "documents": [(url, title, format_instant(crawled)) for url, title, crawled in documents],
-        "moves": [move[1:] for move in heapq.nlargest(_MOVES_SHOWN, moves, key=lambda move: move[0])],
-        "byDate": _curve(scores.by_date) if scores else [],
-        "balanced": _curve(scores.balanced_by_date) if scores else [],
-        "calibration": [vars(each) for each in scores.calibration] if scores else [],
-        "meanings": MEANINGS,
-        "neverScored": NEVER_SCORED,
+        "byDate": _score_curve({_on_axis(cutoff): each for cutoff, each in scores.by_date.items()}),
+        "balanced": _score_curve(
+            {_on_axis(cutoff): each for cutoff, each in scores.balanced_by_date.items()}
+        ),
+        "byLeadTime": _score_curve({str(lead): each for lead, each in scores.by_lead_time.items()}),
+        "calibration": [vars(each) for each in scores.calibration],
+        "calibrationAxes": section.kind.calibration_axes,
+        "baseline": section.kind.baseline_name,
     }
 
 
-def _describe_cells(cells: list[Cell], documents: dict[tuple[Any, ...], int]) -> list[dict[str, Any]]:
-    """One question's cells, each with the documents that no earlier forecast of it was served."""
-    seen: set[int] = set()
-    described = []
-    for cell in cells:
-        served = dict.fromkeys(
-            documents.setdefault((item.url, item.title, item.crawl_date), len(documents))
-            for item in cell.evidence
-        )
-        described.append(
-            {
-                "at": str(cell.as_of),
-                "p": cell.probability,
-                "note": cell.error or cell.rationale,
-                "flags": cell.flags,
-                "served": len(served),
-                "fresh": [document for document in served if document not in seen],
-            }
-        )
-        if cell.error is None:
-            seen.update(served)
-    return described
-
-
-def _curve(by_date: dict[Cutoff, Summary]) -> list[dict[str, Any]]:
+def _score_curve(summaries: Mapping[str, Summary]) -> list[Json]:
     return [
         {
-            "at": str(cutoff),
+            "at": at,
             "n": summary.n,
-            "brier": summary.brier,
-            "interval": summary.brier_interval,
-            "baseRate": summary.base_rate_score.brier,
+            "loss": summary.loss,
+            "interval": summary.loss_interval,
+            "baseline": summary.baseline and summary.baseline.theirs.loss,
         }
-        for cutoff, summary in by_date.items()
+        for at, summary in summaries.items()
     ]
+
+
+def _on_axis(cutoff: Cutoff) -> str:
+    """The day or the time in the cutoff's own zone, since Plotly knows no zones."""
+    local = cutoff.local.replace(tzinfo=None)
+    return (local.date() if local.time() == time.max else local).isoformat()
+
+
+def _without_blanks(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value or isinstance(value, int | float)}

@@ -11,6 +11,7 @@ from backsearch.backtesting._questions.kinds.kind import (
     Kind,
     Outcome,
     Resolved,
+    percent,
 )
 from backsearch.backtesting._questions.kinds.numeric import Numeric
 
@@ -25,6 +26,7 @@ __all__ = [
     "Outcome",
     "Resolved",
     "kind_of",
+    "percent",
 ]
 
 KindName = Literal["binary", "choice", "numeric"]

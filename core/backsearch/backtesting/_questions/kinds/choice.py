@@ -95,6 +95,9 @@ class Choice(Kind):
         favourite = max(forecast, key=lambda option: forecast[option])
         return f"{favourite} {percent(forecast[favourite])}"
 
+    def describe_in_full(self, forecast: Probabilities) -> str:
+        return " · ".join(f"{option} {percent(probability)}" for option, probability in forecast.items())
+
 
 def _option_named(name: object, options: Sequence[str]) -> str:
     """The option with this name, whatever its case. Spreadsheets and pandas turn an option `2` into `2.0`."""

@@ -137,6 +137,9 @@ class Kind(ABC):
     def describe(self, forecast: Any) -> str:
         """The forecast in a few words."""
 
+    def describe_in_full(self, forecast: Any) -> str:
+        return self.describe(forecast)
+
     def describe_outcome(self, outcome: Any) -> str:
         return str(outcome)
 

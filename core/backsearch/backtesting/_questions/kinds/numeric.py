@@ -138,6 +138,9 @@ class Numeric(Kind):
     def describe(self, forecast: Quantiles) -> str:
         return _amount(_value_at(0.5, forecast))
 
+    def describe_in_full(self, forecast: Quantiles) -> str:
+        return " · ".join(f"P{100 * level:g} {_amount(value)}" for level, value in forecast.items())
+
     def describe_outcome(self, outcome: float) -> str:
         return _amount(outcome)
 

@@ -1,0 +1,115 @@
+// The list of questions, the largest moves, and navigation.
+// The list's state is kept in the browser's history, and the open question in the address, so Back restores both.
+
+const PAGE_SIZE = 12;
+const LEGEND_KEYS_ON_CARD = 4;
+let listed = { filter: "", order: "given", start: 0 };
+
+const RANKINGS = {
+  given: () => 0,
+  moved: (question) => question.move?.[2] ?? 0,
+  missed: (question) => question.loss ?? -1,
+  disputed: (question) => Math.max(...column(question.rivals, "gap")),
+  incomplete: (question) => (question.cells ?? []).filter((cell) => cell.missing || hasFailure(cell)).length,
+};
+
+function card(question, number, chart) {
+  const title = element("button", { title: question.text }, question.title ?? question.text);
+  const facts = element("small", {}, element("b", {}, question.score ?? "not scored"), ` · ${question.id}`);
+  const keys = curveKeys(question).slice(0, LEGEND_KEYS_ON_CARD);
+  const properties = { className: "card", onclick: () => (location.hash = `question-${number}`) };
+  return element("div", properties, element("header", {}, title, outcomeTag(question)), facts, keys.length && legend(keys), chart);
+}
+
+// Only one page of charts exists at a time, so that thousands of questions open as fast as a dozen.
+function showQuestions() {
+  const [wanted, rank, start] = [listed.filter.trim().toLowerCase(), RANKINGS[listed.order], listed.start];
+  const matches = data.questions
+    .map((question, number) => ({ question, number }))
+    .filter(({ question }) => `${question.id} ${question.text}`.toLowerCase().includes(wanted))
+    .map((match) => ({ ...match, rank: rank(match.question) }))
+    .sort((one, other) => other.rank - one.rank);
+  if (start && start >= matches.length) return changeList({ start: 0 }); // The report has been written again.
+  const shown = matches.slice(start, start + PAGE_SIZE).map((match) => ({ ...match, chart: element("div", {}) }));
+  clear(byId("questions"));
+  byId("questions").append(...shown.map(({ question, number, chart }) => card(question, number, chart)));
+  for (const { question, chart } of shown) plotQuestion(chart, question, 130);
+  const end = start + shown.length;
+  byId("position").textContent = matches.length ? `${start + 1}–${end} of ${matches.length}` : "No match";
+  Object.assign(byId("previous"), { disabled: start === 0, onclick: () => changeList({ start: start - PAGE_SIZE }) });
+  Object.assign(byId("next"), { disabled: end === matches.length, onclick: () => changeList({ start: end }) });
+}
+
+function changeList(changes) {
+  listed = { ...listed, ...changes };
+  history.replaceState({ ...history.state, listed }, "");
+  showQuestions();
+}
+
+function showMoves() {
+  const entries = data.moves.map(([number, from, to]) => {
+    const question = data.questions[number];
+    const [before, after] = [question.cells[from], question.cells[to]];
+    const link = element("a", { className: "question", href: `#question-${number}-${after.at}` }, question.title ?? question.text);
+    const wasServed = after.samples.some((sample) => sample.documents);
+    return entry(
+      [element("strong", {}, `${before.says} → ${after.says}`), element("small", {}, `${dateLabel(before.at)} to ${dateLabel(after.at)}`)],
+      [
+        element("p", {}, link, " ", outcomeTag(question)),
+        element("ul", {}, ...after.fresh.map((index) => article(index, false))),
+        !after.fresh.length && element("small", {}, wasServed ? "no new article" : data.meanings.no_documents),
+      ],
+    );
+  });
+  byId("moves").append(...(entries.length ? entries : ["No scored forecast changed from one date to the next."]));
+}
+
+function showAddressedQuestion() {
+  const [, number, date] = location.hash.match(/^#question-(\d+)(?:-(\d+))?$/) ?? [];
+  if (data.questions[number]) showDetail(data.questions[number], Number(date));
+  else byId("detail").close();
+}
+
+// Returns whether the list has to be drawn again.
+function restoreControls() {
+  const saved = history.state?.listed;
+  const isOffered = [...byId("order").options].some((option) => option.value === saved?.order);
+  const changed = isOffered && JSON.stringify(saved) !== JSON.stringify(listed);
+  if (changed) listed = saved;
+  byId("filter").value = listed.filter;
+  byId("order").value = listed.order;
+  return changed;
+}
+
+function draw() {
+  const rivals = data.rivals.map((name, at) => [name, seriesColour(at), "dashed"]);
+  if (rivals.length) byId("runs").replaceChildren(legend([["This run", colour("--blue")], ...rivals]));
+  showQuestions();
+  plotScores();
+  showAddressedQuestion();
+}
+
+let typing;
+const readControls = () => changeList({ filter: byId("filter").value, order: byId("order").value, start: 0 });
+byId("order").onchange = readControls;
+byId("filter").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(readControls, 150);
+};
+byId("detail").onclose = () => {
+  if (byId("detail").open || !location.hash.startsWith("#question-")) return;
+  if (history.state?.reachedByLink) history.back();
+  else history.replaceState(history.state, "", location.href.split("#")[0]);
+};
+addEventListener("hashchange", () => {
+  if (!history.state) history.replaceState({ listed, reachedByLink: true }, "");
+  if (restoreControls()) showQuestions();
+  showAddressedQuestion();
+});
+addEventListener("pageshow", (event) => event.persisted && restoreControls());
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+
+restoreControls();
+history.replaceState({ ...history.state, listed }, "");
+showMoves();
+draw();

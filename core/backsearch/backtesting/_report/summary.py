@@ -1,0 +1,69 @@
+"""A run in a few lines of text."""
+
+from collections.abc import Iterator, Sequence
+
+from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, describe_spending
+from backsearch.backtesting._report.analysis import Analysis, Section, analyse
+from backsearch.backtesting._report.failures import group_failures
+from backsearch.backtesting._report.run import ReportedRun
+from backsearch.backtesting._report.words import count_of, number, span
+from backsearch.backtesting._scoring import Score
+
+_ERRORS_SHOWN = 3
+
+
+def render_summary(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
+    lines = _lines(analyse(run, against))
+    # Names and errors may hold line breaks of their own.
+    return "\n".join(("  " if line.startswith("  ") else "") + " ".join(line.split()) for line in lines)
+
+
+def _lines(analysis: Analysis) -> Iterator[str]:
+    run = analysis.ours.run
+    yield f"{run.name}: {len(run.cells)} cells, {len(run.failed)} failed, {len(run.missing)} not run"
+    failures = group_failures(run)
+    for group in failures[:_ERRORS_SHOWN]:
+        errors = f"errors like {group.example}" if group.wordings > 1 else group.example
+        yield f"  {len(group.cells)} failed with {errors}"
+    if others := sum(len(group.cells) for group in failures[_ERRORS_SHOWN:]):
+        yield f"  {others} failed with other errors"
+    for flag, count in run.flag_counts.items():
+        yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in NEVER_SCORED else ''}"
+    yield f"Spent: {describe_spending(run.usage)}"
+    yield from (f"Audit: {finding.sentence}" for finding in analysis.ours.audit.problems)
+    if not analysis.sections:
+        yield "No cell can be scored."
+    for section in analysis.sections:
+        if len(analysis.sections) > 1:
+            yield f"{section.kind.title}:"
+        yield from _section_lines(section, incomplete=bool(analysis.ours.incompleteness))
+    for rival in analysis.rivals:
+        if rival.incompleteness:
+            yield f"{rival.name} is incomplete: {rival.incompleteness}."
+        if rival.audit.level == "bad":
+            yield f"{rival.name} fails its audit: {' '.join(each.sentence for each in rival.audit.problems)}"
+
+
+def _section_lines(section: Section, incomplete: bool) -> Iterator[str]:
+    scores, name = section.scores, section.loss_name
+    counted = count_of(scores.n, "ensemble" if scores.by_sample else "cell")
+    yield f"{name}{', of an incomplete run' if incomplete else ''}: {_with_interval(scores)} on {counted}"
+    yield f"{section.verdict.headline} {section.verdict.detail}"
+    if scores.by_sample:
+        losses = [score.loss for score in scores.by_sample.values()]
+        yield f"Single samples score from {number(min(losses))} to {number(max(losses))}."
+    yield from section.caveats
+    for rival, comparison in section.comparisons:
+        gap = comparison.difference
+        yield (
+            f"{name.removesuffix(' score')} difference from {rival.name} (negative is better): "
+            f"{_with_interval(gap)} on {count_of(gap.n, 'cell')} in common"
+        )
+    if len(section.ranking) > 2:
+        yield f"Ranking, on the {count_of(section.ranking[0].score.n, 'cell')} that all have in common:"
+        for place, standing in enumerate(section.ranking, start=1):
+            yield f"  {place}. {standing.name}: {_with_interval(standing.score)}"
+
+
+def _with_interval(score: Score) -> str:
+    return number(score.loss) + (f" (95%: {span(score.loss_interval)})" if score.loss_interval else "")
