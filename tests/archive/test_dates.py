@@ -1,13 +1,19 @@
 """One reader of capture dates serves the gate, the date filter and the importer."""
 
+import warnings
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pandas
 import pytest
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
 
-from backsearch import Cutoff, CutoffError
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff, CutoffError, as_of
 from backsearch._dates import parse_moment, read_capture_time, read_moment
+from backsearch.sources import Source
+from langchain_backsearch import AsOfFilterRetriever
+from tests.archive.support import capture, found
 
 SIX = datetime(2026, 1, 15, 6, tzinfo=UTC)
 DAY_END = datetime(2026, 1, 15, 23, 59, 59, 999_999, tzinfo=UTC)
@@ -52,14 +58,47 @@ PLACEHOLDERS = [
 ]
 
 
+OLD = capture("old", "oil", "2020-01-01")
+
+
+class Careless(Source):
+    """Returns its rows whatever the cutoff."""
+
+    name = "careless"
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def search(self, request):
+        return [{**row, "snippet": row["text"]} for row in self.rows]
+
+
+def through_the_gate(rows, cutoff):
+    with warnings.catch_warnings(action="ignore", category=BackSearchWarning):
+        return BackSearchClient(source=Careless(rows), on_leak="drop").search("oil", as_of=cutoff).hits
+
+
+def through_the_filter(rows, cutoff):
+    store = RunnableLambda(lambda _: [Document(row["text"], metadata=row) for row in rows])
+    with as_of(cutoff):
+        return AsOfFilterRetriever(retriever=store).invoke("oil")
+
+
 @pytest.mark.parametrize(("value", "instant"), DATES)
-def test_spellings(value, instant):
-    assert read_capture_time(value) == instant
+def test_every_layer_shows_a_document_from_the_same_instant(archive, value, instant):
+    rows = [OLD, capture("new", "oil", value)]
+    archive.add(rows, tz="UTC")
+    for cutoff, visible in ((instant - timedelta(microseconds=1), 1), (instant, 2)):
+        seen = through_the_gate(rows, cutoff), through_the_filter(rows, cutoff), found(archive, "oil", cutoff)
+        assert [len(documents) for documents in seen] == [visible] * 3
 
 
 @pytest.mark.parametrize("value", PLACEHOLDERS)
-def test_a_placeholder_is_no_date(value):
-    assert read_capture_time(value) is None
+def test_no_layer_takes_a_placeholder_for_a_date(archive, value):
+    rows = [OLD, capture("june", "oil", value)]
+    assert len(through_the_gate(rows, SIX)) == len(through_the_filter(rows, SIX)) == 1
+    with pytest.raises(ConfigurationError, match=r"Document 2.*placeholder"):
+        archive.add(rows, tz="UTC")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,99 @@
+"""The archive that a pull fills, and its record of the parts that are finished.
+
+A part is one file or page of the collection. It is recorded only after its captures have been added, and
+adding a capture twice changes nothing. So a pull that is killed at any point can simply be run again.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Self
+
+from backsearch._errors import ConfigurationError
+from backsearch._support.options import read_path
+from backsearch.archive._archive import Archive
+from backsearch.archive._capture import from_microseconds
+from backsearch.archive._store import Store
+
+_BATCH_DOCUMENTS = 500
+
+
+@dataclass(frozen=True)
+class PullReport:
+    """What one pull did."""
+
+    added: int
+    duplicates: int
+    """Captures that the archive already held."""
+    skipped: tuple[str, ...]
+    """What could not be read, and why."""
+    filtered: int
+    """Pages that the domain lists left out."""
+    parts: int
+    """The files or daily pages that were to be downloaded."""
+    already_pulled: int
+    """The files or daily pages that an earlier pull had finished."""
+    download_bytes: int
+    """The size that was stated before the download."""
+
+
+class Destination:
+    """Adds documents and counts them. A missing archive is created only when the download starts."""
+
+    def __init__(self, archive: Archive | str | os.PathLike[str]) -> None:
+        self._archive = archive if isinstance(archive, Archive) else None
+        self._path = archive.path if isinstance(archive, Archive) else read_path(archive, "archive")
+        if self._archive is None and self._path.exists():
+            self._archive = Archive(self._path, create=False)
+        elif not self._path.parent.is_dir():
+            raise ConfigurationError(f"There is no folder at {self._path.parent} to hold the archive.")
+        self._store = Store(self._path)
+        self._added = self._duplicates = 0
+        self.filtered = 0
+        self.skipped: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._store.close()
+        if self._archive:
+            self._archive.close()
+
+    def finished_parts(self) -> set[str]:
+        if self._archive is None:
+            return set()
+        with self._store.reading() as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'pulls'").fetchone():
+                return set()
+            return {name for (name,) in connection.execute("SELECT name FROM pulls")}
+
+    def captures_under(self, url_prefix: str) -> list[tuple[str, datetime, str]]:
+        """The URL, time and text of the captures whose URL starts with the prefix."""
+        if self._archive is None:
+            return []
+        with self._store.reading() as connection:
+            rows = connection.execute(
+                "SELECT url, crawled, text FROM captures WHERE url >= ? AND url < ?",
+                (url_prefix, url_prefix + "\U0010ffff"),
+            )
+            return [(url, from_microseconds(crawled), text) for url, crawled, text in rows]
+
+    def add_part(self, name: str, documents: Iterable[object]) -> None:
+        """Add a part's documents, in batches so that no lock is held during a download, then record it."""
+        self._archive = self._archive or Archive(self._path)
+        remaining = iter(documents)
+        while batch := list(islice(remaining, _BATCH_DOCUMENTS)):
+            report = self._archive.add(batch, skip_bad=True, midnight_is_day=False)
+            self._added += report.added
+            self._duplicates += report.duplicates
+            self.skipped += [f"{name}: {reason}" for reason in report.skipped]
+        with self._store.writing(long=False) as connection:
+            connection.execute("CREATE TABLE IF NOT EXISTS pulls (name TEXT PRIMARY KEY) WITHOUT ROWID")
+            connection.execute("INSERT OR IGNORE INTO pulls VALUES (?)", (name,))
+
+    def report(self, *, parts: int, already_pulled: int, download_bytes: int) -> PullReport:
+        counts = self._added, self._duplicates, tuple(self.skipped), self.filtered
+        return PullReport(*counts, parts, already_pulled, download_bytes)
