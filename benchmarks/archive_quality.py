@@ -48,7 +48,7 @@ def keep_embeddings_in(path):
 
 
 def cranfield(beir, folder):
-    """The share that hybrid search gives to meaning is chosen on every other query, and judged on the rest."""
+    """Hybrid search's share for meaning is chosen on every other query, and judged on the rest."""
     grades = defaultdict(dict)
     for row in read_rows(beir / "qrels" / "test.tsv", expect=["score"]):
         grades[row.get("query-id")][row.get("corpus-id")] = int(row.get("score"))

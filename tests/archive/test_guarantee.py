@@ -15,11 +15,24 @@ TIMES = [f"2026-01-0{day}T12:00:0{second}Z" for day in (1, 2, 3) for second in (
 
 
 def random_captures(chance):
-    texts = [" ".join(chance.choices(WORDS, k=chance.choice([2, 5, 150]))) for _ in range(12)]
+    texts = [" ".join(chance.choices(WORDS, k=chance.choice([2, 5, 150, 400]))) for _ in range(12)]
     return [
         capture(f"https://h{page % 3}.example/{page}", chance.choice(texts), chance.choice(TIMES))
+        | {"title": chance.choice(["", *WORDS]), "publish_date": chance.choice([None, "2025-12-20", *TIMES])}
         for page in chance.choices(range(20), k=40)
     ]
+
+
+def random_options(chance):
+    choices = {
+        "k": [1, 3, 100],
+        "mode": [None, "dense", "bm25"],
+        "allowed_domains": [None, None, ["h0.example", "h1.example"]],
+        "blocked_domains": [None, ["h1.example"]],
+        "max_age_days": [None, None, 0.5, 1, 30],
+        "half_life_days": [None, 0.3, 7],
+    }
+    return {name: chance.choice(values) for name, values in choices.items()}
 
 
 def brute_force(texts, query):
@@ -41,9 +54,21 @@ def check_guarantee(folder, seed, **options):
     early, whole = Archive(folder / "early.db", **options), Archive(folder / "whole.db", **options)
     early.add(row for row in captures if row["crawl_date"] <= cutoff)
     chance.shuffle(captures)
-    whole.add(captures[:20])
-    for row in captures[15:]:
+    unwanted = [{**row, "url": row["url"].replace("//", "//gone.")} for row in random_captures(chance)[:12]]
+    whole.add(chance.sample(captures[:20] + unwanted[:8], 28))
+    for row in captures[15:30] + unwanted[8:]:
         whole.add([row])
+    whole.remove(
+        urls=[row["url"] for row in unwanted if "h0" in row["url"]],
+        domains=["gone.h1.example", "gone.h2.example"],
+    )
+    for row in captures[30:]:
+        whole.add([row])
+    if seed % 4 == 3:
+        whole.upgrade()
+    clean = Archive(folder / "clean.db", **options)
+    clean.add(captures)
+    assert whole.info() == clean.info()
 
     assert early.fingerprint(cutoff) == whole.fingerprint(cutoff) != whole.fingerprint(LATE)
     texts = {}
@@ -56,10 +81,10 @@ def check_guarantee(folder, seed, **options):
         page = whole.fetch(url, as_of=cutoff, prompt="oil tax")
         assert page == early.fetch(url, as_of=cutoff, prompt="oil tax")
         assert f"{page.crawl_date:%Y-%m-%dT%H:%M:%SZ}" == max(times)
-        texts[url] = page.text
+        texts[url] = f"{page.title} {page.text}"
     for _ in range(8):
         query = " ".join(chance.sample(WORDS, chance.randint(1, 4)))
-        for extra in ({"k": 3}, {"k": 100, "mode": "dense"}, {"blocked_domains": ["h1.example"]}):
+        for extra in (random_options(chance) for _ in range(3)):
             assert whole.search(query, as_of=cutoff, **extra) == early.search(query, as_of=cutoff, **extra)
         hits = whole.search(query, as_of=cutoff, k=100, mode="bm25").hits
         assert {hit.url: hit.score for hit in hits} == pytest.approx(brute_force(texts, query))
@@ -67,17 +92,17 @@ def check_guarantee(folder, seed, **options):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_later_captures_change_nothing(tmp_path, monkeypatch, seed):
-    """Results are exact BM25 over what was visible, whatever came later and in whatever order."""
+def test_later_captures_change_nothing(tmp_path, monkeypatch, word_model, seed):
+    """Results depend on what was visible, and not on later or removed captures or the order of adding."""
     if seed % 2:
         monkeypatch.setattr(_writer, "FULL_SIZE", 600)
-    check_guarantee(tmp_path, seed)
+    check_guarantee(tmp_path, seed, hybrid="words" if seed >= 8 else False)
 
 
 @pytest.mark.embedding
 @pytest.mark.parametrize("seed", range(2))
 def test_later_captures_change_nothing_in_hybrid(tmp_path, seed):
-    """The guarantee holds with embeddings too."""
+    """The guarantee holds with a real model's embeddings too."""
     check_guarantee(tmp_path, seed, hybrid=True)
 
 

@@ -12,6 +12,8 @@ TEXTS = {
     "ja": "東京でラーメンを食べる",
     "us": "The U.S. cut rates to 4.25% on the Fed’s advice",
     "who": "WHO warns",
+    "he": "שָׁלוֹם יִשְׂרָאֵל",
+    "ar": "هٰذَا",
 }
 
 
@@ -23,12 +25,35 @@ TEXTS = {
         ("降息", "zh"),
         ("ラーメン", "ja"),
         ("what did the WHO say", "who"),
+        *[(query, "he") for query in ("שלום", "ישראל", "שָׁלוֹם")],
+        ("هذا", "ar"),
     ],
 )
 def test_words_are_found_in_any_spelling(archive, query, name):
     """Accents, case, inflection, unspaced scripts and query syntax do not stand in the way."""
     archive.add(capture(key, text) for key, text in TEXTS.items())
     assert found(archive, query) == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "query"),
+    [
+        *[(name, f"{name} profit") for name in ("M&M", "AT&T", "M&A", "T-Mobile", "Vitamin D", "Series A")],
+        ("M&M", "m&m profit"),
+        ("M&M", "M&M PROFIT"),
+        ("M&S", "M & S profit"),
+    ],
+)
+def test_a_stop_word_counts_in_a_name(archive, name, query):
+    other = "Mobile vitamin series: profit, profit"
+    archive.add([capture("named", f"{name} made some profit this year"), capture("other", other)])
+    assert found(archive, query) == ["named", "other"]
+
+
+@pytest.mark.parametrize("query", ["I'm after the bank’s profit", "A bank profit isn't", "bank AND profit"])
+def test_the_ends_of_contractions_stay_stop_words(archive, query):
+    archive.add([capture("bank", "bank profit"), capture("letters", "a m s t and")])
+    assert found(archive, query) == ["bank"]
 
 
 def test_domains_cover_subdomains_only(archive):

@@ -7,7 +7,7 @@ from backsearch._block import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import InvalidRequestError
 from backsearch._support.domains import DomainFilter, host_of
-from backsearch._support.text import read_text
+from backsearch._support.text import read_days, read_text
 from backsearch.archive._capture import to_microseconds
 from backsearch.archive._index import Query
 
@@ -41,15 +41,9 @@ def read_query(
         k=k,
         domains=DomainFilter(allowed, blocked),
         mode=mode or "hybrid",
-        max_age_days=_read_days(max_age_days, "max_age_days"),
-        half_life_days=_read_days(half_life_days, "half_life_days"),
+        max_age_days=read_days(max_age_days, "max_age_days"),
+        half_life_days=read_days(half_life_days, "half_life_days"),
     )
-
-
-def _read_days(value: float | None, name: str) -> float | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
-        raise InvalidRequestError(f"{name} must be a number of days above zero, not {reprlib.repr(value)}.")
-    return value
 
 
 def read_removal(urls: Iterable[str] | None, domains: Iterable[str] | None) -> tuple[list[str], list[str]]:

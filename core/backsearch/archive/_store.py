@@ -12,7 +12,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from backsearch._errors import BackSearchWarning, ConfigurationError
@@ -130,14 +130,16 @@ class Store:
         try:
             if _journal_mode(connection) != "wal":
                 return
-            if not _empty_log(connection):
-                self._warn_of_log("another program is still reading it")
-                return
-            self.close()
-            _switch_journal(connection, "delete", _SECONDS_TO_LEAVE_LOG)
+            is_whole = _empty_log(connection)
         except sqlite3.Error as error:
-            if not is_busy(error):  # else the file is whole, and the next writer switches it back
-                self._warn_of_log(str(error))
+            self._warn_of_log(str(error))
+            return
+        if not is_whole:
+            self._warn_of_log("another program is still reading it")
+            return
+        self.close()
+        with suppress(sqlite3.Error):  # the file is whole either way, and the next writer tries again
+            _switch_journal(connection, "delete", _SECONDS_TO_LEAVE_LOG)
 
     def _warn_of_log(self, reason: str) -> None:
         warnings.warn(
