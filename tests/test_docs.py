@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.langchain_model import ScriptedChatModel
 from tests.support.llamaindex_model import ScriptedLLM
+from tests.support.model_server import SamplingModelServer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,6 +20,16 @@ PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MODELS = {"model": ScriptedChatModel, "llm": ScriptedLLM}
 
 
+@pytest.fixture
+def openai_on_loopback(monkeypatch):
+    with SamplingModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_BASE", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        yield
+
+
+@pytest.mark.usefixtures("openai_on_loopback")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if PYTHON_BLOCK.search(page.read_text())], ids=lambda page: page.name
 )

@@ -18,7 +18,8 @@ page""",
     "result.to_dataframe()",
     f"""
 questions = [Question("cut", "Will it cut?", outcome=True, deadline="2026-06-01")]
-results = backtest(lambda q: len(client.search(q.text).hits) / 4, questions, ["{EARLY}"], out="run", progress=False)
+forecaster = lambda question: len(client.search(question.text).hits) / 4
+results = backtest(forecaster, questions, ["{EARLY}"], out="run", progress=False)
 results.to_dataframe()""",
 ]
 

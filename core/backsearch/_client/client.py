@@ -1,33 +1,25 @@
 """`BackSearchClient`: it resolves the cutoff, and takes each search or fetch through its steps."""
 
-import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import SecretStr
 
 from backsearch._block import (
     Ledger,
     current_as_of,
-    current_run,
-    fail_block,
     raise_if_failed,
     record_fatal,
     require_within_block,
-    warn,
 )
+from backsearch._client.running import arun, run
 from backsearch._client.settings import ShortForms, choose_sources
 from backsearch._client.steps import Lookup, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._errors import (
-    BackSearchError,
-    BackSearchWarning,
     ConfigurationError,
     FatalError,
-    RecoverableError,
-    ServiceUnavailableError,
-    UnansweredCallWarning,
 )
 from backsearch._models import Page, SearchResult, Usage
 from backsearch._support import options
@@ -35,14 +27,12 @@ from backsearch._support.domains import DomainFilter
 from backsearch._support.options import Dollars, FilePath
 from backsearch._support.text import read_days, read_k, read_text
 from backsearch.sources import FetchRequest, SearchRequest, Source
-from backsearch.sources._http import HttpSettings, HttpSource, Session, caller
+from backsearch.sources._http import HttpSettings, HttpSource, Session
 
 if TYPE_CHECKING:
     import httpx
 
     from backsearch.archive import Archive
-
-T = TypeVar("T")
 
 _DEFAULT_PRICES = {"search_price": "0.01", "fetch_price": "0.002"}
 
@@ -175,8 +165,9 @@ class BackSearchClient:
             InvalidRequestError: An argument makes no sense, or the source could not read the query.
             FatalError: There is no cutoff, or the search could not be made.
         """
-        return self._run(
-            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days)
+        return run(
+            self._session,
+            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days),
         )
 
     async def asearch(
@@ -191,8 +182,9 @@ class BackSearchClient:
         half_life_days: float | None = None,
     ) -> SearchResult:
         """The async form of `search`."""
-        return await self._arun(
-            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days)
+        return await arun(
+            self._session,
+            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days),
         )
 
     def fetch(
@@ -218,7 +210,7 @@ class BackSearchClient:
             RecoverableError: The URL makes no sense, or this one page cannot be read.
             FatalError: There is no cutoff, or the fetch could not be made.
         """
-        return self._run(*self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
+        return run(self._session, *self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
 
     async def afetch(
         self,
@@ -230,7 +222,7 @@ class BackSearchClient:
         blocked_domains: Iterable[str] | None = None,
     ) -> Page:
         """The async form of `fetch`."""
-        return await self._arun(*self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
+        return await arun(self._session, *self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
 
     def close(self) -> None:
         """Let go of the cache and archive files now. A later call opens them again."""
@@ -330,91 +322,6 @@ class BackSearchClient:
                 names = ", ".join(source.name for source in self._sources)
                 raise ConfigurationError(f"This client cannot {job}, since none of its sources can: {names}.")
             return earliest(asked, current_as_of()), able
-
-    def _run(self, lookup: Lookup, steps: Steps[T]) -> T:
-        with self._calling_sources(lookup), closing(steps):
-            reply: object = None
-            while True:
-                try:
-                    source, request = (
-                        steps.throw(reply) if isinstance(reply, RecoverableError) else steps.send(reply)
-                    )
-                except StopIteration as finished:
-                    return cast(T, finished.value)
-                try:
-                    reply = (
-                        source.search(request)
-                        if isinstance(request, SearchRequest)
-                        else source.fetch(request)
-                    )
-                except RecoverableError as error:
-                    reply = error
-
-    async def _arun(self, lookup: Lookup, steps: Steps[T]) -> T:
-        with self._calling_sources(lookup), closing(steps):
-            reply: object = None
-            while True:
-                try:
-                    source, request = (
-                        steps.throw(reply) if isinstance(reply, RecoverableError) else steps.send(reply)
-                    )
-                except StopIteration as finished:
-                    return cast(T, finished.value)
-                try:
-                    reply = await (
-                        source.asearch(request)
-                        if isinstance(request, SearchRequest)
-                        else source.afetch(request)
-                    )
-                except RecoverableError as error:
-                    reply = error
-
-    @contextmanager
-    def _calling_sources(self, lookup: Lookup) -> Iterator[None]:
-        """Lend the sources this client's HTTP session, and let no failure of theirs go unrecorded."""
-        token = caller.set((self._session, lookup.call))
-        try:
-            yield
-        except asyncio.CancelledError:
-            _report_cancelled(lookup)
-            raise
-        except FatalError as error:
-            record_fatal(error)
-            raise
-        except (BackSearchError, BackSearchWarning):
-            raise
-        except Exception as error:
-            # Its own words stay out of the message, which a model may read.
-            name = lookup.asking and lookup.asking.name
-            outage = ServiceUnavailableError(
-                f"The source {name!r} failed with {type(error).__name__}. "
-                "This is an outage, not an empty result.",
-                detail=str(error) or None,
-            )
-            record_fatal(outage)
-            raise outage from error
-        finally:
-            for key in list(lookup.call.outages):
-                lookup.call.clear_outage(key)
-            with suppress(ValueError):  # a task that never finished is closed from another context
-                caller.reset(token)
-
-
-def _report_cancelled(lookup: Lookup) -> None:
-    """Whoever cancels a call usually goes on without its answer, so the block must hear of it."""
-    run = current_run()
-    if run is None:
-        return
-    if outages := list(lookup.call.outages.values()):
-        fail_block(outages[0])
-    elif not run.fatal_errors:
-        # Where warnings are errors, raising this one would hide the cancellation. The run records it anyway.
-        with suppress(UnansweredCallWarning):
-            warn(
-                UnansweredCallWarning(
-                    "A search or fetch was cancelled before it had an answer, so the run went on without one."
-                )
-            )
 
 
 @contextmanager
