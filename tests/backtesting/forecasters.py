@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from backsearch import BackSearchClient
+from backsearch import BackSearchClient, current_run
 from backsearch.backtesting import Forecast, Question
 from tests.support.service import EARLY, LATE
 
@@ -35,6 +35,11 @@ def count_hits(question):
 async def count_hits_async(question):
     hits = (await BackSearchClient().asearch(question.text, k=4)).hits
     return Forecast(len(hits) / 4, hits[0].title)
+
+
+def tell_sample(question):
+    count_hits(question)
+    return current_run().sample
 
 
 def hang(question):

@@ -60,6 +60,19 @@ def test_dates_are_a_list_or_a_range(options, expected):
     assert cells[0].rationale.endswith("[fiction]")
 
 
+def test_the_options_of_a_run_reach_it(service, capsys):
+    """The spending is printed in full, and another config is refused."""
+    options = "--dates", EARLY, "--samples", "2", "--strict", "--config", '{"prompt": "v2"}'
+    assert backtest(FORECASTER, *options, "--max-model-cost", "0") == 1
+    assert "max_model_cost is $0" in capsys.readouterr().err
+    assert backtest(FORECASTER, *options) == 0
+    assert "$0.04 on searches and fetches, no model calls counted" in capsys.readouterr().out
+    results = load_results("run")
+    assert (len(results.cells), results.manifest["strict"]) == (4, True)
+    assert backtest(FORECASTER, "--dates", EARLY, "--config", '{"prompt": "v3"}') == 1
+    assert "'prompt' was 'v2'" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("target", ["my_agent:forecast", "my_agent.py:forecast"])
 def test_failed_cells_are_shown_and_fail_the_command(folder, capsys, target):
     """The forecaster is found in the working folder, and its error is printed as text."""

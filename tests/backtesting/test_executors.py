@@ -5,8 +5,17 @@ from decimal import Decimal
 
 import pytest
 
-from backsearch import AuthenticationError, BudgetExceededError, FatalError
-from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, count_hits_async, hang, signal_once
+from backsearch import AuthenticationError, BudgetExceededError, FatalError, sample_archive
+from backsearch.archive import Archive
+from tests.backtesting.forecasters import (
+    DATES,
+    QUESTIONS,
+    count_hits,
+    count_hits_async,
+    hang,
+    signal_once,
+    tell_sample,
+)
 from tests.support.service import Fault
 
 
@@ -27,6 +36,18 @@ def test_a_pool_gives_the_local_results(local, run, tmp_path, make_pool):
         for forecaster in (count_hits, count_hits_async):
             results = run(forecaster, QUESTIONS, DATES, executor=pool, out=tmp_path / forecaster.__name__)
             assert (results.cells, results.usage) == (local.cells, local.usage)
+
+
+def test_another_process_sends_back_its_sources_and_sample(run, monkeypatch):
+    """Neither the archive nor the run's block can go to a worker, yet the manifest and cells are the same."""
+    monkeypatch.setenv("BACKSEARCH_ARCHIVE", str(sample_archive()))
+    with process_pool(1) as pool:
+        results = run(tell_sample, QUESTIONS[:1], DATES, samples=2, executor=pool, max_concurrency=1)
+    assert [cell.probability for cell in results.cells] == [0, 1, 0, 1]
+    with Archive(sample_archive()) as archive:
+        assert results.manifest["sources"][0]["fingerprints"] == {
+            day: archive.fingerprint(day) for day in DATES
+        }
 
 
 def test_a_killed_pool_worker_stops_the_run_until_a_new_pool_ends_it(local, run, tmp_path):

@@ -93,6 +93,12 @@ def test_max_model_cost_stops_more_cells_from_starting(run, out):
     assert results.cells[0].usage.model_cost == Decimal("0.25")
 
 
+def test_a_limit_on_calls_that_cannot_be_seen_is_warned_of(run):
+    with pytest.warns(backsearch.BackSearchWarning, match="no model call counted") as shown:
+        run(lambda _: 0.5, QUESTIONS, DATES, max_model_cost=1)
+    assert len(shown) == 1
+
+
 def test_an_unknown_price_never_passes_for_nothing(run):
     unpriced = functools.partial(call_model, cost=None)
     with pytest.raises(backsearch.ConfigurationError, match="cannot be enforced"):

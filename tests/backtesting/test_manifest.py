@@ -27,6 +27,8 @@ from my_prompts import hedge
 
 PROMPT = "Be careful."
 STOP_WORDS = frozenset({"a", "an", "the", "of"})
+EXAMPLES = ["It rained."]
+SETTINGS: dict = {"temperature": 0.7, "examples": EXAMPLES}
 seen = []
 count = 0
 
@@ -53,7 +55,8 @@ def prior():
 def forecast(question, scale=1):
     global count
     count += 1
-    seen.append([PROMPT for _ in STOP_WORDS] + [my_prompts.SYSTEM, lookup, question.id in {"x", "y", "z"}])
+    seen.append([PROMPT for _ in STOP_WORDS] + [my_prompts.SYSTEM, lookup, SETTINGS])
+    assert question.id not in {"x", "y", "z"}
     return hedge(prior() + Style().weight()) * scale
 
 def unrelated():
@@ -140,6 +143,8 @@ def test_another_config_is_refused(service, run, config, message):
         ('"dry"', '"warm"'),
         ("Look it up.", "Search."),
         ("You forecast.", "You guess."),
+        ("0.7,", "0.2,"),
+        ("It rained.", "It snowed."),
         ("0.99", "0.98"),
     ],
     ids=str,

@@ -183,7 +183,9 @@ def test_any_text_and_time_survives_saving(run):
     odd = "é\x00\ud83d\u2028"
     question = Question(odd, odd, background=odd, asked_on="2026-01-01T10:00:00.5+02:00", market_price="7%")
     for _ in range(2):
-        results = run(lambda _: Forecast(0.5, odd), [question], "2026-01-15T09:30-05:00", name=odd)
+        results = run(
+            lambda _: Forecast(0.5, odd, {"text": odd}), [question], "2026-01-15T09:30-05:00", name=odd
+        )
     assert (results.questions, results.cells[0].rationale) == ({odd: question}, odd)
     assert results.write_report().exists()
     assert results.write_csv().exists()

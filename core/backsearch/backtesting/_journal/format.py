@@ -102,7 +102,7 @@ def encode_cell(cell: Cell) -> tuple[str | None, str]:
 
 
 def decode_cell(key: CellKey, forecast_column: str | None, details_column: str) -> Cell:
-    forecast = None if forecast_column is None else json.loads(forecast_column)
+    forecast: Any = None if forecast_column is None else json.loads(forecast_column)
     is_mapping = isinstance(forecast, list)
     details = json.loads(details_column)
     return Cell(

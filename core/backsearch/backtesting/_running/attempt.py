@@ -5,7 +5,7 @@ import functools
 import inspect
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -167,7 +167,7 @@ def _release_frames(failure: BaseException) -> None:
     for error in _chain(failure):
         raised_in = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         # A forecaster that swallowed the error is not in its traceback, but is a caller of what is.
-        for frame in {caller for frame in raised_in for caller, _ in traceback.walk_stack(frame)}:
+        for frame in {caller for inner in raised_in for caller, _ in traceback.walk_stack(inner)}:
             # Clearing the frame of a coroutine or generator would close it, and it may still be in use.
             if not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
                 with suppress(RuntimeError):  # the frame is still running
@@ -205,9 +205,9 @@ async def _ask(forecaster: Forecaster, view: QuestionView) -> Forecast | BaseExc
         return error
 
 
-def _as_json(metadata: object) -> Any:
+def _as_json(metadata: Mapping[str, Any]) -> Any:
     """A copy that can be saved and sent between processes. What JSON lacks becomes text."""
-    return to_jsonable_python(metadata, fallback=str, bytes_mode="base64")
+    return to_jsonable_python(dict(metadata), fallback=str, bytes_mode="base64")
 
 
 def _cancel_until_done(task: asyncio.Task[Any]) -> None:

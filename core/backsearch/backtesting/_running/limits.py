@@ -4,6 +4,11 @@ from decimal import Decimal
 
 from backsearch import BudgetExceededError, ConfigurationError, FatalError, Usage
 
+NO_MODEL_CALLS = (
+    "max_model_cost may not hold, since the first cell ended with no model call counted. Calls are counted "
+    "only through LangChain or LlamaIndex, once langchain_backsearch or llama_index_backsearch is imported."
+)
+
 
 def budget_left(max_cost: Decimal | None, spent: Usage) -> Decimal | None:
     """What may still go on searches and fetches. An unanswered request may have been billed, so it counts."""

@@ -12,9 +12,9 @@ from typing import Any
 from backsearch import BackSearchClient, ConfigurationError, Cutoff
 from backsearch.backtesting._journal import Journal, empty_manifest
 from backsearch.backtesting._running.attempt import Attempt, SourceLike
-from backsearch.backtesting._running.identity import hash_code
+from backsearch.backtesting._running.code_hash import hash_code
 from backsearch.backtesting._running.plan import Plan
-from backsearch.backtesting._running.resuming import warn_of_change
+from backsearch.backtesting._running.resuming import warn_about_run
 from backsearch.backtesting._running.threads import call_in_thread
 from backsearch.sources import Source
 
@@ -140,7 +140,7 @@ class Manifest:
         if change not in self._changes:
             self._changes.append(change)
             self._store_changes()
-            warn_of_change(
+            warn_about_run(
                 self._folder,
                 f"{change} The cells that are already finished are kept, and will not run again. "
                 "Use another folder to start afresh.",

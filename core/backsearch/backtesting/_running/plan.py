@@ -15,7 +15,7 @@ from backsearch._support.options import parse_dollars, read_count, read_seconds
 from backsearch.backtesting._cells import CellKey
 from backsearch.backtesting._questions import Question, index_by_id
 from backsearch.backtesting._running.attempt import Forecaster
-from backsearch.backtesting._running.identity import name_of
+from backsearch.backtesting._running.naming import name_of
 from backsearch.backtesting._running.schedule import Dates, plan_cells
 
 MAX_SAMPLES = 1000

@@ -50,13 +50,13 @@ def merge_questions(earlier: Setup, plan: Plan) -> dict[str, Question]:
             if was is not None:
                 corrections.append(f"the {field} of {id!r}")
     if without_criteria:
-        warn_of_change(
+        warn_about_run(
             plan.folder,
             "This run began without the questions' resolution criteria, so it goes on without those of "
             f"{name_a_few(without_criteria)}. Use another folder to show them to the forecaster.",
         )
     if corrections:
-        warn_of_change(
+        warn_about_run(
             plan.folder,
             f"The questions differ from the last call's in {name_a_few(corrections)}. "
             "Finished cells are kept, and scored against the new values.",
@@ -64,7 +64,7 @@ def merge_questions(earlier: Setup, plan: Plan) -> dict[str, Question]:
     return merged
 
 
-def warn_of_change(folder: Path, message: str) -> None:
+def warn_about_run(folder: Path, message: str) -> None:
     # `warnings.warn` shows a message once, so a notebook would miss the forecaster's second edit.
     warnings.warn_explicit(message, BackSearchWarning, str(folder), 0, module="backsearch")
 

@@ -12,10 +12,15 @@ from backsearch.backtesting._journal import Journal, Setup
 from backsearch.backtesting._questions import view_of
 from backsearch.backtesting._running.attempt import Attempt, CellTask, attempt_cell, require_uncapped
 from backsearch.backtesting._running.executors import Job, run_on
-from backsearch.backtesting._running.limits import budget_left, check_model_cost, max_cost_error
+from backsearch.backtesting._running.limits import (
+    NO_MODEL_CALLS,
+    budget_left,
+    check_model_cost,
+    max_cost_error,
+)
 from backsearch.backtesting._running.manifest import Manifest
 from backsearch.backtesting._running.plan import Plan
-from backsearch.backtesting._running.resuming import merge_questions, require_same_forecaster
+from backsearch.backtesting._running.resuming import merge_questions, require_same_forecaster, warn_about_run
 
 # How often spending is saved while no cell finishes. A killed process loses at most this much of it.
 _SAVE_SECONDS = 0.1
@@ -58,6 +63,7 @@ class _Runner:
         self._spent_remotely = Usage()
         self._spent_when_saved = Usage()
         self._failures = 0
+        self._must_confirm_model_calls = plan.max_model_cost is not None
         self._stop: BaseException | None = None
         self._bar = tqdm(
             total=len(plan.cells),
@@ -69,18 +75,19 @@ class _Runner:
 
     async def run(self) -> BaseException | None:
         count = min(self._plan.max_concurrency, len(self._to_do))
-        workers = [asyncio.create_task(self._work()) for _ in range(count)]
+        workers = {asyncio.create_task(self._work()) for _ in range(count)}
         try:
-            finished = asyncio.gather(*workers)
-            while not finished.done():
-                await asyncio.wait([finished], timeout=_SAVE_SECONDS)
+            while workers:
+                ended, workers = await asyncio.wait(workers, timeout=_SAVE_SECONDS)
+                for worker in ended:
+                    worker.result()
                 if self._spent_in_this_call() != self._spent_when_saved:
                     self._save()
-            finished.result()
         finally:
             for worker in workers:
                 worker.cancel()
-            finished.cancel()
+            if workers:  # cells on an executor's threads would go on spending, with nobody to record it
+                self._whole_run.cancel()
             self._bar.close()
             self._save()
         return self._stop
@@ -116,6 +123,10 @@ class _Runner:
         finally:  # the cell is paid for, even if a warning was raised as an error
             self._save(attempt.cell)
         self._failures += attempt.cell.error is not None
+        if attempt.cell.error is None and self._must_confirm_model_calls:
+            self._must_confirm_model_calls = False
+            if not (self._manifest.values["models"] or self._spent_in_all().model_calls):
+                warn_about_run(self._plan.folder, NO_MODEL_CALLS)
         if isinstance(attempt.stop, BudgetExceededError) and self._plan.max_cost is not None:
             error = max_cost_error(self._plan.max_cost, self._spent_in_all())
             error.__cause__ = attempt.stop

@@ -1,0 +1,155 @@
+"""A hash of a forecaster's code, to notice that it has been edited."""
+
+import ast
+import dis
+import functools
+import hashlib
+import inspect
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_PLAIN = (str, bytes, int, float, bool, type(None))
+
+
+def hash_code(forecaster: Any) -> str:
+    """A hash of the forecaster, and of the functions, classes and globals of the user's that it uses.
+
+    Functions count by their bytecode, which a notebook has too, and which comments and layout do not affect.
+    The rest of a script does not count, so adding dates to it is no change.
+    """
+    inner = forecaster
+    while isinstance(inner := inspect.unwrap(inner), functools.partial):
+        inner = inner.func
+    walker = _CodeWalker(str(getattr(inner, "__module__", "")))
+    digest = hashlib.sha256()
+    # Holding on to each object keeps its id from being used again.
+    pending, seen = deque([forecaster]), {}
+    while pending:
+        value = pending.popleft()
+        if type(value) in _PLAIN:
+            digest.update(f"{value!a},".encode())
+        elif type(value) is tuple:
+            pending.extend(value)
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            pending.extend(walker.parts_of(value))
+    return digest.hexdigest()[:16]
+
+
+class _CodeWalker:
+    """Takes values apart. It follows only code from the forecaster's own package or folder."""
+
+    def __init__(self, module: str) -> None:
+        self._package = module.partition(".")[0]
+        self._folder = _folder_of(self._package)
+        self._assignments_in = functools.cache(_assignments_in)
+
+    def parts_of(self, value: Any) -> Iterator[object]:
+        # `isinstance` would ask the value for its class, and a lazy proxy could then run code or raise.
+        kind = type(value)
+        if kind is CodeType:
+            yield from (value.co_code, value.co_names, value.co_consts)
+        elif kind is frozenset:
+            yield from sorted(ascii(item) for item in value if type(item) in _PLAIN)
+        elif kind is FunctionType:
+            yield from self._parts_of_function(value)
+        elif kind is MethodType:
+            yield from (value.__func__, value.__self__)
+        elif issubclass(kind, functools.partial):
+            yield from (value.func, value.args, *sorted(value.keywords.items()))
+        elif issubclass(kind, type):
+            if self._is_users(value.__module__):
+                yield from (value.__bases__, *_text_and_functions_in(value))
+        elif self._is_users(kind.__module__):
+            yield from (kind, *_text_and_functions_in(value))
+        elif kind is not ModuleType:
+            # A framework's tool, or a decorator's wrapper, holds the user's function as an attribute.
+            yield from (part for part in _text_and_functions_in(value) if type(part) is FunctionType)
+
+    def _parts_of_function(self, function: FunctionType) -> Iterator[object]:
+        yield vars(function).get("__wrapped__")
+        if not self._is_users(function.__globals__.get("__name__")):
+            return
+        code = function.__code__
+        yield from (code, function.__defaults__, *(function.__kwdefaults__ or {}).items())
+        steps = list(_instructions(code))
+        # A variable that the function assigns to, such as a counter, is state and not code.
+        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if name not in assigned:
+                with suppress(ValueError):  # the variable has no value yet
+                    yield cell.cell_contents
+        names = [
+            step.argval for step in steps if step.opname == "LOAD_GLOBAL" and step.argval not in assigned
+        ]
+        attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+        yield from self._parts_of_globals(function.__globals__, names)
+        for name in dict.fromkeys(names):
+            module = function.__globals__.get(name)
+            if type(module) is ModuleType and self._is_users(module.__name__):
+                yield from self._parts_of_globals(vars(module), attributes)
+
+    def _parts_of_globals(self, namespace: dict[str, Any], names: list[str]) -> Iterator[object]:
+        """A list or a model client changes as it is used, so the code that made it counts instead."""
+        pending, seen = deque(names), set()
+        while pending:
+            name = pending.popleft()
+            if name in seen or name not in namespace:
+                continue
+            seen.add(name)
+            yield namespace[name]
+            if type(namespace[name]) not in _PLAIN:
+                for expression in self._assignments_in(namespace.get("__name__")).get(name, ()):
+                    yield ast.dump(expression)
+                    pending.extend(node.id for node in ast.walk(expression) if isinstance(node, ast.Name))
+
+    def _is_users(self, module: object) -> bool:
+        package = str(module).partition(".")[0]
+        return package == self._package or (self._folder is not None and _folder_of(package) == self._folder)
+
+
+def _assignments_in(module: str) -> dict[str, list[ast.expr]]:
+    """The expressions that a module's source assigns to each global. A notebook has no source."""
+    found: dict[str, list[ast.expr]] = {}
+    with suppress(KeyError, OSError, SyntaxError, TypeError):
+        for statement in ast.parse(inspect.getsource(sys.modules[module])).body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ):
+                    found.setdefault(name, []).append(value)
+    return found
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of the code, and of the functions and comprehensions inside it."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _text_and_functions_in(value: object) -> Iterator[object]:
+    """The attributes that are text or functions. Others, such as counters, may change as a run goes on."""
+    with suppress(AttributeError):
+        for name, attribute in object.__getattribute__(value, "__dict__").items():
+            if type(attribute) in (FunctionType, staticmethod, classmethod):
+                yield getattr(attribute, "__func__", attribute)
+            elif type(attribute) is str and not str(name).startswith("_"):
+                yield attribute
+
+
+def _folder_of(package: str) -> Path | None:
+    """The folder that a top-level module or package is imported from, unless it is an installed library."""
+    module = sys.modules.get(package)
+    file = getattr(module, "__file__", None)
+    if file is None:
+        # A notebook has no file, and imports from the working folder.
+        return Path.cwd() if package == "__main__" else None
+    folder = Path(file).absolute().parents[1 if hasattr(module, "__path__") else 0]
+    return None if folder.name in ("site-packages", "dist-packages") else folder
