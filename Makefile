@@ -31,7 +31,7 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 
 record: $(VENV)/.with-test
 	RECORD_CASSETTES=1 $(PYTEST) tests/contract/test_cassettes.py
-	RECORD_CASSETTES=1 $(PYTEST) -m mediawiki tests/web/test_wikipedia.py
+	RECORD_CASSETTES=1 $(PYTEST) -m mediawiki tests/web/test_wikipedia.py tests/archive/test_pull_events.py
 
 # Moves every pinned version to its newest release. Run `make test` before committing the result.
 constraints: $(UV)
