@@ -1,6 +1,5 @@
 """Telling a free service who is asking, so that its operators can write instead of blocking."""
 
-from importlib.metadata import version
 from urllib.parse import quote
 
 from backsearch._errors import ConfigurationError
@@ -23,6 +22,8 @@ def read_contact(given: str | None) -> str | None:
 
 
 def user_agent(contact: str | None) -> str:
+    from importlib.metadata import version  # It is slow to import, and most programs never get here.
+
     # A header holds only ASCII, and a bracket would end the comment early.
     comment = f" ({quote(contact, safe=' @:/;,+=?&#%<>')})" if contact else ""
     return f"backsearch/{version('backsearch')}{comment}"

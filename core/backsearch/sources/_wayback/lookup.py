@@ -7,6 +7,7 @@ from urllib.parse import urljoin
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import PageUnavailableError
+from backsearch._support.pages import MAX_PAGE_BYTES, extract_page
 from backsearch._support.urls import web_url_problem
 from backsearch.sources._wayback.addresses import (
     Address,
@@ -35,6 +36,15 @@ class Capture:
     @property
     def address(self) -> Address:
         return Address(timestamp_of(self.time), self.url)
+
+    def title_and_text(self) -> tuple[str, str]:
+        title, text = extract_page(self.replay.body, self.replay.headers.get("content-type"))
+        if not text.strip():
+            raise PageUnavailableError(
+                "The capture of this page has no text that can be read. Only HTML and plain text of up to "
+                f"{MAX_PAGE_BYTES // 1_000_000} MB are read, and scripts are not run."
+            )
+        return title, text
 
 
 class Lookup:
@@ -82,7 +92,7 @@ class Lookup:
 
     def _indexed(self, url: str) -> Iterator[Capture]:
         if url not in self._indexes:
-            self._indexes[url] = self._service.index(Address(self._limit, url), self._cutoff.date)
+            self._indexes[url] = self._service.index(url, self._cutoff)
         addresses = {
             address
             for address, status in self._indexes[url]
@@ -101,14 +111,12 @@ class Lookup:
 
     def _nearest(self, address: Address) -> tuple[Address, Replay]:
         """Follow the archive's own redirects, which lead to another time but never to another page."""
-        replay = self._service.replay(address, self._cutoff.date)
+        replay = self._service.replay(address, self._cutoff)
         for _ in range(_MOST_NEAREST_REDIRECTS):
             nearest = None if replay.captured else read_address(_location_of(replay))
             if nearest is None or climbs(nearest.url) or page_key(nearest.url) != page_key(address.url):
                 break
-            # Of a later capture, only the header that names the one before is wanted.
-            is_later = nearest.timestamp > self._limit
-            address, replay = nearest, self._service.replay(nearest, self._cutoff.date, headers_only=is_later)
+            address, replay = nearest, self._service.replay(nearest, self._cutoff)
         return address, replay
 
     def _in_time(self, address: Address, replay: Replay) -> Capture | None:

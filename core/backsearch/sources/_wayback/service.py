@@ -2,17 +2,19 @@
 
 import json
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from hashlib import sha256
 from urllib.parse import urlencode
 
-from backsearch._support.extras import requires_extra
+from backsearch._cutoff import Cutoff
+from backsearch._support.pages import MAX_PAGE_BYTES, is_page
 from backsearch.sources._contact import user_agent
 from backsearch.sources._http import Answer, Message, Pace, Response, Retry, Service, send
-from backsearch.sources._wayback.addresses import Address, escaped, index_rows, read_address
+from backsearch.sources._wayback.addresses import Address, escaped, index_rows, read_address, timestamp_of
 
 # The archive allows 600 replays and 30 index queries a minute, and blocks an address that ignores a 429.
 REPLAY_PACE = Pace(per_minute=480, at_once=4, pause_seconds=60)
@@ -22,6 +24,7 @@ INDEX_PACE = Pace(per_minute=24, at_once=1, pause_seconds=60)
 _INDEX_ROWS = 25
 _KEPT_HEADERS = ("content-type", "link", "location", "memento-datetime")
 _WITHHELD = re.compile(rb"has been excluded|AccessControlException")
+_GZIP_MAGIC = b"\x1f\x8b"
 _NEVER_ARCHIVED = b"has not archived"
 
 
@@ -58,16 +61,22 @@ class WaybackService(Service):
         super().__init__(base_url)
         self._user_agent = user_agent(contact)
 
-    def replay(self, address: Address, day: date, *, headers_only: bool = False) -> Replay:
-        kind = _HeadersOnly if headers_only else Message
-        message = kind("fetch", self.base_url + address.path, day, pace=REPLAY_PACE)
+    def replay(self, address: Address, cutoff: Cutoff) -> Replay:
+        """One request. Of a later capture only the headers are read, for the link to the one before."""
+        limit = timestamp_of(cutoff.instant)
+        kind = _HeadersOnly if address.timestamp > limit else Message
+        # Only an earlier capture may count as one broken page, or the error would tell that a later exists.
+        page_url = address.url if address.timestamp < limit else None
+        message = kind(
+            "fetch", self.base_url + address.path, cutoff.date, pace=REPLAY_PACE, page_url=page_url
+        )
         replay: Replay = send(self, message)
         return replay
 
-    def index(self, latest: Address, day: date) -> list[tuple[Address, str]]:
-        """A URL's last captures up to a time, each with the status that the site gave."""
-        query = urlencode({"url": escaped(latest.url), "to": latest.timestamp, "limit": -_INDEX_ROWS})
-        message = Message("fetch", f"{self.base_url}/cdx/search/cdx?{query}", day, pace=INDEX_PACE)
+    def index(self, url: str, cutoff: Cutoff) -> list[tuple[Address, str]]:
+        """A URL's last captures by the cutoff, each with the status that the site gave."""
+        query = urlencode({"url": escaped(url), "to": timestamp_of(cutoff.instant), "limit": -_INDEX_ROWS})
+        message = Message("fetch", f"{self.base_url}/cdx/search/cdx?{query}", cutoff.date, pace=INDEX_PACE)
         rows: list[tuple[Address, str]] = send(self, message)
         return rows
 
@@ -75,9 +84,6 @@ class WaybackService(Service):
         return {"user-agent": self._user_agent, "accept-encoding": "gzip, deflate"}
 
     def body_limit(self, message: Message, response: Response) -> int:
-        with requires_extra("web"):
-            from backsearch._support.pages import MAX_PAGE_BYTES, is_page
-
         if "memento-datetime" not in response.headers:
             return super().body_limit(message, response)
         is_wanted = response.status == 200 and is_page(response.headers.get("content-type"))
@@ -99,7 +105,7 @@ class WaybackService(Service):
             super().accept(message, response)
             raise Retry("a page that is not a capture")
         kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
-        return Answer(status, json.dumps(kept).encode() + b"\n" + response.content)
+        return Answer(status, json.dumps(kept).encode() + b"\n" + _body_of(response))
 
     def decode(self, message: Message, answer: Answer) -> Replay | list[tuple[Address, str]]:
         try:
@@ -110,6 +116,18 @@ class WaybackService(Service):
             return Replay(answer.status, headers, body, _capture_time(headers))
         except ValueError:
             raise Retry("a reply that could not be read") from None
+
+
+def _body_of(response: Response) -> bytes:
+    # The archive can send Content-Encoding twice. An empty second one stops the body from being decoded.
+    if response.headers.get("content-encoding") != "" or not response.content.startswith(_GZIP_MAGIC):
+        return response.content
+    unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+    try:
+        body = unpacker.decompress(response.content, MAX_PAGE_BYTES)
+    except zlib.error:
+        return b""
+    return body if unpacker.eof else b""
 
 
 def _is_withheld(status: int, content: bytes) -> bool:

@@ -1,6 +1,5 @@
 """`Wayback`: its options, and the page that it returns."""
 
-from backsearch._errors import PageUnavailableError
 from backsearch._support.domains import host_of
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import WAYBACK_URL_VARIABLE, read_base_url
@@ -9,8 +8,6 @@ from backsearch.sources._excerpts import excerpt_fields
 from backsearch.sources._http import HttpSource
 from backsearch.sources._source import Document, FetchRequest
 from backsearch.sources._wayback.addresses import read_address
-from backsearch.sources._wayback.lookup import Lookup
-from backsearch.sources._wayback.service import WaybackService
 
 _DEFAULT_BASE_URL = "https://web.archive.org"
 
@@ -35,23 +32,23 @@ class Wayback(HttpSource):
     matches_urls_exactly = False
 
     def __init__(self, *, contact: str | None = None, base_url: str | None = None) -> None:
+        # Imported here, since importing `backsearch.sources` must need no extra.
+        with requires_extra("web"):
+            import brotli  # type: ignore[import-untyped]  # noqa: F401  (some captures are compressed with it)
+
+            from backsearch.sources._wayback.service import WaybackService
+
         url = read_base_url(base_url, WAYBACK_URL_VARIABLE, _DEFAULT_BASE_URL)
         self._archive = WaybackService(url, read_contact(contact))
         super().__init__(self._archive)
 
     def fetch(self, request: FetchRequest) -> Document | None:
-        with requires_extra("web"):
-            from backsearch._support.pages import MAX_PAGE_BYTES, extract_page
+        from backsearch.sources._wayback.lookup import Lookup
 
         capture = Lookup(self._archive, request.cutoff).page(self._original(request.url))
         if capture is None:
             return None
-        title, text = extract_page(capture.replay.body, capture.replay.headers.get("content-type"))
-        if not text.strip():
-            raise PageUnavailableError(
-                "The capture of this page has no text that can be read. Only HTML and plain text of up to "
-                f"{MAX_PAGE_BYTES // 1_000_000} MB are read, and scripts are not run."
-            )
+        title, text = capture.title_and_text()
         page = {"url": capture.url, "title": title, "text": text, "crawl_date": capture.time}
         return {**page, **excerpt_fields(text, request.prompt)}
 

@@ -51,7 +51,8 @@ class MediaWikiService(Service):
             reply = json.loads(answer.content)
         except ValueError:
             reply = None
-        if not isinstance(reply, dict) or not isinstance(reply.get("error", reply.get("query")), dict):
+        substance = reply.get("error", reply.get("query")) if isinstance(reply, dict) else None
+        if not substance or not isinstance(substance, dict):
             raise Retry("a reply that is not from a MediaWiki api.php")
         if "timed out" in str(reply.get("warnings")):
             raise Retry("a search that ran out of time")

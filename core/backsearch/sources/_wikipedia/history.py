@@ -18,7 +18,7 @@ _LONGEST_TITLE_BYTES = 300
 _NOT_IN_TITLES = re.compile(r"[|<>\[\]{}\x00-\x1f\x7f]")
 # Each language has its own word for REDIRECT.
 _REDIRECT = re.compile(r"\s*[#\uff03][^\s\[]+\s*:?\s*\[\[:?([^\]|#]*)")
-_LINK = re.compile(r"\[\[([^\]|:][^\]|]*)")
+_LINK = re.compile(r"\[\[:?([^\]|]*)")
 
 
 @dataclass(frozen=True)

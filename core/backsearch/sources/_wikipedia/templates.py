@@ -35,8 +35,8 @@ _SYMBOLS = {
 }
 # Infobox fields that set its looks.
 _LAYOUT_FIELD = re.compile(
-    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|width|upright|style|class|colou?r"
-    r"|embed|child)\d*([ _].*)?|(image|logo|map)size",
+    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|upright)\d*([ _].*)?"
+    r"|(image|logo|map)size|(body|title|header|label|data|above)(style|class)|embed|child",
     re.IGNORECASE,
 )
 _MEDIA_FILE = re.compile(r".*\.(jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|mp3|wav|flac|pdf|djvu)", re.I)

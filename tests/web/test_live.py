@@ -1,0 +1,107 @@
+"""What we assume of the free services: asked of the public ones by `make test-live`, else on loopback."""
+
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from backsearch import BackSearchClient, NoCaptureError
+from backsearch.sources import MediaWikiApi, Wayback, Wikipedia
+from tests.web.articles import CUTOFF
+
+PUBLIC = pytest.param("public", marks=[pytest.mark.live, pytest.mark.enable_socket])
+
+
+@dataclass
+class Wiki:
+    """A wiki, and facts about its history."""
+
+    base_url: str
+    cutoff: str
+    article: str
+    created_later: str
+    old_name: str
+    later_name: str
+
+    def url(self, title):
+        return MediaWikiApi("unused", base_url=self.base_url).article_url(title)
+
+
+@pytest.fixture(params=[pytest.param("loopback", marks=pytest.mark.mediawiki), PUBLIC])
+def wiki(request):
+    if request.param == "loopback":
+        request.getfixturevalue("unpaced")
+        request.getfixturevalue("monkeypatch").setenv("BACKSEARCH_CONTACT", "tests@example.org")
+        address = request.getfixturevalue("real_wiki").api_url
+        return Wiki(address, CUTOFF, "Harbour Bank", "Collapse of Harbour Bank", "Chirper", "FUTURE Zed")
+    if not os.environ.get("BACKSEARCH_CONTACT"):
+        pytest.skip("Wikipedia needs your email address in BACKSEARCH_CONTACT")
+    return Wiki(
+        "https://en.wikipedia.org/w/api.php",
+        "2021-01-01",
+        "Silicon Valley Bank",
+        "Collapse of Silicon Valley Bank",
+        "Facebook, Inc.",
+        "Meta Platforms",
+    )
+
+
+@pytest.fixture
+def client(wiki):
+    with BackSearchClient(source=Wikipedia(base_url=wiki.base_url), cache=True, offline=False) as client:
+        yield client
+
+
+def test_a_search_finds_the_old_article(client, wiki):
+    hits = client.search(wiki.article, as_of=wiki.cutoff).hits
+    assert hits[0].title == wiki.article
+    page = client.fetch(hits[0].url, as_of=wiki.cutoff)
+    assert page.url == client.fetch(wiki.url(wiki.article), as_of=wiki.cutoff).url
+    assert f"name: {wiki.article}" in page.text
+    assert "{{" not in page.text
+
+
+def test_a_renamed_page_has_only_its_old_name(client, wiki):
+    assert client.fetch(wiki.url(wiki.old_name), as_of=wiki.cutoff).title == wiki.old_name
+    for title in (wiki.later_name, wiki.created_later):
+        with pytest.raises(NoCaptureError):
+            client.fetch(wiki.url(title), as_of=wiki.cutoff)
+
+
+@pytest.mark.live
+@pytest.mark.enable_socket
+@pytest.mark.parametrize("wiki", ["public"], indirect=True)
+def test_wikipedias_search_can_leave_out_newer_pages(wiki):
+    query = f"{wiki.article} creationdate:<{wiki.cutoff}"
+    found = MediaWikiApi(base_url=wiki.base_url).query(list="search", srsearch=query, srqiprofile="empty")
+    titles = [page["title"] for page in found["search"]]
+    assert wiki.article in titles
+    assert wiki.created_later not in titles
+
+
+# The Wayback Machine's nearest capture to this cutoff is from 24 November 2017.
+BIRDS, BIRDS_CUTOFF = "https://www.fws.gov/birds/", "2017-11-01"
+
+
+@pytest.fixture(params=["loopback", PUBLIC])
+def archive(request):
+    base_url = "https://web.archive.org"
+    if request.param == "loopback":
+        stand_in = request.getfixturevalue("wayback")
+        stand_in.add(BIRDS, "20170929", "A made-up page on birds.")
+        stand_in.add(BIRDS, "20171124", "A later made-up page on birds.")
+        base_url = stand_in.url
+    with BackSearchClient(source=Wayback(base_url=base_url), cache=True, offline=False) as client:
+        yield client
+
+
+def test_the_archive_gives_the_capture_before_the_nearest(archive):
+    page = archive.fetch(BIRDS, as_of=BIRDS_CUTOFF)
+    assert "2017-09-29" <= page.crawl_date.date().isoformat() <= BIRDS_CUTOFF
+    assert "bird" in page.text.lower()
+
+
+@pytest.mark.parametrize(("url", "cutoff"), [(BIRDS, "1997-01-01"), ("https://never.invalid/", BIRDS_CUTOFF)])
+def test_the_archive_has_no_capture(archive, url, cutoff):
+    with pytest.raises(NoCaptureError):
+        archive.fetch(url, as_of=cutoff)
