@@ -32,6 +32,7 @@ _DAY_SPELLINGS = [
 ]
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?!\d)", re.ASCII)
+_SHORT_YEAR_LAST = re.compile(r"(\d{1,2})[ -]([a-z]{3})[ -](\d\d)(?![\d:])", re.ASCII)
 # C, Java and Twitter write the time before the year: "Jan 15 06:00:00 +0000 2026".
 _YEAR_AFTER_CLOCK = re.compile(r"^([a-z]{3} \d{1,2}) (\d\d:.*) (\d{4})$", re.ASCII)
 _CLOCK = re.compile(
@@ -52,7 +53,8 @@ _MAIL_DATE = re.compile(r"[a-z]{3}, \d")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DIGITS = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
-# Microseconds in a unit of Unix time, by its number of digits. Fewer digits are likelier a year or a day.
+# The number of digits tells a Unix time's unit, given here in microseconds. Shorter numbers are more
+# likely to be a year or a day.
 _UNIX_UNITS = {
     9: Decimal(10**6),
     10: Decimal(10**6),
@@ -120,6 +122,10 @@ def _parse_spelled(text: str, date_order: DateOrder | None) -> date | datetime:
     text = _YEAR_AFTER_CLOCK.sub(r"\1 \3 \2", _WEEKDAY.sub("", text))
     if found := _YEAR_LAST.match(text):
         day = _year_last_day(found, date_order)
+    elif (found := _SHORT_YEAR_LAST.match(text)) and found[2] in _MONTHS:
+        if date_order is None:
+            raise _OrderUnknown("the day or the year may come first in that spelling; write YYYY-MM-DD")
+        day = date(_full_year(found[3]), _MONTHS[found[2]], int(found[1]))
     else:
         found = next((match for spelling in _DAY_SPELLINGS if (match := spelling.match(text))), None)
         if found is None or not (found["month"].isdigit() or found["month"] in _MONTHS):
@@ -132,14 +138,18 @@ def _parse_spelled(text: str, date_order: DateOrder | None) -> date | datetime:
 def _year_last_day(found: re.Match[str], date_order: DateOrder | None) -> date:
     if date_order is None:
         raise _OrderUnknown("day and month come in either order in that spelling; write YYYY-MM-DD")
-    first, second, year = map(int, found.groups())
-    if len(found[3]) == 2:
-        year += 1900 if year >= 69 else 2000  # the rule of strptime's %y
+    first, second = int(found[1]), int(found[2])
     month, day = (second, first) if date_order == "day-first" else (first, second)
     try:
-        return date(year, month, day)
+        return date(_full_year(found[3]), month, day)
     except ValueError:
         raise ValueError(f"read {date_order}, there is no such day") from None
+
+
+def _full_year(digits: str) -> int:
+    """Two digits are read as strptime's %y reads them: 69 is 1969, and 68 is 2068."""
+    year = int(digits)
+    return year if len(digits) == 4 else year + (1900 if year >= 69 else 2000)
 
 
 def _parse_clock(text: str) -> time:
@@ -199,7 +209,7 @@ def to_instant(moment: date | datetime, zone: tzinfo = UTC, *, latest: bool = Fa
 
 
 def _localize(naive: datetime, zone: tzinfo) -> datetime:
-    # A pytz zone attached with replace() takes its 19th-century offset.
+    # replace() would give a pytz zone its 19th-century offset.
     aware: datetime = zone.localize(naive) if hasattr(zone, "localize") else naive.replace(tzinfo=zone)
     return aware.astimezone(UTC)
 
@@ -294,6 +304,8 @@ def read_publish_time(
 ) -> datetime | None:
     """The UTC instant of a publication date. A day counts from its start, since no cutoff applies to it."""
     moment = read_moment(value, date_order=date_order)
-    if not isinstance(moment, datetime):
-        return moment and datetime.combine(moment, time.min, UTC)
-    return to_instant(moment, zone)
+    if moment is None:
+        return None
+    return (
+        to_instant(moment, zone) if isinstance(moment, datetime) else datetime.combine(moment, time.min, UTC)
+    )

@@ -57,7 +57,8 @@ def parse_rows(
     except (LookupError, UnicodeError):
         raise ConfigurationError(f"{encoding!r} is not a text encoding. Use a name such as cp1252.") from None
     first_line = opening.partition("\n")[0].strip()
-    if "\0" in first_line[:128]:
+    looks_like_json = opening[:1] in ("[", "{")
+    if "\0" in first_line[:128] and not looks_like_json:
         raise RowError(f"{path} is {_NOT_TEXT}.")
     expected = {column_key(name) for name in expect}
     # Undecodable bytes are escaped and then looked for in each row, so that the error can name the line.
@@ -66,7 +67,7 @@ def parse_rows(
             # Some files named .jsonl hold a JSON list, or objects that span several lines.
             if suffix in (".jsonl", ".ndjson") and first_line[:2] not in ("[", "[{", "{"):
                 yield from json_lines(text, path)
-            elif suffix == ".json" or (opening[:1] in ("[", "{") and suffix not in (".csv", ".tsv")):
+            elif suffix == ".json" or (looks_like_json and suffix not in (".csv", ".tsv")):
                 yield from json_values(text, path, expected)
             else:
                 yield from table_rows(text, path, expected)

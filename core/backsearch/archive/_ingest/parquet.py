@@ -36,7 +36,7 @@ def parquet_entries(stream: io.BufferedReader, path: Path, expect: Collection[st
 
 
 def _in_microseconds(batch: Any) -> Any:
-    """Python's datetimes hold no nanoseconds. Rounding up never makes a capture visible early."""
+    """Round nanoseconds, which a `datetime` cannot hold, upwards, so that no capture is visible early."""
     import pyarrow
     from pyarrow import compute
 

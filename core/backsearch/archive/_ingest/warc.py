@@ -110,9 +110,10 @@ def _read_body(record: Any) -> bytes:
         packed = io.BytesIO(stream.read(MAX_PAGE_BYTES + 1))
         stream = urllib3.HTTPResponse(packed, {"content-encoding": compression}, preload_content=False)
     try:
-        body: bytes = stream.read(MAX_PAGE_BYTES + 1)
+        body: bytes = stream.read(MAX_PAGE_BYTES)
+        has_more = stream.read(1)
     except (urllib3.exceptions.DecodeError, zlib.error):
         raise ValueError(f"the page is not valid {compression[:40]} data, as its header says") from None
-    if len(body) > MAX_PAGE_BYTES:
+    if has_more:
         raise ValueError(f"the page is larger than the limit of {MAX_PAGE_BYTES:,} bytes")
     return body
