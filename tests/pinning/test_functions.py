@@ -298,6 +298,6 @@ def test_an_unpinned_tool_warns_once_or_fails_a_strict_block():
             with as_of(DAY) as inner:
                 report_tool_call("live", "tool", "unpinned", {"when": date(2023, 1, 1), "db": object()})
     assert (len(warned), run.unpinned_tools, len(inner.warnings)) == (1, ["live"], 1)
-    assert [call.arguments for call in run.tool_calls] == ['{"when": "2023-01-01", "db": "<object>"}'] * 3
+    assert [call.arguments for call in run.tool_calls] == ['{"when":"2023-01-01","db":"<object>"}'] * 3
     with pytest.raises(LeakError, match="'live'"), as_of(DAY, strict=True), suppress(LeakError):
         report_tool_call("live", "tool", "unpinned", "")

@@ -104,7 +104,7 @@ async def test_context_callback_partial_params_and_return_direct():
     with as_of(DAY) as run:
         assert str(await agent.run("Well?", ctx=context)) == "3 rows"
     assert (await context.store.get("desk"), len(llm.prompts)) == ("rates", 1)
-    assert run.tool_calls[0].arguments == f'{{"end": "{DAY}"}}'
+    assert run.tool_calls[0].arguments == f'{{"end":"{DAY}"}}'
 
 
 async def test_waiting_for_a_human_is_no_failure():
@@ -208,7 +208,7 @@ def test_a_warning_that_is_an_error_is_logged(caplog):
     with as_of(DAY) as run:
         FunctionTool.from_defaults(prices)(ticker="NVC")
     assert "'prices' is not pinned" in caplog.text
-    assert run.tool_calls[0].arguments == '{"ticker": "NVC"}'
+    assert run.tool_calls[0].arguments == '{"ticker":"NVC"}'
 
 
 @pytest.mark.parametrize("on_error", ["raise", "record"])

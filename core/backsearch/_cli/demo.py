@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backsearch import BackSearchClient, ConfigurationError, UnpinnedToolWarning, as_of, sample_archive
-from backsearch._cli.backtest import print_summary
 from backsearch._cli.options import Commands
+from backsearch._cli.report import print_summary
 from backsearch._support.extras import requires_extra
 
 _QUERY = "rate decision"

@@ -81,11 +81,9 @@ def pinning_of(function: object) -> Pinning:
     Args:
         function: A function. A method or a partial counts as the function behind it.
     """
-    if isinstance(function, _ToolFunction):
-        return function.pinning
-    if isinstance(function, MethodType):
-        return pinning_of(function.__func__)
-    return pinning_of(function.func) if isinstance(function, functools.partial) else "unpinned"
+    if isinstance(function, functools.partial):
+        return function.pinning if isinstance(function, _ToolFunction) else pinning_of(function.func)
+    return pinning_of(function.__func__) if isinstance(function, MethodType) else "unpinned"
 
 
 def pin_function(

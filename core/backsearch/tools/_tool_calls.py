@@ -10,13 +10,16 @@ from contextvars import ContextVar
 from datetime import date
 from typing import Literal
 
-from backsearch._block import current_run, guard, record_tool_call, record_warning, warn
+from pydantic_core import to_json
+
+from backsearch._block import current_pin, guard, record_tool_call, record_warning, warn
 from backsearch._errors import LeakError, UnpinnedToolWarning
 
 Kind = Literal["tool", "retriever"]
 Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "unpinned"]
 
 _MAX_ARGUMENT_CHARS = 1_000
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 _ADVICE = {
     "tool": "Wrap it in pin_tool(), or in trust_tool() if it has no dates or keeps to the cutoff itself.",
     "retriever": "Wrap it in AsOfFilterRetriever, or in trust_tool() if it keeps to the cutoff itself.",
@@ -41,14 +44,17 @@ def report_tool_call(name: str, kind: Kind, pinning: Pinning, arguments: object,
     if pinning != "unpinned":
         record_tool_call(name, kind, pinning, describe_arguments(arguments))
         return
-    run = current_run()
-    if run is None or (kind == "retriever" and _inside_filter.get()):
+    pin = current_pin()
+    if pin is None or (kind == "retriever" and _inside_filter.get()):
         return
+    is_known_here = name in pin.unpinned_tools
     is_first = record_tool_call(name, kind, pinning, describe_arguments(arguments))
+    if is_known_here and not is_first and not pin.terms.strict:
+        return
     message = (
         f"The {kind} {name!r} is not pinned, so it can show the model the future. {advice or _ADVICE[kind]}"
     )
-    if run.strict:
+    if pin.terms.strict:
         with guard():
             raise LeakError(message)
     (warn if is_first else record_warning)(UnpinnedToolWarning(message))
@@ -68,7 +74,11 @@ def filtered_call(name: str, kind: Kind, arguments: object) -> Iterator[None]:
 def describe_arguments(arguments: object) -> str:
     """Arguments as text that is the same in every process, cut to a limited length."""
     try:
-        text = arguments if isinstance(arguments, str) else _to_json(arguments)
+        if type(arguments) is dict and _SCALARS.issuperset(map(type, arguments.values())):
+            # This runs at every tool call. pydantic is much faster, but would use up an iterator.
+            text = to_json(arguments).decode()
+        else:
+            text = arguments if isinstance(arguments, str) else _any_to_json(arguments)
     except (RecursionError, TypeError, ValueError):
         text = _describe_object(arguments)
     return text if len(text) <= _MAX_ARGUMENT_CHARS else text[: _MAX_ARGUMENT_CHARS - 1] + "…"
@@ -79,4 +89,4 @@ def _describe_object(value: object) -> str:
     return value.isoformat() if isinstance(value, date) else f"<{type(value).__name__}>"
 
 
-_to_json = json.JSONEncoder(default=_describe_object, ensure_ascii=False).encode
+_any_to_json = json.JSONEncoder(default=_describe_object, ensure_ascii=False, separators=(",", ":")).encode

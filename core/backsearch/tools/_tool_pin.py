@@ -169,9 +169,9 @@ class PinnedCall:
         with guard():
             try:
                 yield
-            except (FatalError, *self.pin.control_flow, *self.pin.recoverable):
-                raise
             except Exception as error:
+                if isinstance(error, (FatalError, *self.pin.control_flow, *self.pin.recoverable)):
+                    raise
                 # Agents show a message to the model, and the tool's own may tell of the future.
                 raise FatalError(
                     f"The pinned tool {self.pin.name!r} failed with {type(error).__name__}: see this error's "

@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
 from backsearch import ConfigurationError, current_run
-from backsearch.tools import check_history, guard, pinning_of, report_tool_call, resolve_cutoff
+from backsearch.tools import Pinning, check_history, guard, pinning_of, report_tool_call, resolve_cutoff
 from langchain_backsearch._options import PINNING_KEY, turn_date
 from langchain_backsearch._pinning import pinning_in
 
@@ -56,8 +56,8 @@ class AgentStep:
         for name in (name_of(tool) for tool in tools if _is_run_by_provider(tool)):
             if name not in self.reported:
                 self.reported.add(name)
-                pinning = "trusted" if name in (self.allowed or ()) else "unpinned"
-                report_tool_call(name, "tool", cast(Any, pinning), "", advice=_PROVIDER_ADVICE)
+                pinning: Pinning = "trusted" if name in (self.allowed or ()) else "unpinned"
+                report_tool_call(name, "tool", pinning, "", advice=_PROVIDER_ADVICE)
 
     def _refuse_unlisted(self, tools: list[AnyTool]) -> None:
         if self.allowed is None:
@@ -88,7 +88,7 @@ class _ToolWatcher(BaseCallbackHandler):
         inputs: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
-        pinning = metadata.get(PINNING_KEY, "unpinned") if metadata else "unpinned"
+        pinning: Pinning = metadata.get(PINNING_KEY, "unpinned") if metadata else "unpinned"
         name = serialized["name"]
         if pinning == "unpinned" and (step := agent_step.get()) is not None:
             if name in step.reported:

@@ -29,7 +29,7 @@ _started: ContextVar[PinnedCall | None] = ContextVar("backsearch_started_call", 
 def pin_tool(tool: ToolT, /, **options: Unpack[PinOptions]) -> ToolT: ...
 @overload
 def pin_tool(tool: Callable[..., Any], /, **options: Unpack[PinOptions]) -> BaseTool: ...
-def pin_tool(tool: Any, /, **options: Unpack[PinOptions]) -> BaseTool:
+def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> BaseTool:
     """A copy of someone else's tool that keeps to the cutoff, with the same name, description and schema.
 
         prices = pin_tool(prices, date_arg="end", date_key="date")
@@ -106,7 +106,7 @@ def _as_tool(given: object) -> BaseTool:
     if isinstance(given, BaseTool):
         return given
     if callable(given) and not isinstance(given, Runnable | type):
-        return cast(BaseTool, tool_from_function(given))
+        return tool_from_function(given)
     advice = (
         " List a provider's tool in AsOfMiddleware(allowed_tools=...)." if isinstance(given, dict) else ""
     )

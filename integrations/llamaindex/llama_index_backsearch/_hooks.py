@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.llms.base import BaseLLM
-from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.retrievers import (
     BaseRetriever,
@@ -24,7 +24,7 @@ from llama_index.core.tools.types import BaseToolAsyncAdapter
 
 from backsearch import LeakError, UnpinnedToolWarning, current_run
 from backsearch.tools import Pinning, report_tool_call
-from llama_index_backsearch._pinning import is_trusted, lists_its_own_calls
+from llama_index_backsearch._pinning import mark_of
 
 logger = logging.getLogger("backsearch")
 
@@ -76,14 +76,13 @@ class _ToolWatcher(NullSpanHandler):
         tags: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        role = _role_of(type(instance))  # type: ignore[arg-type]
-        if role is None or current_run() is None:
+        if current_run() is None or (role := _role_of(instance.__class__)) is None:
             return
         parent = _innermost.get()
         if parent is not None and parent.instance is instance:
             return
         # Reading or setting an object's prompts makes a span too, named "Class._get_prompts-ID" and so on.
-        if "_prompt" in id_.partition(".")[2]:
+        if role != "tool" and "_prompt" in id_.partition(".")[2]:
             return
         _innermost.set(_Call(id_, instance, role, parent))
         if role == "model":
@@ -91,11 +90,10 @@ class _ToolWatcher(NullSpanHandler):
             return
         if parent is not None:
             parent.has_retrieved = True
-        if lists_its_own_calls(instance):
-            return
-        if is_trusted(instance):
+        mark = mark_of(instance)
+        if mark == "trusted":
             _report(instance, role, "trusted", bound_args)
-        elif role != "query engine" and not _is_part_of_framework(instance):
+        elif mark is None and role != "query engine" and not _is_part_of_framework(instance):
             _report(instance, role, "unpinned", bound_args)
 
     def span_exit(
@@ -141,7 +139,7 @@ def _report_engine(engine: _Call, bound_args: inspect.BoundArguments) -> None:
     """Report an engine that read its data directly, as SQL and pandas engines do, under its tool's name."""
     call: _Call | None = engine
     while call is not None:
-        if is_trusted(call.instance) or lists_its_own_calls(call.instance):
+        if mark_of(call.instance) is not None:
             return
         if call.role == "tool":
             break
@@ -169,12 +167,10 @@ def _report(
     instance: Any, role: Role, pinning: Pinning, bound_args: inspect.BoundArguments, advice: str = ""
 ) -> None:
     arguments = bound_args.arguments
-    if role != "tool" or advice:
-        query = next(iter(arguments.values()), "")
-        sent: object = getattr(query, "query_str", query)
-    else:
-        # Most tools take `*args, **kwargs`, and agents call them by keyword.
-        sent = arguments["kwargs"] if arguments.keys() == {"kwargs"} else arguments
+    # Most tools take `*args, **kwargs`, and agents call them by keyword.
+    sent = arguments.get("kwargs", arguments) if len(arguments) == 1 else arguments
+    if query := arguments.get("str_or_query_bundle") or arguments.get("query_bundle"):
+        sent = str(query)
     if role == "tool":
         _report_safely(instance.metadata.name or type(instance).__name__, "tool", pinning, sent, advice)
     else:

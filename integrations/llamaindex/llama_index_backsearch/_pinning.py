@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, Literal, TypeVar, Unpack, cast, overload
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.retrievers import BaseRetriever
@@ -19,6 +19,7 @@ from backsearch.tools import PinnedCall, PinOptions, ToolPin, pin_function, pinn
 from llama_index_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
 from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
 
+Mark = Literal["pinned", "trusted"]
 T = TypeVar("T")
 TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever | BaseQueryEngine)
 
@@ -46,7 +47,7 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
     if isinstance(tool, BaseRetriever | BaseQueryEngine):
         raise ConfigurationError("pin_tool takes a tool. Put a retriever in an AsOfFilterRetriever.")
     tool = _as_tool(tool)
-    if lists_its_own_calls(tool):
+    if mark_of(tool) == "pinned":
         raise ConfigurationError(f"{tool.metadata.name!r} is already pinned. Give every option in one call.")
     # A subclass may do more in `call`, which rebuilding the tool around its function would lose.
     if isinstance(tool, FunctionTool) and not _overrides_call(type(tool)):
@@ -55,7 +56,7 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
 
 
 @overload
-def trust_tool(tool: TrustedT, /) -> TrustedT: ...  # type: ignore[overload-overlap]
+def trust_tool(tool: TrustedT, /) -> TrustedT: ...
 @overload
 def trust_tool(tool: Callable[..., Any], /) -> FunctionTool: ...
 def trust_tool(tool: Any, /) -> Any:
@@ -70,7 +71,7 @@ def trust_tool(tool: Any, /) -> Any:
             `FunctionTool` first.
     """
     given = tool if isinstance(tool, BaseRetriever | BaseQueryEngine) else _as_tool(tool)
-    return given if lists_its_own_calls(given) else _marked(given, "trusted")
+    return given if mark_of(given) else _marked(given, "trusted")
 
 
 def _as_tool(given: object) -> BaseTool:
@@ -81,18 +82,22 @@ def _as_tool(given: object) -> BaseTool:
     raise ConfigurationError(f"Expected a LlamaIndex tool or a function, not {type(given).__name__}.")
 
 
-def is_trusted(instance: object) -> bool:
-    return vars(instance).get(_MARK) == "trusted"
+def mark_of(instance: Any) -> Mark | None:
+    """`"pinned"` if the object lists its own calls, `"trusted"` if the hook is to list them as such."""
+    attributes = instance.__dict__
+    if _MARK in attributes:
+        return cast(Mark, attributes[_MARK])
+    is_ours, is_function_tool = _classify(type(instance))
+    return "pinned" if is_ours or (is_function_tool and pinning_of(instance.real_fn) != "unpinned") else None
 
 
-def lists_its_own_calls(instance: object) -> bool:
-    """Whether it is ours, or pinned, or made from a function that `backsearch.tools` has wrapped."""
-    if vars(instance).get(_MARK) == "pinned" or isinstance(instance, _OURS):
-        return True
-    return isinstance(instance, FunctionTool) and pinning_of(instance.real_fn) != "unpinned"
+# `isinstance` is slow with abstract classes, and the hook asks at every call.
+@functools.lru_cache(maxsize=1024)
+def _classify(kind: Any) -> tuple[bool, bool]:
+    return issubclass(kind, _OURS), issubclass(kind, FunctionTool)
 
 
-def _marked(instance: T, mark: str) -> T:
+def _marked(instance: T, mark: Mark) -> T:
     marked = copy.copy(instance)
     vars(marked)[_MARK] = mark
     return marked
