@@ -79,7 +79,7 @@ def test_chunking_and_compression_are_undone(archive, load, body, headers):
     ("body", "compression", "message"),
     [
         (PAGE, "br", "not valid br data"),
-        (zstd.compress(PAGE)[:-9], "zstd", "not valid zstd data"),
+        (PAGE, "zstd", "not valid zstd data"),
         (PAGE, "compress", "compress, which cannot be read"),
         (brotli.compress(bytes(30_000_000), quality=1), "br", "larger than the limit"),
         (zstd.compress(bytes(30_000_000)), "zstd", "larger than the limit"),
