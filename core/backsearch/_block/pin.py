@@ -21,6 +21,18 @@ _ERRORS_KEPT_WITH_FRAMES = 10
 
 _innermost: ContextVar["Pin | None"] = ContextVar("backsearch_pin", default=None)
 
+# Asking the system each time would be much of what a framework's hook costs.
+_pid = os.getpid()
+
+
+def _note_fork() -> None:
+    global _pid
+    _pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -49,7 +61,7 @@ class Pin:
     """A cutoff in force, with what has been recorded under it. `Run` is the public view of this."""
 
     def __init__(self, terms: Terms) -> None:
-        self.pid = os.getpid()
+        self.pid = _pid
         self._parent = terms.parent if terms.parent and terms.parent.pid == self.pid else None
         inherited = () if self._parent is None else (self._parent, *self._parent.outer)
         self.outer: tuple[Pin, ...] = tuple(dict.fromkeys((*enclosing_pins(), *inherited)))
@@ -157,7 +169,7 @@ def _without_frames(error: FatalError) -> FatalError:
 def current_pin() -> Pin | None:
     pin = _innermost.get()
     # A forked pool worker keeps the context of the moment it was made, for every later task.
-    return pin if pin is not None and pin.pid == os.getpid() else None
+    return pin if pin is not None and pin.pid == _pid else None
 
 
 def enclosing_pins() -> tuple[Pin, ...]:
