@@ -12,6 +12,7 @@ import argparse
 import statistics
 import tempfile
 import time
+from functools import partial
 from hashlib import shake_128
 from pathlib import Path
 from unittest.mock import patch
@@ -80,7 +81,7 @@ def measure(folder, mode, asked):
 
 
 def main():
-    parts = {"embed": embed, "queries": queries}
+    parts = {"embed": partial(in_fresh_process, embed), "queries": queries}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--corpus", type=Path, required=True)

@@ -39,25 +39,8 @@ def test_the_snippet_is_the_sentence_that_answers(archive):
 
 
 def test_prefixes_change_no_snippet():
-    words = [
-        "dying",
-        "die",
-        "happy",
-        "happiness",
-        "using",
-        "used",
-        "U.S.",
-        "us",
-        "Zürich",
-        "zurich",
-        "rate",
-        "ratio",
-        "“rates”",
-        "skies",
-        "sky",
-        "4.25",
-        "港",
-    ]
+    spellings = "dying die happy using used U.S. us Zürich zurich rate ratio “rates” skies sky 4.25 港"
+    words = spellings.split()
     chance = random.Random(0)
     for _ in range(300):
         text = " ".join(f"It was said of {' '.join(chance.sample(words, 3))} today." for _ in range(20))

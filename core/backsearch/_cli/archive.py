@@ -1,4 +1,4 @@
-"""`backsearch archive`: `add`, `remove`, `upgrade` and `info`."""
+"""`backsearch archive`: `add`, `remove`, `upgrade` and `info`. `pull` has a module of its own."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backsearch import ConfigurationError
+from backsearch._cli import pull
 from backsearch._cli.options import Commands, add_json_option
 from backsearch._cli.output import one_line, print_json
 from backsearch._dates import DATE_ORDERS, format_instant
@@ -60,6 +61,8 @@ def register(commands: Commands) -> None:
     add.add_argument("--model", metavar="NAME", help="the same, with this model or folder")
     add_json_option(add)
     add.set_defaults(run=_add)
+
+    pull.register(actions)
 
     remove = actions.add_parser("remove", help="erase every capture of some URLs or domains")
     remove.add_argument("archive", metavar="ARCHIVE")

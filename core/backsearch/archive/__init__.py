@@ -4,6 +4,7 @@ from backsearch._support.extras import requires_extra
 
 with requires_extra("archive"):
     from backsearch.archive._archive import Archive
+    from backsearch.archive._pull import PullReport, pull_cc_news, pull_wikipedia_events
     from backsearch.archive._reports import AddReport, ArchiveInfo
 
-__all__ = ["AddReport", "Archive", "ArchiveInfo"]
+__all__ = ["AddReport", "Archive", "ArchiveInfo", "PullReport", "pull_cc_news", "pull_wikipedia_events"]
