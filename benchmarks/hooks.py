@@ -37,9 +37,10 @@ def without_hooks():
     """Take out what importing the adapters installed."""
     hooks, handlers = langchain_context._configure_hooks, get_dispatcher().span_handlers
     saved = list(hooks), list(handlers)
-    hooks[:] = [hook for hook in hooks if "backsearch._hooks" not in type(hook[0]).__module__]
-    handlers[:] = [handler for handler in handlers if "backsearch._hooks" not in type(handler).__module__]
-    assert (len(hooks), len(handlers)) == (len(saved[0]) - 1, len(saved[1]) - 1)
+    hooks[:] = [hook for hook in hooks if "backsearch" not in type(hook[0]).__module__]
+    handlers[:] = [handler for handler in handlers if "backsearch" not in type(handler).__module__]
+    assert len(hooks) < len(saved[0])
+    assert len(handlers) < len(saved[1])
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from backsearch.tools._pinned_functions import pin_function, pin_tool, pinning_o
 from backsearch.tools._pinning import AsOf, check_history, resolve_cutoff
 from backsearch.tools._replay import ReplayEntry, ReplayStore
 from backsearch.tools._retriever import Passage, Retriever
-from backsearch.tools._tool_calls import Pinning, report_tool_call
+from backsearch.tools._tool_calls import Pinning, is_in_block, report_tool_call
 from backsearch.tools._tool_pin import PinnedCall, PinOptions, ToolPin
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "default_client",
     "guard",
     "is_configured",
+    "is_in_block",
     "make_tools",
     "pin_function",
     "pin_tool",

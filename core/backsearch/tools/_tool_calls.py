@@ -28,6 +28,11 @@ _ADVICE = {
 _inside_filter: ContextVar[bool] = ContextVar("backsearch_inside_filter", default=False)
 
 
+def is_in_block() -> bool:
+    """Whether an `as_of` block is in force. A hook that runs at every call can ask this at almost no cost."""
+    return current_pin() is not None
+
+
 def report_tool_call(name: str, kind: Kind, pinning: Pinning, arguments: object, *, advice: str = "") -> None:
     """Add a call to `run.tool_calls`, before it is made. Outside a block, this does nothing.
 

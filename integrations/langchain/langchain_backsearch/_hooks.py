@@ -9,8 +9,16 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
-from backsearch import ConfigurationError, current_run
-from backsearch.tools import Pinning, check_history, guard, pinning_of, report_tool_call, resolve_cutoff
+from backsearch import ConfigurationError
+from backsearch.tools import (
+    Pinning,
+    check_history,
+    guard,
+    is_in_block,
+    pinning_of,
+    report_tool_call,
+    resolve_cutoff,
+)
 from langchain_backsearch._options import PINNING_KEY, turn_date
 from langchain_backsearch._pinning import pinning_in
 
@@ -131,7 +139,7 @@ class _WatcherInsideBlocks:
     watcher = _ToolWatcher()
 
     def get(self) -> _ToolWatcher | None:
-        return None if current_run() is None else self.watcher
+        return self.watcher if is_in_block() else None
 
 
 def watch_tools() -> None:

@@ -22,8 +22,8 @@ from llama_index.core.tools import BaseTool, QueryEngineTool, QueryPlanTool, Ret
 from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
 from llama_index.core.tools.types import BaseToolAsyncAdapter
 
-from backsearch import LeakError, UnpinnedToolWarning, current_run
-from backsearch.tools import Pinning, report_tool_call
+from backsearch import LeakError, UnpinnedToolWarning
+from backsearch.tools import Pinning, is_in_block, report_tool_call
 from llama_index_backsearch._pinning import mark_of
 
 logger = logging.getLogger("backsearch")
@@ -76,7 +76,7 @@ class _ToolWatcher(NullSpanHandler):
         tags: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        if current_run() is None or (role := _role_of(instance.__class__)) is None:
+        if not is_in_block() or (role := _role_of(instance.__class__)) is None:
             return
         parent = _innermost.get()
         if parent is not None and parent.instance is instance:
