@@ -9,7 +9,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -107,6 +107,34 @@ async def test_a_call_that_the_host_gives_up_on_is_logged(service, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_call_that_the_host_hangs_up_on_is_logged(mode, service, tmp_path):
+    from mcp import Client
+
+    async def search(url):
+        async with Client(f"{url}/as-of/{EARLY}/mcp", mode=mode) as client:
+            await client.call_tool(*SEARCH)
+
+    service.delay = 15
+    with over_http("--log", str(log := tmp_path / "calls.jsonl")) as url:
+        call = asyncio.create_task(search(url))
+        await asyncio.to_thread(service.wait_for, 1)
+        call.cancel()
+        await asyncio.wait([call])
+        async with asyncio.timeout(30):
+            while not log.read_text():
+                await asyncio.sleep(0.05)
+    assert [entry["fatal_error"]["type"] for entry in entries(log)] == ["CancelledError"]
+
+
+async def test_the_tools_options_and_the_cap_take_effect():
+    async with over_stdio("--as-of", LATE, "--max-age-days", "30", "--max-cost", "0.01") as client:
+        found = shown(await client.call_tool(*SEARCH))
+        refused = shown(await client.call_tool("backsearch", {"query": "oil"}))
+    assert [hit["url"] for hit in found["hits"]] == [LATE_PAGE["url"]]
+    assert "BudgetExceededError" in refused["error"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_each_host_has_its_own_date(mode, tmp_path):
     from mcp import Client
 
@@ -183,9 +211,10 @@ async def test_llamaindexs_client(service):
     service.faults.append(Fault(401))
     with over_http() as url:
         client = BasicMCPClient(f"{url}/as-of/{EARLY}/mcp")
-        search, fetch = await McpToolSpec(client).to_tool_list_async()
-        failed, found = await search.acall(query="rate"), await search.acall(query="rate")
-        page = await fetch.acall(url=EARLY_PAGE["url"])
+        async with aclosing(client.http_client):
+            search, fetch = await McpToolSpec(client).to_tool_list_async()
+            failed, found = await search.acall(query="rate"), await search.acall(query="rate")
+            page = await fetch.acall(url=EARLY_PAGE["url"])
     assert "not an empty result" in failed.content
     assert (dates_in(found.content), EARLY_PAGE["text"] in page.content) == ({EARLY}, True)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 from pathlib import Path
 
 from backsearch import ConfigurationError, Cutoff, MissingCutoffError
@@ -15,7 +16,6 @@ from backsearch._cli.options import (
     cutoff_from,
 )
 from backsearch._dates import parse_zone
-from backsearch.tools import make_tools
 
 
 def register(commands: Commands) -> None:
@@ -28,7 +28,8 @@ def register(commands: Commands) -> None:
         type=Path,
         help="append each call's evidence and any fatal error, as JSON lines",
     )
-    parser.add_argument("-k", type=int, help="how many hits, and the most the model may ask for")
+    parser.add_argument("--max-cost", metavar="DOLLARS", help="the most that this server may spend")
+    parser.add_argument("-k", "--k", type=int, help="how many hits, and the most the model may ask for")
     parser.add_argument("--allow", metavar="DOMAIN", action="append", help="only this site; may be repeated")
     parser.add_argument("--block", metavar="DOMAIN", action="append", help="not this site; may be repeated")
     add_recency_options(parser)
@@ -49,9 +50,10 @@ def _serve(arguments: argparse.Namespace) -> None:
 
     from backsearch._servers.call_log import CallLog
     from backsearch._servers.mcp import PinnedServer
+    from backsearch.tools import make_tools
 
     tools = make_tools(
-        client=client_from(arguments),
+        client=client_from(arguments, max_cost=arguments.max_cost),
         k=arguments.k,
         allowed_domains=arguments.allow,
         blocked_domains=arguments.block,
@@ -64,6 +66,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     if arguments.http:
         run_app(server.http_app(key), arguments, "MCP", "/mcp" if cutoff else "/as-of/YYYY-MM-DD/mcp")
     else:
+        # The SDK reads standard input on a thread that KeyboardInterrupt cannot stop.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.run(server.serve_stdio())
 
 

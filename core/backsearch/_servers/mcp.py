@@ -9,7 +9,7 @@ from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, as_o
 from backsearch._servers.access import refusal
 from backsearch._servers.call_log import CallLog
 from backsearch._support.extras import requires_extra
-from backsearch.tools import Tool, ToolResult, resolve_cutoff
+from backsearch.tools import Tool, ToolResult, guard, resolve_cutoff
 
 with requires_extra("mcp"):
     import mcp_types as types
@@ -54,8 +54,9 @@ class PinnedServer:
 
     def http_app(self, api_key: str | None) -> Starlette:
         # One text of instructions goes to every host, so here it cannot state the date.
+        # Replies are event streams, with which the SDK cancels the call of a host that has hung up.
         sessions = StreamableHTTPSessionManager(
-            self._server(None), stateless=True, json_response=True, max_request_body_size=MAX_BODY_BYTES
+            self._server(None), stateless=True, max_request_body_size=MAX_BODY_BYTES
         )
 
         def check(request: Request) -> tuple[int, str] | None:
@@ -110,9 +111,11 @@ class PinnedServer:
         if (tool := self._tools.get(call.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"No such tool. Use {' or '.join(self._tools)}.")
         try:
-            result = await self._answer(tool, call.arguments or {}, context.request, context.meta or {})
+            with guard():  # which logs a fatal error once
+                result = await self._answer(tool, call.arguments or {}, context.request, context.meta or {})
         except Exception as error:
-            _logger.error("%s failed: %s", tool.name, error, exc_info=not isinstance(error, FatalError))
+            if not isinstance(error, FatalError):
+                _logger.exception("%s failed unexpectedly", tool.name)
             result = tool.failure_result(error, "the server's log")
         # There is no structured content: some clients show it to the model, and it would be uncut.
         return types.CallToolResult(

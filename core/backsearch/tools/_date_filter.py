@@ -1,6 +1,5 @@
 """The cutoff, applied to documents from a store of the user's own."""
 
-from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -69,7 +68,7 @@ class DateFilter(RecencyOptions):
             *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
             query: The query, for `run.tool_calls`.
         """
-        with guard(any_error=True), warn_if_unanswered(CancelledError):
+        with guard(any_error=True), warn_if_unanswered(on_cancellation=True):
             cutoff = resolve_cutoff(self.as_of, *as_of)
             with block_at(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
                 yield run.as_of

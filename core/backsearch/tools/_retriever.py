@@ -85,7 +85,7 @@ class Retriever(RecencyOptions, ClientOptions):
         """
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            options = self._options(as_of, k)
+            options = self._search_options(as_of, k)
             try:
                 result = self._client.search(query, **options)
             except InvalidRequestError as refusal:
@@ -96,7 +96,7 @@ class Retriever(RecencyOptions, ClientOptions):
         """The async form of `retrieve`."""
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            options = self._options(as_of, k)
+            options = self._search_options(as_of, k)
             try:
                 result = await self._client.asearch(query, **options)
             except InvalidRequestError as refusal:
@@ -107,7 +107,7 @@ class Retriever(RecencyOptions, ClientOptions):
     def _reads_pages(self) -> bool:
         return (self.full_text or self.passages is not None) and self._client.can_fetch
 
-    def _options(self, as_of: Sequence[CutoffLike | None], k: int | None) -> dict[str, Any]:
+    def _search_options(self, as_of: Sequence[CutoffLike | None], k: int | None) -> dict[str, Any]:
         return {
             "as_of": resolve_cutoff(self.as_of, *as_of),
             "k": self.k if k is None else k,
@@ -115,12 +115,15 @@ class Retriever(RecencyOptions, ClientOptions):
             **self._domain_filter.as_arguments(),
         }
 
+    def _fetch_options(self, result: SearchResult) -> dict[str, Any]:
+        return {"as_of": result.as_of, **self._domain_filter.as_arguments()}
+
     def _fetch_all(self, result: SearchResult) -> dict[str, Page]:
-        pages = {}
+        pages, options = {}, self._fetch_options(result)
 
         def fetch(url: str) -> None:
             with guard(any_error=True), suppress(RecoverableError):
-                pages[url] = self._client.fetch(url, as_of=result.as_of, **self._domain_filter.as_arguments())
+                pages[url] = self._client.fetch(url, **options)
 
         pool = ThreadPoolExecutor(_MAX_FETCH_THREADS)
         # A thread cannot be cancelled, but its call stops once the block around it has failed.
@@ -139,11 +142,11 @@ class Retriever(RecencyOptions, ClientOptions):
         return pages
 
     async def _afetch_all(self, result: SearchResult) -> dict[str, Page]:
-        pages, domains = {}, self._domain_filter.as_arguments()
+        pages, options = {}, self._fetch_options(result)
 
         async def fetch(url: str) -> None:
             with suppress(RecoverableError):
-                pages[url] = await self._client.afetch(url, as_of=result.as_of, **domains)
+                pages[url] = await self._client.afetch(url, **options)
 
         fetches = [asyncio.create_task(fetch(hit.url)) for hit in result.hits]
         try:

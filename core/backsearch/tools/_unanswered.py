@@ -9,14 +9,16 @@ from backsearch._errors import RecoverableError, UnansweredCallWarning
 
 
 @contextmanager
-def warn_if_unanswered(*also: type[CancelledError]) -> Iterator[None]:
-    """Warn of a recoverable error, or one in `also`, that leaves a retriever.
+def warn_if_unanswered(*, on_cancellation: bool = False) -> Iterator[None]:
+    """Warn of a recoverable error that leaves a retriever.
 
     A tool shows such an error to its model. A retriever can only raise it, and some frameworks swallow it.
+    `on_cancellation` is for calls to a user's store: the client reports its own cancelled calls.
     """
+    unanswered = (RecoverableError, CancelledError) if on_cancellation else RecoverableError
     try:
         yield
-    except (RecoverableError, *also) as error:
+    except unanswered as error:
         cause = str(error) if isinstance(error, RecoverableError) else "The call was cancelled."
         # Where warnings are raised as errors, the caller still gets the original exception.
         with suppress(UnansweredCallWarning):

@@ -1,12 +1,12 @@
 """The core's options as pydantic fields, and the dates in a run's config."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from contextvars import Context
 from copy import copy
 from dataclasses import fields
 from functools import cache
-from typing import Any, Self, TypedDict, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
@@ -84,11 +84,11 @@ def _graphs_offer_state_reader() -> bool:
 
     graph = StateGraph(_Probe).add_node(look).add_edge(START, "look").compile()
     # An empty context keeps this out of the caller's trace and checkpoints.
-    return bool(Context().run(graph.invoke, {"offered": False})["offered"])
+    return bool(Context().run(lambda: graph.invoke(_Probe(offered=False)))["offered"])
 
 
 @cache
-def option_names(core: type[Any]) -> tuple[str, ...]:
+def option_names(core: Any) -> tuple[str, ...]:
     return tuple(option.name for option in fields(core))
 
 
@@ -103,7 +103,7 @@ class DateOptions(BaseModel):
 
     def _core_object(self, core: type[T]) -> T:
         """The core's tool or retriever. It is built again if an option has changed since the last call."""
-        options = {name: getattr(self, name) for name in option_names(core)}
+        options = {name: getattr(self, name) for name in option_names(cast(Hashable, core))}
         built: tuple[dict[str, Any], T] | None = getattr(self, "_built", None)
         if built is None or built[0] != options:
             # Domain lists are copied, so that a change in place is noticed too.

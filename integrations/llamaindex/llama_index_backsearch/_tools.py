@@ -1,6 +1,6 @@
 """The tools, and the tool spec that gives both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -270,7 +270,10 @@ class BackSearchToolSpec(BaseToolSpec):
             raise ConfigurationError(f"This tool spec has no source that can serve {name}.")
 
 
-_ADAPTERS = {SearchTool.name: BackSearchTool, FetchTool.name: BackFetchTool}
+_ADAPTERS: dict[str, Callable[..., FunctionTool]] = {
+    SearchTool.name: BackSearchTool,
+    FetchTool.name: BackFetchTool,
+}
 
 
 def _adapt(core: Tool, metadata: ToolMetadata | None) -> FunctionTool:
