@@ -108,6 +108,7 @@ def test_no_layer_takes_a_placeholder_for_a_date(archive, value):
         ("05.01.2026", "day-first", date(2026, 1, 5)),
         ("05.01.2026", "month-first", date(2026, 5, 1)),
         ("1/5/26 9:30 PM", "month-first", datetime(2026, 1, 5, 21, 30)),
+        ("5-Jan-26", "month-first", date(2026, 1, 5)),
         ("2026-01-05", "day-first", date(2026, 1, 5)),
     ],
 )
@@ -120,6 +121,7 @@ def test_the_date_order_applies_to_dates_that_end_with_the_year(value, order, mo
     [
         ("04-22-2018", None, "--date-order"),
         ("04-22-2018", "day-first", "day-first, there is no such day"),
+        ("26-Jan-15", None, "the day or the year.*--date-order"),
         ("2026-01-15 06:00 IST", None, "not a known time zone"),
         ("Thu Jan 15 06:00:00 CST 2026", None, "America and China"),
         ("202601150600", None, "not a date"),

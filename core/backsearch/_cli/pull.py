@@ -15,7 +15,7 @@ def register(actions: Commands) -> None:
     pull.add_argument("archive", metavar="ARCHIVE")
     collections = pull.add_subparsers(title="collections", dest="collection", required=True)
     events = collections.add_parser("wikipedia-events", help="Wikipedia's Current events (CC BY-SA)")
-    news = collections.add_parser("cc-news", help="Common Crawl's news pages (10 to 15 GB for each day)")
+    news = collections.add_parser("cc-news", help="Common Crawl's news pages (about 10 GB or more a day)")
     for parser, base_url in ((events, "another wiki's api.php"), (news, "a mirror of Common Crawl's data")):
         parser.add_argument(
             "--dates", required=True, metavar="FIRST..LAST", help="a range of days, or one day"

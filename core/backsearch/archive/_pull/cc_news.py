@@ -31,7 +31,7 @@ def pull_cc_news(
 ) -> PullReport:
     """Add the news pages that Common Crawl fetched on these days, each dated by its fetch.
 
-    A day is about 10 to 15 GB, all of which is downloaded whatever the domain lists. Nothing but the
+    A day is about 10 GB or more, all of which is downloaded whatever the domain lists. Nothing but the
     archive is written to disk. If a pull is stopped, the same call goes on with the unfinished file.
 
     Args:

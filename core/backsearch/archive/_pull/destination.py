@@ -11,7 +11,6 @@ from datetime import datetime
 from itertools import islice
 from typing import Self
 
-from backsearch._errors import ConfigurationError
 from backsearch._support.options import read_path
 from backsearch.archive._archive import Archive
 from backsearch.archive._capture import from_microseconds
@@ -47,8 +46,6 @@ class Destination:
         self._path = archive.path if isinstance(archive, Archive) else read_path(archive, "archive")
         if self._archive is None and self._path.exists():
             self._archive = Archive(self._path, create=False)
-        elif not self._path.parent.is_dir():
-            raise ConfigurationError(f"There is no folder at {self._path.parent} to hold the archive.")
         self._store = Store(self._path)
         self._added = self._duplicates = 0
         self.filtered = 0
@@ -59,7 +56,7 @@ class Destination:
 
     def __exit__(self, *_: object) -> None:
         self._store.close()
-        if self._archive:
+        if self._archive is not None:
             self._archive.close()
 
     def finished_parts(self) -> set[str]:
@@ -83,7 +80,8 @@ class Destination:
 
     def add_part(self, name: str, documents: Iterable[object]) -> None:
         """Add a part's documents, in batches so that no lock is held during a download, then record it."""
-        self._archive = self._archive or Archive(self._path)
+        if self._archive is None:
+            self._archive = Archive(self._path)
         remaining = iter(documents)
         while batch := list(islice(remaining, _BATCH_DOCUMENTS)):
             report = self._archive.add(batch, skip_bad=True, midnight_is_day=False)

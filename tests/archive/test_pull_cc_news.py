@@ -1,0 +1,198 @@
+"""`pull_cc_news`, against a stand-in for Common Crawl's server on loopback. Its pages are made up."""
+
+import gzip
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict, deque
+from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from backsearch import ConfigurationError, ServiceUnavailableError
+from backsearch._cli import main
+from backsearch.archive import Archive, pull_cc_news
+from tests.archive.support import LATE
+from tests.archive.warc_files import html, response, warc_gz
+
+
+def path(begun):
+    return f"/crawl-data/CC-NEWS/{begun[:4]}/{begun[4:6]}/CC-NEWS-{begun}0000-00001.warc.gz"
+
+
+def page(name, fetched, host="news.example"):
+    return response(f"https://{host}/{name}", html(f"The {name} story."), date=f"2025-{fetched}:00:00Z")
+
+
+EARLY, OVERNIGHT, NOON, LATE_FILE, NEXT = map(
+    path, ["2025013108", "2025013122", "2025020112", "2025020122", "2025020212"]
+)
+FILES = {
+    EARLY: [page("early", "01-31T09")],
+    OVERNIGHT: [page("eve", "01-31T23"), page("dawn", "02-01T01")],
+    NOON: [page("noon", "02-01T12"), page("other", "02-01T13", "other.example")],
+    LATE_FILE: [page("night", "02-01T23"), page("after", "02-02T01")],
+    NEXT: [page("next", "02-02T13")],
+}
+
+
+class Crawl(ThreadingHTTPServer):
+    """`faults[path]` holds what goes wrong with its next GETs: a status, "drop", "restart" or "hang"."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {name: warc_gz(records) for name, records in FILES.items()}
+        for month in ("01", "02"):
+            names = "\n".join(name[1:] for name in FILES if f"/2025/{month}/" in name)
+            self.files[f"/crawl-data/CC-NEWS/2025/{month}/warc.paths.gz"] = gzip.compress(names.encode())
+        self.faults = defaultdict(deque)
+        self.gets = []
+        self.hanging, self.closing = threading.Event(), threading.Event()
+
+    def downloads(self):
+        return [name for name, *_ in self.gets if name.endswith(".warc.gz")]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.start(200, len(self.server.files[self.path]))
+
+    def do_GET(self):
+        self.server.gets.append((self.path, self.headers, time.monotonic()))
+        body, faults = self.server.files.get(self.path), self.server.faults[self.path]
+        fault = faults.popleft() if faults else 404 if body is None else None
+        if isinstance(fault, int):
+            return self.start(fault, 0, retry_after=fault == 429)
+        offset = 0 if fault == "restart" else int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.start(206 if offset else 200, len(body) - offset)
+        self.wfile.write(body[offset : offset + 100] if fault in ("drop", "hang") else body[offset:])
+        if fault == "hang":
+            self.server.hanging.set()
+            self.server.closing.wait(60)
+        return None
+
+    def start(self, status, length, retry_after=False):
+        self.send_response_only(status)
+        self.send_header("Content-Length", length)
+        if retry_after:
+            self.send_header("Retry-After", 1)
+        self.end_headers()
+
+
+@pytest.fixture
+def crawl(monkeypatch, tmp_path, quick_retries):
+    monkeypatch.chdir(tmp_path)
+    with Crawl() as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def pull(crawl, dates="2025-02-01", **options):
+    return pull_cc_news("a.db", dates, base_url=crawl.url, **{"workers": 1, **options})
+
+
+def held():
+    hits = Archive("a.db", create=False).search("story", as_of=LATE, k=50).hits
+    return [hit.url.rpartition("/")[2] for hit in sorted(hits, key=lambda hit: hit.crawl_date)]
+
+
+def test_a_day_is_the_pages_fetched_on_it(crawl, capsys):
+    """Files run over midnight, and over the end of a month. A wider pull downloads only what is missing."""
+    report = pull(crawl, allowed_domains=["news.example"], workers=2, contact="me@example.org")
+    assert held() == ["dawn", "noon", "night"]
+    assert crawl.downloads() == [OVERNIGHT, NOON, LATE_FILE]
+    assert (report.added, report.filtered, report.parts) == (3, 1, 3)
+    assert report.download_bytes == sum(len(crawl.files[name]) for name in crawl.downloads())
+    assert capsys.readouterr().err.startswith("To download: 3 of Common Crawl's files, about 1.")
+    assert all("me@example.org" in headers["User-Agent"] for _, headers, _ in crawl.gets)
+    noon = Archive("a.db").fetch("https://news.example/noon", as_of=LATE)
+    assert (noon.text, noon.crawl_date.isoformat()) == ("The noon story.", "2025-02-01T12:00:00+00:00")
+
+    crawl.gets.clear()
+    report = pull(crawl, (date(2025, 2, 1), "2025-02-02"), allowed_domains=["news.example"], progress=False)
+    assert crawl.downloads() == [LATE_FILE, NEXT]
+    assert (report.added, report.duplicates, report.already_pulled) == (2, 1, 2)
+    assert capsys.readouterr().err == ""
+    assert pull(crawl, dry_run=True).parts == 3  # the other domains have not been pulled
+
+
+def test_a_dry_run_downloads_and_creates_nothing(crawl, tmp_path, capsys):
+    command = ["archive", "pull", "a.db", "cc-news", "--dates", "2025-01-31..2025-02-02"]
+    assert main([*command, "--base-url", crawl.url, "--dry-run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["download_bytes"] == sum(len(crawl.files[n]) for n in FILES)
+    assert (crawl.downloads(), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_busy_server_and_broken_connections(crawl):
+    crawl.faults[NOON].extend([503, 429, "drop", "drop", "restart"])
+    assert pull(crawl).added == 4
+    attempts = [(headers["Range"], at) for name, headers, at in crawl.gets if name == NOON]
+    assert [asked for asked, _ in attempts] == [None, None, None, "bytes=100-", "bytes=200-"]
+    assert attempts[2][1] - attempts[1][1] >= 1
+
+
+def test_a_killed_pull_goes_on(crawl, capsys):
+    """Its workers end with it: they would otherwise keep its standard error open."""
+    command = ["archive", "pull", "a.db", "cc-news", "--dates", "2025-02-01", "--base-url", crawl.url]
+    crawl.faults[NOON].append("hang")
+    with subprocess.Popen([sys.executable, "-m", "backsearch", *command], stderr=subprocess.PIPE) as process:
+        try:
+            assert crawl.hanging.wait(120)
+        finally:
+            process.kill()
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert held() == ["dawn"]
+    assert main([*command, "--workers", "1"]) == main(command) == 0
+    assert capsys.readouterr().out == "a.db: 3 added.\na.db: 0 added.\n"
+    assert crawl.downloads() == [OVERNIGHT, NOON, NOON, LATE_FILE]
+    assert held() == ["dawn", "noon", "other", "night"]
+
+
+def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
+    whole = dict(crawl.files)
+    crawl.files.update({OVERNIGHT: b"", NOON: whole[NOON][:-20]})
+    with pytest.raises(ServiceUnavailableError, match="2 of 3 files"):
+        pull(crawl)
+    assert held() == ["night"]
+    crawl.files.update(whole)
+    assert pull(crawl, dry_run=True).parts == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "faults", "message"),
+    [
+        (OVERNIGHT, [503] * 50, "HTTP 503.*run the same pull again"),
+        (OVERNIGHT, [403], "HTTP 403"),
+        ("/crawl-data/CC-NEWS/2025/02/warc.paths.gz", [404], "HTTP 404"),
+        ("/crawl-data/CC-NEWS/2025/02/warc.paths.gz", [200], "not a list of news files"),
+    ],
+)
+def test_an_outage_is_not_an_empty_day(crawl, name, faults, message):
+    crawl.faults[name].extend(faults)
+    with pytest.raises(ServiceUnavailableError, match=message):
+        pull(crawl, retry_timeout=0.05)
+    assert pull(crawl, dry_run=True).already_pulled == 0
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "message"),
+    [
+        ("2025-02-02..2025-02-01", {}, "first day is after the last"),
+        ("2015-01-01..2015-02-01", {}, "runs from 2016-08-01 to today"),
+        ("2025-02-01T09:00Z", {}, "whole UTC days"),
+        ("2025-02-01..", {}, "not a date"),
+        ("2025-02-20", {}, "lists no news file"),
+        ("2025-02-01", {"workers": 0}, "workers must be"),
+        ("2025-02-01", {"contact": "me\r\nX-Other: 1"}, "contact"),
+    ],
+)
+def test_bad_arguments(crawl, tmp_path, dates, options, message):
+    with pytest.raises(ConfigurationError, match=message):
+        pull(crawl, dates, **options)
+    assert list(tmp_path.iterdir()) == []
