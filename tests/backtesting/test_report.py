@@ -1,48 +1,28 @@
 import csv
-import json
+import dataclasses
+import errno
+import os
 import re
-import shutil
 import sqlite3
+import uuid
 from contextlib import closing
 
 import pytest
 
-from backsearch import BackSearchClient
-from backsearch.backtesting import Forecast, Question, load_results
+from backsearch import BackSearchClient, BudgetExceededError, ToolCall
+from backsearch._cli import main
+from backsearch.backtesting import Forecast, Question, date_range, load_results, parse_probability
+from backsearch.sources import Source
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
-from tests.support.service import EARLY, EARLY_PAGE, capture
+from tests.backtesting.reports import MARKUP, data_of, run_with_markup, source_of, text_of
+from tests.support.service import EARLY, EARLY_PAGE
 
-MARKUP = '</script><img src=x onerror="window.broken=1"><!--<script>{{ 7*7 }}'
-
-
-def text_of(report, id):
-    found = re.search(rf'id="{id}"[^>]*>(.*?)</(?:p|table)>', report.read_text(encoding="utf-8"), re.DOTALL)
-    return " ".join(re.sub(r"<[^>]+>", " ", found[1]).split())
+MANY = [Question(n, f"Will event {n} happen?", outcome=n % 2) for n in range(40)]
 
 
-def data_of(report):
-    return json.loads(
-        re.search(r'type="application/json">(.*?)</script>', report.read_text(encoding="utf-8"))[1]
-    )
-
-
-@pytest.fixture
-def marked_up(service, run):
-    """A run in which every piece of text is markup."""
-    service.captures = [
-        EARLY_PAGE,
-        capture("javascript:window.broken=1", "2026-03-01T09:00:00Z", title=MARKUP),
-        capture('https://wire.example/"><b>', "2026-03-02T09:00:00Z", title=MARKUP),
-    ]
-
-    def forecaster(question):
-        hits = BackSearchClient().search(question.text).hits
-        if question.id == "fails":
-            raise ValueError(MARKUP)
-        return Forecast(len(hits) / 4, MARKUP)
-
-    questions = [Question(MARKUP, MARKUP, outcome=True), Question("fails", "Fails?", outcome=False)]
-    return run(forecaster, questions, DATES, name=MARKUP)
+def leaning(edge):
+    """A forecaster for `MANY` that leans this far towards the truth."""
+    return lambda question: 0.5 + (edge if int(question.id) % 2 else -edge)
 
 
 def test_the_report_holds_the_audit_scores_and_moves(service, run, out, tmp_path):
@@ -58,11 +38,17 @@ def test_the_report_holds_the_audit_scores_and_moves(service, run, out, tmp_path
 
 
 def test_the_audit_is_computed_from_the_evidence(service, run, out):
-    """A late document in the file turns the line into a warning."""
+    """A late document in the file turns the banner red, and is named with its cell."""
     run(count_hits, QUESTIONS[:1], EARLY)
     with closing(sqlite3.connect(out / "backtest.db", isolation_level=None)) as database:
         database.execute("UPDATE cells SET details = replace(details, '2026-01-10', '2026-01-16')")
-    assert "of which 1 came after the cutoff" in text_of(load_results(out).write_report(), "audit")
+    report = load_results(out).write_report()
+    assert re.search(
+        rf"of which 1 came after the cutoff.*{EARLY_PAGE['url']}.*2026-01-16.*q0 at {EARLY}",
+        text_of(report, "audit"),
+    )
+    assert 'href="#question-0-0"' in source_of(report, "audit")
+    assert "But this run fails its audit" in text_of(report, "verdict")
 
 
 def test_a_run_with_nothing_to_score_still_has_a_report(run):
@@ -72,9 +58,9 @@ def test_a_run_with_nothing_to_score_still_has_a_report(run):
     assert "served no documents" in text_of(report, "audit")
 
 
-def test_markup_is_escaped_everywhere(marked_up):
+def test_markup_is_escaped_everywhere(service, run, tmp_path):
     """It reaches the page's data intact, and its source nowhere."""
-    report = marked_up.write_report()
+    report = run_with_markup(service, run, tmp_path / "other")
     assert "<img src=x" not in report.read_text(encoding="utf-8")
     assert data_of(report)["questions"][0]["text"] == MARKUP
 
@@ -99,66 +85,161 @@ def test_csv_holds_no_formula(run, text, saved):
     assert (row["as_of"], row["probability"], row["outcome"]) == (EARLY, "0.25", "1")
 
 
-@pytest.fixture
-def open_report():
-    """Open a report in Chromium; the test fails if the page logs an error or asks for anything."""
-    from playwright.sync_api import sync_playwright
-
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    problems = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
-        )
-        page = browser.new_page(offline=True)
-        page.on("pageerror", lambda error: problems.append(error.message))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda sent: sent.url.endswith("report.html") or problems.append(sent.url))
-
-        def open_report(results):
-            page.goto(results.write_report().as_uri())
-            return page
-
-        yield open_report
-        browser.close()
-    assert not problems
+@pytest.mark.parametrize(
+    ("forecaster", "questions", "expected"),
+    [
+        (
+            leaning(0.01),
+            MANY,
+            r"Better than the base rate\. .*0\.010 lower, and lower is better.*unlikely",
+        ),
+        (leaning(-0.1), MANY, r"Worse than the base rate\. .*0\.110 higher"),
+        (leaning(0.0001), MANY, r"Better than the base rate\. .*0\.0001 lower"),
+        (lambda _: 0.52, MANY, r"Not clearly better or worse.*may be chance"),
+        (leaning(0), MANY, r"The same as the base rate"),
+        (leaning(0.2), MANY[:4], r"Better than the base rate, on few questions.*too few to be sure"),
+        (leaning(0.2), MANY[:8:2], r"No comparison with the base rate"),
+    ],
+)
+def test_the_verdict_comes_from_the_paired_difference(run, forecaster, questions, expected):
+    results = run(forecaster, questions, EARLY)
+    assert re.match(expected, text_of(results.write_report(), "verdict"))
+    assert re.search(expected, results.summary())
 
 
-@pytest.mark.browser
-def test_the_charts_are_drawn_offline(service, run, open_report):
-    """Each question's curve has its probabilities, beside the scores by date and the calibration."""
-    page = open_report(run(count_hits, QUESTIONS, DATES))
-    curves = page.eval_on_selector_all("#questions .js-plotly-plot", "all => all.map(each => each.data[0].y)")
-    assert curves == [[0.25, 0.5]] * 3
-    assert page.locator("#by-date .annotation-text").all_text_contents() == ["n=3", "n=3"]
-    assert page.locator("#calibration .point").count() == 2
-    assert "25% → 50%" in page.inner_text("#moves")
-
-
-@pytest.mark.browser
-def test_markup_shows_as_text_and_only_web_links_are_links(marked_up, open_report):
-    """Nothing from a question, a rationale, an error or the archive becomes an element."""
-    page = open_report(marked_up)
-    page.click("#questions button")
-    for part in ("h1", "#questions", "#moves", "#failures", "#detail"):
-        assert MARKUP in page.inner_text(part)
-    assert page.locator("img").count() == 0
-    assert page.evaluate("window.broken") is None
-    assert page.locator("#moves li").count() == 2
-    assert (
-        page.eval_on_selector_all("#moves a, #detail a", "all => all.map(a => a.protocol)") == ["https:"] * 3
+@pytest.mark.parametrize(
+    ("pinning", "level", "expected"),
+    [
+        ("built_in", "good", "none postdates its cutoff. No audit"),
+        ("filtered", "good", "Filtered by date: prices (1 cell)"),
+        ("date_arg", "warn", "with output not checked: prices (1 cell)"),
+        ("trusted", "warn", "Trusted, not checked: prices (1 cell)"),
+        ("unpinned", "bad", "Not pinned, so free to show later data: prices (1 cell)"),
+    ],
+)
+def test_the_banner_is_green_only_if_nothing_went_unchecked(service, run, pinning, level, expected):
+    results = run(count_hits, QUESTIONS[:1], EARLY)
+    results.cells[0] = dataclasses.replace(
+        results.cells[0], tool_calls=(ToolCall("prices", "tool", pinning),) * 2
     )
+    report = results.write_report()
+    assert f'class="banner {level}"' in source_of(report, "audit")
+    assert expected in text_of(report, "audit")
+    assert ("Audit: " in results.summary()) == (level != "good")
 
 
-@pytest.mark.browser
-def test_two_thousand_questions_are_paged_filtered_and_sorted(run, open_report):
-    """Only a page of charts exists at a time, and any question can be found."""
-    questions = [Question(n, f"Will event number {n} happen?", outcome=False) for n in range(2000)]
-    page = open_report(run(lambda question: int(question.id) / 2000, questions, DATES))
-    page.click("#next")
-    assert page.inner_text("#position") == "13–24 of 2000"
-    assert page.locator("#questions .js-plotly-plot").count() == 12
-    page.select_option("#order", "missed")
-    assert "number 1999" in page.locator("#questions button").first.inner_text()
-    page.fill("#filter", "NUMBER 1234")
-    page.get_by_text("1–1 of 1", exact=True).wait_for()
+def test_a_source_that_ranks_with_hindsight_is_noted(run):
+    class Wiki(Source):
+        name, ranks_with_hindsight = "wiki", True
+
+        def search(self, request):
+            return []
+
+    client = BackSearchClient(source=Wiki())
+    report = run(lambda question: len(client.search(question.text).hits), QUESTIONS, EARLY).write_report()
+    assert "Searches of wiki rank with hindsight" in text_of(report, "hindsight")
+
+
+def test_dates_are_shown_in_their_own_zone(run):
+    dates = date_range(EARLY, EARLY, tz="America/New_York")
+    report = run(lambda _: 0.5, QUESTIONS, dates).write_report()
+    assert "2026-01-15 (America/New_York)" in text_of(report, "dates")
+    assert data_of(report)["dates"] == [["2026-01-15", "2026-01-15 (America/New_York)"]]
+
+
+def test_any_number_of_runs_are_ranked_and_their_faults_told(run, tmp_path, capsys):
+    def flaky(question):
+        return None if int(question.id) >= 16 else leaning(0.4)(question)
+
+    def odd_one_out(question):
+        return 0.0 if question.id == "7" else leaning(0.2)(question)
+
+    for name, forecaster in [("ours", leaning(0.2)), ("flaky", flaky), ("odd", odd_one_out)]:
+        run(forecaster, MANY, EARLY, out=tmp_path / name, name=name, config={"prompt": name, "turns": 3})
+    against = ["--against", str(tmp_path / "odd"), "--against", str(tmp_path / "flaky")]
+    assert main(["report", str(tmp_path / "ours"), *against]) == 0
+    assert re.search(
+        r"1\. flaky.*2\. ours.*3\. odd.*flaky is incomplete: 24", capsys.readouterr().out, re.DOTALL
+    )
+    report = tmp_path / "ours" / "report.html"
+    assert re.search(r"1 flaky is incomplete 0\.010 .* 2 ours .* 3 odd", text_of(report, "ranking"))
+    assert "flaky Will event 7 happen? 0.090 1.000 0.010" in text_of(report, "disagreements")
+    assert "config.prompt ours odd flaky" in text_of(report, "differences")
+    assert "turns" not in text_of(report, "differences")
+    assert "24 cells failed" in text_of(report, "rival-2")
+    assert "But flaky is incomplete" in text_of(report, "verdict")
+    assert "No cell failed" not in text_of(report, "failures")
+    assert [rival["points"] for rival in data_of(report)["questions"][7]["rivals"]] == [
+        [[0, 0.0]],
+        [[0, 0.9]],
+    ]
+
+
+def test_failures_are_grouped_by_kind_and_linked(run):
+    def forecaster(question):
+        number = int(question.id)
+        if number == 0:
+            raise RuntimeError(f"Error code: 500, request id {uuid.uuid4()}")
+        if number < 10:
+            parse_probability("x" * number)
+        raise RuntimeError(f"Error code: 429, request id {uuid.uuid4()}, retry in {number}.5s")
+
+    report = run(forecaster, MANY, EARLY).write_report()
+    groups = re.findall(r"<summary>(.{29}).*?<small>(\d+) cell", source_of(report, "failures"), re.DOTALL)
+    assert groups == [
+        ("RuntimeError: Error code: 429", "30"),
+        ("InvalidForecastError: Cannot ", "9"),
+        ("RuntimeError: Error code: 500", "1"),
+    ]
+    assert len(set(re.findall(r'href="#question-\d+-0"', source_of(report, "failures")))) == 40
+
+
+def test_cells_that_did_not_run_are_shown(service, run, out):
+    with pytest.raises(BudgetExceededError):
+        run(count_hits, QUESTIONS, DATES, max_cost=0.02, max_concurrency=1)
+    report = load_results(out).write_report()
+    assert "Did not run. The same call fills these in. 3 cells q0 at " in text_of(report, "missing")
+    assert [question["cells"][1]["missing"] for question in data_of(report)["questions"]] == [1, 1, 1]
+
+
+def test_a_move_to_an_unscored_cell_is_not_listed(run):
+    answers = {"2026-01-01": 0.4, "2026-02-01": 0.5, "2026-03-01": 1}
+    question = Question("a", "A?", outcome=True, resolved_on="2026-02-15")
+    data = data_of(run(lambda view: answers[str(view.as_of)], [question], list(answers)).write_report())
+    assert data["moves"] == [[0, 0, 1]]
+
+
+def test_questions_from_one_template_get_titles_that_differ(run):
+    template = (
+        "According to the national statistics office's monthly bulletin, as first published and before any "
+        "revision, will the seasonally adjusted index of {} be higher than it was when this question was first "
+        "asked, in the bulletin that is due on {}?"
+    )
+    parts = [(series, day) for series in ("wages", "rents") for day in ("2026-03-01", "2026-09-01")]
+    questions = [Question(n, template.format(*part), outcome=True) for n, part in enumerate(parts)]
+    shown = data_of(run(lambda _: 0.5, questions, EARLY).write_report())["questions"]
+    for question, (series, day) in zip(shown, parts, strict=True):
+        assert re.match(f"According to .*….* {series} .*{day}", question["title"])
+        assert len(question["title"]) < 160
+
+
+@pytest.mark.parametrize(("probability", "shown"), [(0.9996, "99.96%"), (1, "100%"), (1e-12, "almost 0%")])
+def test_only_certainty_reads_as_certain(run, probability, shown):
+    report = run(lambda _: probability, QUESTIONS[:1], EARLY).write_report()
+    assert data_of(report)["questions"][0]["cells"][0]["says"] == shown
+
+
+@pytest.mark.parametrize("write", ["write_report", "write_csv"])
+def test_a_full_disk_leaves_the_old_file_whole(run, out, monkeypatch, write):
+    results = run(lambda _: 0.5, QUESTIONS, EARLY)
+    path = getattr(results, write)()
+    path.write_text("old")
+    files = set(out.iterdir())
+
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(OSError, match=f"No space.*{path.name}"):
+        getattr(results, write)()
+    assert (path.read_text(), set(out.iterdir())) == ("old", files)

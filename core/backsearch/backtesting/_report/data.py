@@ -216,7 +216,9 @@ def _section(section: Section) -> Json:
         "balanced": _score_curve(
             {_on_axis(cutoff): each for cutoff, each in scores.balanced_by_date.items()}
         ),
-        "byLeadTime": _score_curve({str(lead): each for lead, each in scores.by_lead_time.items()}),
+        "byLeadTime": _score_curve(
+            {str(lead).split()[0]: each for lead, each in scores.by_lead_time.items()}
+        ),
         "calibration": [vars(each) for each in scores.calibration],
         "calibrationAxes": section.kind.calibration_axes,
         "baseline": section.kind.baseline_name,

@@ -54,4 +54,6 @@ def _leaves(path: str, value: object) -> Iterator[tuple[str, str]]:
         for name, inner in value.items():
             yield from _leaves(f"{path}.{name}" if path else name, inner)
     elif value is not None and value != []:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = "\n".join(value)
         yield path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -47,7 +47,7 @@ def number(value: float) -> str:
         return "0.000"
     if size < 0.0005:
         return f"{value:.1g}" if size < 5e-7 else f"{value:.6f}".rstrip("0")
-    return f"{value:,.3f}" if size < 100 else f"{value:,.1f}"
+    return f"{value:,.3f}" if size < 10 else f"{value:,.1f}"
 
 
 def span(interval: Interval | None) -> str:

@@ -28,6 +28,9 @@ _LABEL = re.compile(
 )
 _ALONE = re.compile(rf"(?:^|\n) *(?:{BOUND} *)?{HEDGE}$")
 _LIST_ITEM = re.compile(rf"(?:^|\n) *\d+[.)] +(?:{BOUND} *)?{HEDGE}$")
+# These may label any figure, as in "Forecast: 2.6%", so they do not overrule an earlier answer.
+_VAGUE_LABEL = re.compile(r"(?:forecast|estimate|prediction) *[:=]")
+_HEDGED = re.compile(rf"(?:about|around|roughly|approximately|[~≈]) *{SHARE}")
 # A line with nothing but a figure, perhaps numbered or labelled, and then the line of the last answer.
 _RIVAL_ON_LINE_BEFORE = re.compile(
     rf"(?:^|\n) *(?:\d+[.)] +)?(?:{_LABEL_WORDS} *)?{SHARE}[ .]*\n\s*(?![^\n]*final)[^\n]*$"
@@ -118,7 +121,9 @@ def _is_closing_answer(figure: _Figure) -> bool:
     marked = _LABEL.search(figure.before) or _LIST_ITEM.search(figure.before)
     if not (marked and _REPLY_END.fullmatch(figure.after)):
         return False
-    same_line = figure.before[: marked.start() + 1].rpartition("\n")[2]
+    if _VAGUE_LABEL.search(marked[0]) and "final" not in marked[0]:
+        return False
+    same_line = _HEDGED.sub("", figure.before[: marked.start() + 1].rpartition("\n")[2])
     return not (_RIVAL_ON_LINE_BEFORE.search(figure.before) or re.search(r"%|\d\.\d", same_line))
 
 

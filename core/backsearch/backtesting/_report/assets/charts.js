@@ -200,7 +200,8 @@ function plotScores() {
     const { byDate, balanced, byLeadTime } = section;
     plotScoreCurve(node.querySelector(".by-date"), section, byDate, balanced, dateAxis(column(byDate, "at")));
     if (byLeadTime.length) {
-      plotScoreCurve(node.querySelector(".by-lead-time"), section, byLeadTime, [], { type: "category", showgrid: false });
+      const xaxis = { type: "category", showgrid: false, title: { text: "Days left" } };
+      plotScoreCurve(node.querySelector(".by-lead-time"), section, byLeadTime, [], xaxis);
     }
     plotCalibration(node.querySelector(".calibration"), section);
   });

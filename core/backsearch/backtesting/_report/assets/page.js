@@ -52,8 +52,9 @@ function showMoves() {
     const [before, after] = [question.cells[from], question.cells[to]];
     const link = element("a", { className: "question", href: `#question-${number}-${after.at}` }, question.title ?? question.text);
     const wasServed = after.samples.some((sample) => sample.documents);
+    const dates = `${dateLabel(before.at).split(" (")[0]} to ${dateLabel(after.at)}`;
     return entry(
-      [element("strong", {}, `${before.says} → ${after.says}`), element("small", {}, `${dateLabel(before.at)} to ${dateLabel(after.at)}`)],
+      [element("strong", {}, `${before.says} → ${after.says}`), element("small", {}, dates)],
       [
         element("p", {}, link, " ", outcomeTag(question)),
         element("ul", {}, ...after.fresh.map((index) => article(index, false))),

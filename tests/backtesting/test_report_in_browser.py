@@ -1,0 +1,146 @@
+import dataclasses
+import shutil
+
+import pytest
+
+from backsearch import ToolCall
+from backsearch.backtesting import Question, date_range
+from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
+from tests.backtesting.reports import MARKUP, run_with_markup
+from tests.support.service import EARLY
+
+pytestmark = pytest.mark.browser
+
+MANY = [Question(n, f"Will event {n} happen?", outcome=False) for n in range(40)]
+
+
+@pytest.fixture
+def open_report():
+    """Open a report in Chromium; the test fails if the page logs an error or asks for anything."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    problems = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
+        )
+        page = browser.new_page(offline=True)
+        page.set_default_timeout(180_000)  # A loaded machine is slow to compile Plotly.
+        page.on("pageerror", lambda error: problems.append(error.message))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda sent: sent.url.endswith(".html") or problems.append(sent.url))
+
+        def open_report(report):
+            page.goto(report.as_uri())
+            return page
+
+        yield open_report
+        browser.close()
+    assert not problems
+
+
+def test_the_charts_are_drawn_offline(service, run, open_report):
+    """Each question's curve has its probabilities, beside the scores by date and the calibration."""
+    page = open_report(run(count_hits, QUESTIONS, DATES).write_report())
+    curves = page.eval_on_selector_all("#questions .js-plotly-plot", "all => all.map(each => each.data[0].y)")
+    assert curves == [[0.25, 0.5]] * 3
+    assert page.locator("#by-date .annotation-text").all_text_contents() == ["n=3", "n=3"]
+    assert page.locator("#calibration .point").count() == 2
+    assert "25% → 50%" in page.inner_text("#moves")
+
+
+def test_markup_shows_as_text_and_only_web_links_are_links(service, run, tmp_path, open_report):
+    """Nothing from a question, a rationale, an error or the archive becomes an element."""
+    page = open_report(run_with_markup(service, run, tmp_path / "other"))
+    page.click("#questions button")
+    page.wait_for_selector("#detail[open]")
+    for part in (
+        "h1",
+        "#verdict",
+        "#comparison",
+        "#manifest",
+        "#questions",
+        "#moves",
+        "#failures",
+        "#detail",
+    ):
+        assert MARKUP in page.inner_text(part)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("window.broken") is None
+    assert page.locator("#moves li").count() == 2
+    assert set(page.eval_on_selector_all("li a", "all => all.map(a => a.protocol)")) == {"https:"}
+
+
+def test_two_thousand_questions_are_paged_filtered_and_sorted(run, open_report):
+    """Only a page of charts exists at a time, and any question can be found."""
+    questions = [Question(n, f"Will event number {n} happen?", outcome=False) for n in range(2000)]
+    page = open_report(run(lambda question: int(question.id) / 2000, questions, DATES).write_report())
+    page.click("#next")
+    assert page.inner_text("#position") == "13–24 of 2000"
+    assert page.locator("#questions .js-plotly-plot").count() == 12
+    page.select_option("#order", "missed")
+    assert "number 1999" in page.locator("#questions button").first.inner_text()
+    page.fill("#filter", "NUMBER 1234")
+    page.get_by_text("1–1 of 1", exact=True).wait_for()
+
+
+def test_a_move_links_to_its_detail_with_the_calls_and_all_the_evidence(service, run, tmp_path, open_report):
+    other = run(lambda _: 0.9, QUESTIONS, DATES, out=tmp_path / "other", name="bold")
+    results = run(count_hits, QUESTIONS, DATES)
+    call = ToolCall("prices", "tool", "trusted", '{"ticker": "ARD"}')
+    results.cells[1] = dataclasses.replace(results.cells[1], tool_calls=(call,))
+    page = open_report(results.write_report(against=other))
+    page.click("#moves a.question")
+    move = page.locator("#detail[open] .largest")
+    for text in ("Largest move, from 25%", 'prices {"ticker": "ARD"} trusted', "Evidence (2)"):
+        assert text in move.inner_text()
+    assert move.get_by_text("new", exact=True).count() == 1
+    curves = page.eval_on_selector("#detail .js-plotly-plot", "chart => chart.data.map(trace => trace.y)")
+    assert curves == [[0.25, 0.5], [0.9, 0.9]]
+    page.go_back()
+    page.wait_for_selector("#detail", state="hidden")
+
+
+def test_after_back_the_controls_and_the_list_agree(run, tmp_path, open_report):
+    def state():
+        first = page.locator("#questions button").first.inner_text()
+        return page.input_value("#filter"), page.input_value("#order"), page.inner_text("#position"), first
+
+    page = open_report(run(lambda question: int(question.id) / 40, MANY, EARLY).write_report())
+    page.select_option("#order", "missed")
+    page.fill("#filter", "1")
+    page.get_by_text("1–12 of 13", exact=True).wait_for()
+    page.click("#next")
+    expected = ("1", "missed", "13–13 of 13", "Will event 1 happen?")
+    (tmp_path / "elsewhere.html").write_text("<link rel=icon href=data:,>")
+    page.goto((tmp_path / "elsewhere.html").as_uri())
+    page.go_back()
+    assert state() == expected
+    for _ in range(2):
+        page.click("#questions button")
+        page.click("#detail[open] form button")
+        page.wait_for_url("**/report.html")
+    page.reload()
+    assert state() == expected
+
+
+def test_a_run_of_one_date_has_that_date_on_its_axes(run, open_report):
+    page = open_report(run(lambda _: 0.5, QUESTIONS, EARLY).write_report())
+    assert page.locator(":is(#questions, #by-date) .xtick").all_text_contents() == ["Jan 15, 2026"] * 4
+
+
+def test_on_a_dark_phone_the_legend_is_clear_and_close_is_in_reach(run, open_report):
+    page = open_report(run(lambda _: 0.5, QUESTIONS, date_range("2026-01-01", "2026-01-30")).write_report())
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.emulate_media(color_scheme="dark")
+    page.reload()
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 22, 28)"
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    legend, chart = (
+        page.locator(f"#by-date .{part}").bounding_box() for part in ("legend", "js-plotly-plot")
+    )
+    assert legend["y"] + legend["height"] <= chart["y"]
+    page.click("#questions button")
+    page.locator("#detail[open] .entry").last.scroll_into_view_if_needed()
+    assert 0 < page.locator("#detail form button").bounding_box()["y"] < 100
