@@ -180,6 +180,10 @@ def test_an_archives_client_checks_every_option():
 def test_each_source_has_its_own_coverage(client, service):
     """A reply may state it, and then the vendor's does not apply. Unknown coverage earns no warning."""
     assert replying([]).search("rate", as_of="1999-01-01").note is None
+    assert (
+        replying({"hits": [], "note": "Use fewer words."}).search("rate", as_of=EARLY).note
+        == "Use fewer words."
+    )
     with pytest.warns(CoverageWarning, match="coverage of fixed"):
         result = replying([], coverage=lambda self: (date(2015, 1, 1), date(2016, 12, 31))).search(
             "rate", as_of="1999-01-01"

@@ -1,7 +1,7 @@
 """The `as_of` block: the cutoff in force, the run that records what happens inside it, and its ledger."""
 
 from backsearch._block.block import as_of
-from backsearch._block.guard import fail_block, guard, raise_if_failed
+from backsearch._block.failing import fail_block, guard, raise_if_failed
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
 from backsearch._block.pin import current_pin, require_within_block
 from backsearch._block.recording import (

@@ -71,6 +71,8 @@ class Lookup:
         )
         mode = fields.get("mode") if isinstance(fields.get("mode"), str) else None
         note = _note(request, len(hits), uncovered)
+        if note is None and not hits:
+            note = next((reply["note"] for *_, reply in found if isinstance(reply.get("note"), str)), None)
         return SearchResult.model_validate(
             {
                 **fields,

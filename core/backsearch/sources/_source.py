@@ -95,7 +95,7 @@ class Source:
         """The best hits, best first: dicts with `url`, `crawl_date`, `title` and `snippet`.
 
         A hit may also have `publish_date`, `score` and fields of your own. To say more about the whole
-        result, return a dict with the list under `hits`.
+        result, return a dict with the list under `hits`. If that is empty, a model is shown its `note`.
 
         Args:
             request: The query, the cutoff and the limits.

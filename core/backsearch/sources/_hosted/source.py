@@ -115,7 +115,7 @@ class Hosted(HttpSource):
                     "for. The service ignores a name it does not know, and names are case-sensitive."
                 )
             )
-        return result
+        return {**result, "note": None}  # the service's own words, which have no date, never reach a model
 
 
 def _to_body(day: date, **fields: object) -> bytes:
