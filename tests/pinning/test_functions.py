@@ -1,5 +1,6 @@
 """The rules of `pin_tool` and `trust_tool`, on plain functions."""
 
+import asyncio
 import functools
 import inspect
 import json
@@ -16,6 +17,7 @@ from backsearch import (
     FatalError,
     LeakError,
     MissingCutoffError,
+    UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
     current_as_of,
@@ -219,6 +221,14 @@ def test_exceptions():
     assert "2024" not in str(caught.value)
     with as_of(DAY), pytest.raises(KeyError):
         pin_tool(broken, date_arg="end", recoverable=[LookupError])()
+
+
+async def test_a_cancelled_call_is_a_warning():
+    async def slow(end=None):
+        await asyncio.Event().wait()
+
+    with pytest.warns(UnansweredCallWarning, match="'slow'"), as_of(DAY), suppress(TimeoutError):
+        await asyncio.wait_for(pin_tool(slow, date_arg="end")(), 0.01)
 
 
 def test_which_date_wins():

@@ -201,10 +201,15 @@ def test_copies_and_pickles_stay_pinned():
 
 
 def test_what_cannot_be_pinned(client):
+    class Shortcut(Prices):
+        def invoke(self, input, config=None, **options):
+            return CLOSES
+
     for given, message in (
         (store(), "AsOfFilterRetriever"),
         (BackSearchTool(client=client), "already pinned"),
         ({"type": "web_search"}, "allowed_tools"),
+        (Shortcut(), "its own invoke"),
     ):
         with pytest.raises(ConfigurationError, match=message):
             pin_tool(given, date_key="date")

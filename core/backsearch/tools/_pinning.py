@@ -11,7 +11,14 @@ AsOf = CutoffLike | Callable[[], CutoffLike] | None
 
 
 def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
-    """The earliest of the enclosing block's date, an object's `own`, and any `asked` for this call."""
+    """The cutoff of a call: the earliest of the enclosing block's date and the dates given here.
+
+    Raises `MissingCutoffError` if there is none.
+
+    Args:
+        own: The tool's or retriever's own date, or a function that gives it.
+        asked: Dates for this one call, such as the one in a framework's config. `None` is skipped.
+    """
     block, mine = current_as_of(), None
     if own is not None:
         mine = Cutoff.parse(own() if callable(own) else own)
@@ -26,7 +33,12 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
 
 
 def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:
-    """Raise `LeakError` if a conversation that has been at `history_as_of` goes on at an earlier date."""
+    """Raise `LeakError` if a conversation would go on at an earlier date than it has already been at.
+
+    Args:
+        history_as_of: The latest date that the conversation has been at, or `None` if it is new.
+        cutoff: The date that it is about to go on at.
+    """
     if history_as_of is not None and (seen := Cutoff.parse(history_as_of)) > cutoff:
         raise LeakError(
             f"This conversation has already been at a later date than {cutoff}, so its history may hold the "

@@ -1,7 +1,8 @@
 """The rules that hold someone else's tool to the cutoff. Every `pin_tool` translates to these."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta, tzinfo
 from typing import Any, TypedDict, Unpack
@@ -9,10 +10,10 @@ from typing import Any, TypedDict, Unpack
 from pydantic import BaseModel
 
 from backsearch._block import as_of as block_at
-from backsearch._block import count, guard, record_evidence
+from backsearch._block import count, guard, record_evidence, warn
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_zone
-from backsearch._errors import ConfigurationError, FatalError, RecoverableError
+from backsearch._errors import ConfigurationError, FatalError, RecoverableError, UnansweredCallWarning
 from backsearch._support.options import FilePath
 from backsearch.tools._date_argument import DateArgument, type_of
 from backsearch.tools._dated_rows import RowFilter, Selection, read_delay
@@ -169,6 +170,15 @@ class PinnedCall:
         with guard():
             try:
                 yield
+            except CancelledError:
+                # Where warnings are errors, raising this one would hide the cancellation.
+                with suppress(UnansweredCallWarning):
+                    warn(
+                        UnansweredCallWarning(
+                            f"The pinned tool {self.pin.name!r} was cancelled before it answered."
+                        )
+                    )
+                raise
             except Exception as error:
                 if isinstance(error, (FatalError, *self.pin.control_flow, *self.pin.recoverable)):
                     raise

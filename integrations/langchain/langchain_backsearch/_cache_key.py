@@ -12,6 +12,11 @@ def as_of_cache_key(state: Any) -> bytes:
     """For `CachePolicy(key_func=as_of_cache_key)`: a node's result is reused only at the same date.
 
     LangGraph does not show a key function the config of the run, so the date must come from an `as_of` block.
+
+        graph.add_node("research", research, cache_policy=CachePolicy(key_func=as_of_cache_key))
+
+    Args:
+        state: The node's input, which LangGraph passes in.
     """
     with requires_extra("langchain"):
         from langgraph.types import CachePolicy

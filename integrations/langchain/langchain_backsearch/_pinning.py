@@ -48,6 +48,11 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
     tool = _as_tool(tool)
     if pinning_in(tool) not in ("unpinned", "trusted"):
         raise ConfigurationError(f"{tool.name!r} is already pinned. Give every option in one call.")
+    if method := _own_entry_point(type(tool)):
+        raise ConfigurationError(
+            f"{type(tool).__name__} has its own {method}(), which could answer without passing the filter. "
+            "Write a function that calls the tool's API, and pin that."
+        )
     pin = ToolPin(
         tool.name,
         _parameters(tool),
@@ -111,6 +116,14 @@ def _as_tool(given: object) -> BaseTool:
         " List a provider's tool in AsOfMiddleware(allowed_tools=...)." if isinstance(given, dict) else ""
     )
     raise ConfigurationError(f"Expected a LangChain tool or a function, not {type(given).__name__}.{advice}")
+
+
+def _own_entry_point(kind: type) -> str | None:
+    """A way of calling the tool that its class has taken over from LangChain."""
+    methods = ("invoke", "ainvoke", "run", "arun")
+    return next(
+        (name for name in methods if not getattr(kind, name).__module__.startswith("langchain_core.")), None
+    )
 
 
 def _parameters(tool: BaseTool) -> dict[str, object]:

@@ -14,13 +14,13 @@ from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.retrievers import (
     BaseRetriever,
     QueryFusionRetriever,
-    RecursiveRetriever,
     RouterRetriever,
     TransformRetriever,
 )
 from llama_index.core.tools import BaseTool, QueryEngineTool, QueryPlanTool, RetrieverTool
 from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
 from llama_index.core.tools.types import BaseToolAsyncAdapter
+from pydantic import BaseModel
 
 from backsearch import LeakError, UnpinnedToolWarning
 from backsearch.tools import Pinning, is_in_block, report_tool_call
@@ -35,7 +35,7 @@ Role = Literal["tool", "retriever", "query engine", "model"]
 _WRAPPERS = frozenset(
     [
         *(BaseToolAsyncAdapter, EvalQueryEngineTool, QueryEngineTool, QueryPlanTool, RetrieverTool),
-        *(QueryFusionRetriever, RecursiveRetriever, RouterRetriever, TransformRetriever),
+        *(QueryFusionRetriever, RouterRetriever, TransformRetriever),
     ]
 )
 # The modules whose functions become the hand-off tool and the structured-output tool.
@@ -151,15 +151,14 @@ def _report_engine(engine: _Call, bound_args: inspect.BoundArguments) -> None:
 def _report_provider_tools(llm: object) -> None:
     # OpenAIResponses keeps them in `built_in_tools`, GoogleGenAI in `built_in_tool` and Anthropic in `tools`.
     settings = vars(llm)
-    tools = [*(settings.get("built_in_tools") or settings.get("tools") or ()), settings.get("built_in_tool")]
-    for tool in filter(None, tools):
-        described = (
-            tool
-            if isinstance(tool, dict)
-            else {key: value for key, value in vars(tool).items() if value is not None}
-        )
-        if described.get("type") not in ("function", "custom") and "input_schema" not in described:
-            name = described.get("name") or described.get("type") or next(iter(described), "built-in tool")
+    tools = list(settings.get("built_in_tools") or settings.get("tools") or ())
+    tools.append(settings.get("built_in_tool"))
+    for tool in tools:
+        described = tool.model_dump(exclude_none=True) if isinstance(tool, BaseModel) else tool
+        if not isinstance(described, dict) or described.get("type") in ("function", "custom"):
+            continue
+        if described and "input_schema" not in described:
+            name = described.get("name") or described.get("type") or next(iter(described))
             _report_safely(str(name), "tool", "unpinned", "", _PROVIDER_ADVICE)
 
 
