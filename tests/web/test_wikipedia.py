@@ -85,7 +85,7 @@ def test_a_search_gives_the_articles_as_they_stood(client, site):
     assert (bank.title, town.title) == ("Harbour Bank", "Port Town")
     assert bank.url.startswith(f"{site}/index.php?oldid=")
     assert (bank.source, bank.crawl_date) == ("wikipedia", datetime.fromisoformat(RECENT))
-    assert "is a lender in Port Town" in bank.snippet
+    assert bank.snippet.startswith("Harbour Bank is a lender in Port Town")
     assert (page.url, page.title, page.crawl_date) == (bank.url, bank.title, bank.crawl_date)
     assert (run.usage.searches, run.usage.fetches, run.usage.cost) == (1, 1, 0)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backsearch.sources._wikipedia.wikitext import bold_name, render
+from backsearch.sources._wikipedia.wikitext import lead_of, render
 
 INFOBOX = """{{Infobox company
 | name = Harbour Bank
@@ -81,6 +81,7 @@ def test_a_table_gives_a_line_for_each_row():
         ("10<sup>6</sup> &amp; <nowiki>[[x]]</nowiki>", "10^6 & [[x]]"),
         ("<table><tr><th>a</th><td>b</td></tr><tr><td>c</td></tr></table>", "a | b\nc"),
         ("{{Current events|year=2020|content=\n;Business\n*Topic\n**Item}}", "Business\n- Topic\n  - Item"),
+        ("<center>Never closed</span> and 1 <b", "Never closed and 1 <b"),
         ("Unclosed {{template and [[link", "Unclosed {{template and [[link"),
     ],
 )
@@ -110,12 +111,14 @@ def test_nothing_is_worked_out_from_the_clock_or_another_page(wikitext, text):
         ),
         ("The '''''Port Town'' Gazette''' is a paper.", "Port Town Gazette"),
         ("'''Harbour''' \"'''Old'''\" '''Bank''' or '''HB''' lends.", 'Harbour "Old" Bank'),
+        ("An '''anchor''' holds.", "Anchor"),
+        ("The '''eTide''' is a gauge.", "eTide"),
         ("This is a list of '''banks'''.", None),
         ("Nothing is bold.\n== Later ==\n'''Bold'''", None),
     ],
 )
 def test_bold_name(wikitext, name):
-    assert bold_name(wikitext) == name
+    assert lead_of(wikitext).bold_name == name
 
 
 PIECES = [
@@ -154,7 +157,7 @@ PIECES += [
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_any_wikitext_renders_to_text_that_can_be_saved(wikitext):
-    text = render(wikitext) + (bold_name(wikitext) or "")
+    text = render(wikitext) + lead_of(wikitext).text
     assert text.encode().decode() == text
     assert "\x01" not in text
 

@@ -79,5 +79,9 @@ def scores(query: str, pages: Sequence[tuple[str, str]]) -> list[float]:
     return found
 
 
+def holds_all(text: str, query: str) -> bool:
+    return Keywords(query, frozenset(query_terms(query))).are_in(text)
+
+
 def best_snippet(query: str, text: str, title: str) -> str:
     return snippet(text, dict.fromkeys(query_terms(query), 1.0), title)

@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 from backsearch.sources._wikipedia.api import MediaWikiApi
 from backsearch.sources._wikipedia.history import History, Revision
-from backsearch.sources._wikipedia.matching import Keywords, keywords_to_try, scores
-from backsearch.sources._wikipedia.wikitext import bold_name, render
+from backsearch.sources._wikipedia.matching import Keywords, best_snippet, holds_all, keywords_to_try, scores
+from backsearch.sources._wikipedia.wikitext import Lead, lead_of, render
 
 # Each candidate costs a request. A few more than k are read, so that their old text decides the order.
 _SPARE_CANDIDATES = 3
@@ -14,22 +14,28 @@ _CANDIDATES_FOR_EACH_HIT = 4
 _FEWEST_CANDIDATES = 20
 _MOST_CANDIDATES = 200
 _OPENING_WORDS = 10
+_OPENING_CHARS = 100
 
 
 @dataclass(frozen=True)
 class Article:
     revision: Revision
     text: str
-    bold_name: str | None
+    lead: Lead
 
     @classmethod
     def of(cls, revision: Revision) -> "Article":
-        return cls(revision, render(revision.wikitext), bold_name(revision.wikitext))
+        return cls(revision, render(revision.wikitext), lead_of(revision.wikitext))
 
     def title(self, history: History) -> str:
         """A title from the time. The bold name comes first, since the page's name costs requests."""
-        name = self.bold_name or history.name_of(self.revision, most_requests=1)
-        return name or " ".join(self.text.split()[:_OPENING_WORDS])
+        name = self.lead.bold_name or history.name_of(self.revision, most_requests=1)
+        return name or " ".join((self.lead.text or self.text).split()[:_OPENING_WORDS])[:_OPENING_CHARS]
+
+    def snippet(self, query: str) -> str:
+        """The lead says what the subject is, so it is quoted if it answers the whole query."""
+        text = self.lead.text if holds_all(self.lead.text, query) else self.text
+        return best_snippet(query, text, self.lead.bold_name or "")
 
 
 def best_articles(
@@ -39,7 +45,9 @@ def best_articles(
     for keywords in keywords_to_try(query):
         if articles := _matching(_candidates(api, keywords, day, k), history, keywords, k):
             scored = zip(
-                scores(query, [(each.bold_name or "", each.text) for each in articles]), articles, strict=True
+                scores(query, [(each.lead.bold_name or "", each.text) for each in articles]),
+                articles,
+                strict=True,
             )
             # Ties go by revision, since the order of today's index is hindsight.
             return sorted(scored, key=lambda pair: (-pair[0], pair[1].revision.id))[:k]

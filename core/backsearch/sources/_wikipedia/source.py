@@ -42,8 +42,7 @@ class Wikipedia(HttpSource):
         super().__init__(self._api.service)
 
     def search(self, request: SearchRequest) -> Hits:
-        # These need the web extra, which importing `backsearch.sources` must not.
-        from backsearch.sources._wikipedia.matching import best_snippet
+        # This needs the web extra, which importing `backsearch.sources` must not.
         from backsearch.sources._wikipedia.search import best_articles
 
         if not DomainFilter(request.allowed_domains, request.blocked_domains).admits(self.location):
@@ -53,7 +52,7 @@ class Wikipedia(HttpSource):
         return [
             {
                 **self._document(article.revision, article.title(history)),
-                "snippet": best_snippet(request.query, article.text, article.bold_name or ""),
+                "snippet": article.snippet(request.query),
                 "score": score,
             }
             for score, article in best_articles(api, history, request.query, request.cutoff.date, request.k)

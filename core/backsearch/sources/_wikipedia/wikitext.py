@@ -1,6 +1,7 @@
 """Turning wikitext into plain text, with no help from the wiki."""
 
 import re
+from typing import NamedTuple
 
 from backsearch._support.extras import requires_extra
 from backsearch._support.text import encodable
@@ -25,27 +26,45 @@ _UNSEEN_TAGS = frozenset(
 _BLOCK_TAGS = frozenset({"p", "div", "blockquote", "br", "hr", "ul", "ol", "dl", "poem", "pre", "center"})
 # One word, such as "The", may come first. A name with a nickname in quotes is bold in several parts.
 _BOLD_OPENING = re.compile(r"(?:[^\s']+ )?[\"']{0,2}('''.+?'''(?:[ \"]+'''.+?''')*)")
+# The parser leaves a tag as text if it is never closed or never opened.
+_STRAY_TAG = re.compile(
+    r"</?(?:big|br|center|div|font|li|ol|p|small|span|sub|sup|t[dhr]|ul)\b[^<>\n]*>", re.I
+)
 _EMPHASIS = re.compile(r"'{2,}")
 _BULLETS = re.compile(f"^[ \t]*({BULLET}+)[ \t]*", re.M)
 # What is left where a pronunciation or a footnote stood.
 _LEFTOVERS = re.compile(r" \([ ,;]*\)|(?<=\()[ ,;]+| +(?=[,.](?:\s|$))")
 
 
+class Lead(NamedTuple):
+    """An article's prose before its first heading."""
+
+    text: str
+    bold_name: str | None
+    """The name in bold that it opens with, which by custom is its subject's."""
+
+
 def render(wikitext: str) -> str:
     """The text that a reader saw. Infoboxes become `field: value` lines, and table rows `a | b | c`."""
-    text = _EMPHASIS.sub("", _render(_parse(wikitext), in_body=True))
-    lines = (_LEFTOVERS.sub("", " ".join(line.split())) for line in text.splitlines())
-    text = "\n".join(line for line in lines if line.strip(BULLET + " ") or not line)
-    return re.sub(r"\n{3,}", "\n\n", _with_dashes(text)).strip("\n")
+    return _tidied(_render(_parse(wikitext), in_body=True))
 
 
-def bold_name(wikitext: str) -> str | None:
-    """The name in bold that an article opens with, which by custom is its subject's."""
+def lead_of(wikitext: str) -> Lead:
     lead = _parse(wikitext.partition("\n==")[0])
     lead.nodes = [node for node in lead.nodes if not _is_box(node)]
-    bold = _BOLD_OPENING.match(_render(lead, in_body=True).strip())
-    name = " ".join(_EMPHASIS.sub("", bold[1]).split()) if bold else ""
-    return name if 1 < len(name) <= _MAX_NAME_CHARS else None
+    marked_up = _render(lead, in_body=True).strip()
+    bold = _BOLD_OPENING.match(marked_up)
+    name = _tidied(bold[1]) if bold else ""
+    if name.partition(" ")[0].islower():
+        name = name[0].upper() + name[1:]
+    return Lead(_tidied(marked_up), name if 1 < len(name) <= _MAX_NAME_CHARS else None)
+
+
+def _tidied(marked_up: str) -> str:
+    lines = (_LEFTOVERS.sub("", " ".join(line.split())) for line in _EMPHASIS.sub("", marked_up).splitlines())
+    text = "\n".join(line for line in lines if line.strip(BULLET + " ") or not line)
+    text = _BULLETS.sub(lambda match: "  " * (len(match[1]) - 1) + "- ", text).replace(BULLET, "")
+    return re.sub(r"\n{3,}", "\n\n", text).strip("\n")
 
 
 def _is_box(node: nodes.Node) -> bool:
@@ -58,10 +77,6 @@ def _parse(wikitext: str) -> Wikicode:
     visible = _CATEGORY_LINE.sub("", _SWITCH.sub("", _UNSEEN.sub("", wikitext.replace(BULLET, ""))))
     # One unbalanced '' would otherwise leave the table or template around it unparsed.
     return mwparserfromhell.parse(visible, skip_style_tags=True)
-
-
-def _with_dashes(text: str) -> str:
-    return _BULLETS.sub(lambda match: "  " * (len(match[1]) - 1) + "- ", text).replace(BULLET, "")
 
 
 def _render(code: Wikicode | None, *, in_body: bool = False) -> str:
@@ -91,7 +106,7 @@ def _outside_sentences(code: Wikicode) -> set[int]:
 def _node(node: nodes.Node) -> str:
     match node:
         case nodes.Text():
-            return str(node.value)
+            return _STRAY_TAG.sub("", node.value)
         case nodes.HTMLEntity():
             return encodable(node.normalize())
         case nodes.Heading():
