@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from backsearch import BackSearchClient, NoCaptureError
+from backsearch.archive import Archive, pull_cc_news, pull_wikipedia_events
 from backsearch.sources import MediaWikiApi, Wayback, Wikipedia
 from tests.web.articles import CUTOFF
 
@@ -105,3 +106,21 @@ def test_the_archive_gives_the_capture_before_the_nearest(archive):
 def test_the_archive_has_no_capture(archive, url, cutoff):
     with pytest.raises(NoCaptureError):
         archive.fetch(url, as_of=cutoff)
+
+
+@pytest.mark.live
+@pytest.mark.enable_socket
+@pytest.mark.parametrize("wiki", ["public"], indirect=True)
+def test_a_day_of_current_events(wiki, tmp_path):
+    assert pull_wikipedia_events(tmp_path / "a.db", "2023-03-10").added >= 5
+    with Archive(tmp_path / "a.db") as events:
+        assert events.search("Silicon Valley Bank", as_of="2023-03-12").hits
+        assert not events.search("Silicon Valley Bank", as_of="2023-03-08").hits
+
+
+@pytest.mark.live
+@pytest.mark.enable_socket
+def test_common_crawl_lists_a_day_of_news(tmp_path):
+    report = pull_cc_news(tmp_path / "a.db", "2025-01-09", dry_run=True)
+    assert 5 <= report.parts <= 40
+    assert report.download_bytes > 10**9

@@ -6,6 +6,7 @@ import pytest
 import vcr
 
 from backsearch import BackSearchClient, CacheMissError, NoCaptureError, as_of
+from backsearch._cli import main
 from backsearch.sources import Wikipedia
 from tests.contract.recording import CASSETTES, NO_SERVER, RECORDING
 from tests.web.articles import CUTOFF, MOVED, RECENT
@@ -283,3 +284,9 @@ def test_a_run_replays_offline_with_no_contact(source, site, tmp_path):
         with pytest.raises(CacheMissError):
             offline.search("ferry crews", as_of="2020-01-01")
     assert b"tests@example.org" not in cache.read_bytes()
+
+
+def test_the_command_line_needs_only_a_source_and_a_contact(site, monkeypatch, capsys):
+    monkeypatch.setenv("BACKSEARCH_WIKIPEDIA_URL", f"{site}/api.php")
+    main(["search", "Harbour Bank", "--as-of", CUTOFF, "--source", "wikipedia", "--contact", "a@example.org"])
+    assert "Harbour Bank is a lender in Port Town" in capsys.readouterr().out

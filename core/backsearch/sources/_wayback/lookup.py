@@ -69,7 +69,7 @@ class Lookup:
             if capture.replay.status == 200:
                 return capture
             self._visited.add(capture.address)
-            # After any other status the crawler was turned away, which says nothing about the page.
+            # If it is no redirect, the crawler was turned away, and the capture before is tried next.
             if location := _location_of(capture.replay):
                 on_archive = read_address(location)
                 url = escaped(on_archive.url if on_archive else urljoin(capture.url, location))

@@ -57,7 +57,7 @@ class MediaWikiService(Service):
         if "timed out" in str(reply.get("warnings")):
             raise Retry("a search that ran out of time")
         if "error" not in reply:
-            return reply
+            return dict(reply)
         code = str(reply["error"].get("code"))
         if code == "invalidtitle":
             return {"query": {}}

@@ -59,9 +59,8 @@ class History:
 
     def page_id_of(self, revision_id: int) -> int | None:
         """The page of a revision that had been made by then."""
-        for page in self._api.query(prop="revisions", revids=revision_id, rvprop="timestamp").get(
-            "pages", []
-        ):
+        reply = self._api.query(prop="revisions", revids=revision_id, rvprop="timestamp")
+        for page in reply.get("pages", []):
             if not self._is_later(page["revisions"][0]):
                 return int(page["pageid"])
         return None

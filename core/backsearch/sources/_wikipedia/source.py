@@ -10,6 +10,7 @@ from backsearch.sources._source import Document, FetchRequest, Hits, SearchReque
 from backsearch.sources._wikipedia.api import MediaWikiApi
 from backsearch.sources._wikipedia.history import History, Revision
 
+_NO_HITS = "An article must contain every word of the query. Try fewer words, such as a name alone."
 _ID = re.compile(r"[0-9]{1,15}")
 
 
@@ -31,7 +32,7 @@ class Wikipedia(HttpSource):
     """
 
     name = "wikipedia"
-    description = "Wikipedia (use a few keywords: an article must contain them all)"
+    description = "Wikipedia"
     ranks_with_hindsight = True
     matches_urls_exactly = False
 
@@ -49,7 +50,7 @@ class Wikipedia(HttpSource):
             return []
         api = self._api.for_call("search", request.cutoff.date)
         history = History(api, request.cutoff.instant)
-        return [
+        hits = [
             {
                 **self._document(article.revision, article.title(history)),
                 "snippet": article.snippet(request.query),
@@ -57,6 +58,7 @@ class Wikipedia(HttpSource):
             }
             for score, article in best_articles(api, history, request.query, request.cutoff.date, request.k)
         ]
+        return hits or {"hits": [], "note": _NO_HITS}
 
     def fetch(self, request: FetchRequest) -> Document | None:
         from backsearch.sources._wikipedia.search import Article
