@@ -31,7 +31,7 @@ _STOP_WORDS = frozenset(_STOP_LIST.split())
 # Where a stop word is a name or a part of one.
 _NAME_PART = re.compile(
     r"""\b[A-Z]{2,}\b                            # WHO, in a query that is not all capitals
-    | (?i: \b\w+(?=&\w) | (?<=\w&)\w+              # M&A, at&t
+    | (?i: \b\w+(?=&\w) | (?<=\w&)\w+            # M&A, at&t
          | (?<!\w['\u2019])\b[dmst]\b )          # vitamin D, but not the end of he'd
     | (?<=\w[ -])A\b                             # Series A
     """,

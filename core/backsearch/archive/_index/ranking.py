@@ -88,7 +88,7 @@ class Index:
             earlier = np.fromiter(rows, [("id", np.int64), ("published", np.int64)])
             self._dates = self._crawled.copy()
             self._dates[earlier["id"]] = earlier["published"]
-        return (view.cutoff - np.minimum(self._dates, view.cutoff)) / _MICROSECONDS_PER_DAY
+        return np.asarray((view.cutoff - np.minimum(self._dates, view.cutoff)) / _MICROSECONDS_PER_DAY)
 
     def bm25(
         self, connection: sqlite3.Connection, view: View, terms: Sequence[bytes]
