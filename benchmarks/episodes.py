@@ -1,11 +1,11 @@
 """What an episode adds to the searches it makes, and whether memory stays flat over many episodes.
 
-    python benchmarks/episodes.py [--interleaved 1000] [--total 100000] [--rounds 5]
+    python benchmarks/episodes.py [--interleaved 1000] [--total 100000] [--rounds 3]
 
 The server is on loopback and answers at once, so that the rates show the cost of the client's own work.
 Speed: the episodes are all open together, each at one of 30 dates, and each makes three searches and submits.
-The peer is the same searches on the bare client. Memory: batches of one-search episodes, and the process's
-peak resident size after each tenth of them. It needs a POSIX system.
+The peer is the same searches on the bare client. Memory: batches of one-search episodes on a source in this
+process, with the peak resident size after each tenth of them. It needs a POSIX system.
 """
 
 import argparse
@@ -15,14 +15,20 @@ import statistics
 import sys
 import time
 
-from delay_server import delay_server
+from delay_server import SEARCH_REPLY, delay_server
 
 from backsearch import BackSearchClient
 from backsearch.backtesting import Episode, Question, date_range
+from backsearch.sources import Source
 
 DATES = date_range("2025-12-11", "2026-01-09")
 QUESTION = Question("q", "Will it happen?", outcome=True)
 SEARCHES = 3
+
+
+class OneHit(Source):
+    async def asearch(self, request):
+        return SEARCH_REPLY["hits"][:1]
 
 
 async def with_bare_client(client: BackSearchClient, number: int, searches: int) -> None:
@@ -36,7 +42,7 @@ async def with_episode(client: BackSearchClient, number: int, searches: int) -> 
     for step in range(searches):
         result = await episode.acall("backsearch", {"query": f"query {number} {step}"})
         assert result.data["as_of"] == str(episode.as_of)
-    assert episode.usage.searches == searches
+    assert len(episode.tool_calls) == searches
     assert episode.submit("Probability: 50%") == 0.75
 
 
@@ -52,7 +58,7 @@ def peak_megabytes() -> float:
 
 
 async def measure(url: str, interleaved: int, total: int, rounds: int) -> None:
-    client = BackSearchClient(api_key="or_benchmark", base_url=url, cache=False, max_concurrency=64)
+    client = BackSearchClient(source=OneHit())
     # Memory comes first, since a peak never falls.
     print("episodes  peak MB")
     batches = max(total // interleaved, 1)
@@ -60,6 +66,7 @@ async def measure(url: str, interleaved: int, total: int, rounds: int) -> None:
         await calls_a_second(with_episode, client, interleaved, 1)
         if batch % max(batches // 10, 1) == 0:
             print(f"{batch * interleaved:8} {peak_megabytes():8.1f}")
+    client = BackSearchClient(api_key="or_benchmark", base_url=url, cache=False, max_concurrency=64)
     rates = {with_bare_client: [], with_episode: []}
     for _ in range(rounds):
         for rollout, measured in rates.items():
@@ -73,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--interleaved", type=int, default=1000, help="episodes open at once")
     parser.add_argument("--total", type=int, default=100_000, help="episodes over which memory is watched")
-    parser.add_argument("--rounds", type=int, default=5, help="of the speed test; the median is shown")
+    parser.add_argument("--rounds", type=int, default=3, help="of the speed test; the median is shown")
     arguments = parser.parse_args()
     with delay_server(0) as url:
         asyncio.run(measure(url, arguments.interleaved, arguments.total, arguments.rounds))
