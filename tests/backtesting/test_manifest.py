@@ -210,6 +210,29 @@ def test_an_archive_in_another_folder_is_known_by_its_fingerprint(archive, run, 
             run(count_hits, QUESTIONS, LATE)
 
 
+def test_two_archives_with_one_file_name_are_told_apart(archive, run, tmp_path):
+    with Archive(tmp_path / "other" / "news.db") as other:
+        other.add([capture("https://news.example/other", "2026-01-01T00:00:01Z")])
+        client = BackSearchClient(source=[archive, other])
+        for dates in (EARLY, DATES):
+            manifest = run(lambda _: len(client.search("bank").hits) / 10, QUESTIONS, dates).manifest
+        expected = [each.fingerprint(EARLY) for each in (archive, other)]
+    assert [source["fingerprints"][EARLY] for source in manifest["sources"]] == expected
+
+
+def test_a_source_that_cannot_be_fingerprinted_does_not_stop_the_run(run, caplog):
+    class Gone(Source):
+        def search(self, request):
+            return []
+
+        def fingerprint(self, cutoff):
+            raise OSError("It was deleted.")
+
+    results = run(lambda _: len(BackSearchClient(source=Gone()).search("rates").hits), QUESTIONS, EARLY)
+    assert (results.failed, results.manifest["sources"][0]["fingerprints"]) == ([], {})
+    assert "no fingerprint of gone" in caplog.text
+
+
 def test_another_model_source_or_strictness_is_named(run):
     class Notes(Source):
         def search(self, request):

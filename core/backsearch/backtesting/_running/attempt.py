@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
@@ -26,8 +26,8 @@ from backsearch import (
 from backsearch.backtesting._cells import Cell
 from backsearch.backtesting._errors import CellTimeoutError, InvalidForecastError
 from backsearch.backtesting._questions import Forecast, QuestionView, to_forecast
+from backsearch.backtesting._running.snapshots import SourceLike
 from backsearch.backtesting._running.threads import call_in_thread
-from backsearch.sources import Source
 
 Forecaster = Callable[[QuestionView], object]
 
@@ -53,23 +53,6 @@ class CellTask:
     sample: int
     strict: bool
     timeout: float | None
-
-
-@dataclass(frozen=True)
-class SourceSnapshot:
-    """What the manifest needs of a source that stays behind in another process."""
-
-    name: str
-    location: str | None
-    filters_by: str
-    ranks_with_hindsight: bool
-    fingerprints: dict[Cutoff, str | None]
-
-    def fingerprint(self, cutoff: Cutoff) -> str | None:
-        return self.fingerprints.get(cutoff)
-
-
-SourceLike: TypeAlias = Source | SourceSnapshot
 
 
 @dataclass(frozen=True)

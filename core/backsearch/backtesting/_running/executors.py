@@ -9,14 +9,8 @@ from typing import Any
 
 from backsearch import FatalError, Run
 from backsearch.backtesting._cells import Cell
-from backsearch.backtesting._running.attempt import (
-    Attempt,
-    CellTask,
-    SourceLike,
-    SourceSnapshot,
-    attempt_cell,
-    describe,
-)
+from backsearch.backtesting._running.attempt import Attempt, CellTask, attempt_cell, describe
+from backsearch.backtesting._running.snapshots import take_snapshot
 from backsearch.backtesting._running.threads import run_to_end
 
 
@@ -40,17 +34,9 @@ class Job:
         if self.whole_run is not None:
             return run_to_end(self.whole_run.bind(attempt_cell(self.task)))
         attempt = run_to_end(attempt_cell(self.task, self.budget_left))
-        return replace(attempt, sources=tuple(map(self._snapshot, attempt.sources)), remote=True)
-
-    def _snapshot(self, source: SourceLike) -> SourceSnapshot:
-        cutoff = self.task.view.as_of
-        return SourceSnapshot(
-            source.name,
-            source.location,
-            source.filters_by,
-            source.ranks_with_hindsight,
-            {cutoff: source.fingerprint(cutoff)} if self.wants_fingerprints else {},
-        )
+        cutoffs = [self.task.view.as_of] if self.wants_fingerprints else []
+        snapshots = tuple(take_snapshot(source, cutoffs) for source in attempt.sources)
+        return replace(attempt, sources=snapshots, remote=True)
 
 
 async def run_on(executor: Executor, job: Job) -> Attempt:

@@ -3,7 +3,7 @@
 import copy
 import functools
 import platform
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any
 
 from backsearch import BackSearchClient, ConfigurationError, Cutoff
 from backsearch.backtesting._journal import Journal, empty_manifest
-from backsearch.backtesting._running.attempt import Attempt, SourceLike
+from backsearch.backtesting._running.attempt import Attempt
 from backsearch.backtesting._running.code_hash import hash_code
 from backsearch.backtesting._running.plan import Plan
 from backsearch.backtesting._running.resuming import warn_about_run
+from backsearch.backtesting._running.snapshots import SourceLike, fingerprint_of
 from backsearch.backtesting._running.threads import call_in_thread
 from backsearch.sources import Source
 
@@ -37,7 +38,7 @@ class Manifest:
         self._earlier_models = list(self.values["models"])
         self._earlier_sources = [_label(each["name"], each["location"]) for each in self.values["sources"]]
         self._latest_dates = {
-            _label(each["name"], each["location"]): max(map(Cutoff.parse, each["fingerprints"]))
+            (each["name"], each["location"]): max(map(Cutoff.parse, each["fingerprints"]))
             for each in self.values["sources"]
             if each["fingerprints"]
         }
@@ -59,7 +60,7 @@ class Manifest:
     async def check_archives(self) -> None:
         """Notice a changed archive before anything is spent, and even if no cell is left to run."""
         for entry in self.values["sources"]:
-            latest = self._latest_dates.get(_label(entry["name"], entry["location"]))
+            latest = self._latest_dates.get((entry["name"], entry["location"]))
             if latest and Path(entry["location"] or "").is_file():
                 # The error means that the file belongs to some other kind of source.
                 with suppress(ConfigurationError), BackSearchClient(archive=entry["location"]) as client:
@@ -76,18 +77,19 @@ class Manifest:
                 self._needs_saving = True
                 self._note_if_new("model", model, self._earlier_models)
         for source in attempt.sources:
-            if self._entry_for(source) is None:
+            if self._entry_for(source, attempt.sources) is None:
                 self.values["sources"].append(_new_entry(source))
                 self._needs_saving = True
                 self._note_if_new("source", _label_of(source), self._earlier_sources)
 
-    async def add_fingerprints(self, sources: Iterable[SourceLike], cutoff: Cutoff) -> None:
+    async def add_fingerprints(self, sources: Sequence[SourceLike], cutoff: Cutoff) -> None:
         """Record what the sources held at the cutoff, or compare that with the record."""
         for source in sources:
-            entry = self._entry_for(source)
+            entry = self._entry_for(source, sources)
             assert entry is not None
-            if isinstance(source, Source) and (earlier := self._latest_dates.get(_label_of(source))):
-                # This call may share no date with the earlier ones.
+            # This call may share no date with the earlier ones. A snapshot knows only its own cell's date.
+            earlier = self._latest_dates.get((entry["name"], entry["location"]))
+            if earlier and isinstance(source, Source):
                 await self._check_fingerprint(source, entry, earlier)
             await self._check_fingerprint(source, entry, cutoff)
 
@@ -117,7 +119,7 @@ class Manifest:
             return
         done.add((source.name, source.location))
         # It reads a whole archive, which must not hold up the other cells.
-        found = await call_in_thread(functools.partial(source.fingerprint, cutoff))
+        found = await call_in_thread(functools.partial(fingerprint_of, source, cutoff))
         if found is None:
             return
         if str(cutoff) not in entry["fingerprints"]:
@@ -126,11 +128,15 @@ class Manifest:
         elif entry["fingerprints"][str(cutoff)] != found and _label_of(source) in self._earlier_sources:
             self._note(f"The documents in the source {_label_of(source)} have changed.")
 
-    def _entry_for(self, source: SourceLike) -> dict[str, Any] | None:
-        label = _label_of(source)
-        return next(
-            (each for each in self.values["sources"] if _label(each["name"], each["location"]) == label), None
-        )
+    def _entry_for(self, source: SourceLike, in_use: Sequence[SourceLike]) -> dict[str, Any] | None:
+        """The source's own entry, or else that of a file with its name, which it may be a moved copy of."""
+        label, others = _label_of(source), {each.location for each in in_use} - {source.location}
+        entries = [
+            each
+            for each in self.values["sources"]
+            if _label(each["name"], each["location"]) == label and each["location"] not in others
+        ]
+        return min(entries, key=lambda each: each["location"] != source.location, default=None)
 
     def _note_if_new(self, kind: str, name: str, earlier: list[str]) -> None:
         if earlier:
@@ -176,7 +182,7 @@ def _label_of(source: SourceLike) -> str:
 
 
 def _label(name: str, location: str | None) -> str:
-    """A source's identity. A file may move to another folder, and its fingerprint tells if it has changed."""
+    """A file goes by its name alone, since it may be moved. Its fingerprint tells if it has changed."""
     if not location:
         return name
     return f"{name} ({Path(location).name if Path(location).is_absolute() else location})"
