@@ -151,8 +151,8 @@ def _release_frames(failure: BaseException) -> None:
         raised_in = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         # A forecaster that swallowed the error is not in its traceback, but is a caller of what is.
         for frame in {caller for inner in raised_in for caller, _ in traceback.walk_stack(inner)}:
-            # Clearing the frame of a coroutine or generator would close it, and it may still be in use.
-            if not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
+            # Clearing the frame of a suspended coroutine would close it. Such a frame has no caller.
+            if frame.f_back is not None or not frame.f_code.co_flags & _CAN_BE_SUSPENDED:
                 with suppress(RuntimeError):  # the frame is still running
                     frame.clear()
         error.__traceback__ = None
