@@ -128,7 +128,8 @@ def _search(archive: Archive, body: _Search) -> SearchResult:
     if body.site:
         domains = domains.narrowed_by(DomainFilter.parse([body.site], None))
     options = body.model_dump(exclude={"allowed_domains", "blocked_domains", "site", "sort", "lang"})
-    return archive.search(**(options | domains.as_arguments()))
+    options.update(domains.as_arguments())
+    return archive.search(**options)
 
 
 def coverage_of(archive: Archive) -> dict[str, str]:

@@ -20,7 +20,7 @@ from langchain_backsearch._options import (
 _PRIVATE_HOOKS = ("_parse_input", "_filter_injected_args")
 
 
-class PinnedTool(ClientOptions, BaseTool):
+class _BuiltInTool(ClientOptions, BaseTool):
     """What the two tools share."""
 
     model_config = STRICT
@@ -65,7 +65,7 @@ class PinnedTool(ClientOptions, BaseTool):
         return result.content if self.response_format == "content" else (result.content, result.data)
 
 
-class BackSearchTool(RecencyOptions, PinnedTool):
+class BackSearchTool(RecencyOptions, _BuiltInTool):
     """Search as of the cutoff. The model gets JSON, and the whole result is the message's artifact.
 
     Example:
@@ -97,7 +97,7 @@ class BackSearchTool(RecencyOptions, PinnedTool):
     k: SkipValidation[int | None] = None
 
 
-class BackFetchTool(PinnedTool):
+class BackFetchTool(_BuiltInTool):
     """Read a page as it was at the cutoff. The whole page is the message's artifact.
 
     Example:

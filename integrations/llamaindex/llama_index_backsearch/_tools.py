@@ -24,7 +24,7 @@ class _Metadata(ToolMetadata):
         return tool
 
 
-class _PinnedTool(FunctionTool):
+class _BuiltInTool(FunctionTool):
     """A `FunctionTool`, because only those are handed the agent's context."""
 
     def __init__(self, core: Tool, name: str | None, description: str | None, return_direct: bool) -> None:
@@ -80,7 +80,7 @@ class _PinnedTool(FunctionTool):
         )
 
 
-class BackSearchTool(_PinnedTool):
+class BackSearchTool(_BuiltInTool):
     """Search as of the cutoff. The model gets JSON, and the whole result is the output's `raw_output`.
 
     Example:
@@ -138,7 +138,7 @@ class BackSearchTool(_PinnedTool):
         super().__init__(core, name, description, return_direct)
 
 
-class BackFetchTool(_PinnedTool):
+class BackFetchTool(_BuiltInTool):
     """Read a page as it was at the cutoff. The whole page is the output's `raw_output`.
 
     Example:
