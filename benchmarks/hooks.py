@@ -2,8 +2,8 @@
 
     python benchmarks/hooks.py [--calls N] [--rounds N]
 
-The tool does nothing, so the hook's share is as large as it can be. Rounds alternate between the cases, and
-the fastest round of each is reported, in CPU time.
+The tool does nothing, so the hook's share is as large as it can be. Each round times every case, and compares
+its median call with that of the same round with no hook. The median of the rounds is reported.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import asyncio
 import time
 import warnings
 from contextlib import contextmanager, nullcontext
+from statistics import median
 
 from langchain_core.tools import tool
 from langchain_core.tracers import context as langchain_context
@@ -51,13 +52,15 @@ def in_block():
     return as_of("2026-01-15")
 
 
-async def microseconds(call, given, is_async: bool, calls: int) -> float:
-    began = time.process_time()
+async def time_calls(call, given, is_async: bool, calls: int) -> list[float]:
+    microseconds = []
     for _ in range(calls):
+        began = time.perf_counter()
         result = call(given)
         if is_async:
             await result
-    return (time.process_time() - began) / calls * 1e6
+        microseconds.append((time.perf_counter() - began) * 1e6)
+    return microseconds
 
 
 async def main(calls: int, rounds: int) -> None:
@@ -88,19 +91,23 @@ async def main(calls: int, rounds: int) -> None:
             (in_block, plain),
             (in_block, adapter.pin_tool(plain, date_arg="end", date_key="date")),
         ]
-        best = [float("inf")] * len(cases)
+        is_async = name.split()[1].startswith("a")
+        medians = [[] for _ in cases]
         for _ in range(rounds):
-            for number, (setting, given) in enumerate(cases):
+            for found, (setting, given) in zip(medians, cases, strict=True):
                 with setting():
-                    taken = await microseconds(call, given, name.split()[1].startswith("a"), calls)
-                best[number] = min(best[number], taken)
-        print(f"{name:18}{best[0]:7.0f} µs" + "".join(f"{each / best[0] - 1:+10.1%}" for each in best[1:]))
+                    found.append(median(await time_calls(call, given, is_async, calls)))
+        extra = [
+            median(each / bare for each, bare in zip(found, medians[0], strict=True)) - 1
+            for found in medians[1:]
+        ]
+        print(f"{name:18}{median(medians[0]):7.0f} µs" + "".join(f"{each:+10.1%}" for each in extra))
     print("Target: nothing measurable with no block, and under 10% for trusted and unpinned tools.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--calls", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=200)
     arguments = parser.parse_args()
     asyncio.run(main(arguments.calls, arguments.rounds))

@@ -171,13 +171,10 @@ class PinnedCall:
             try:
                 yield
             except CancelledError:
+                message = f"The pinned tool {self.pin.name!r} was cancelled before it answered."
                 # Where warnings are errors, raising this one would hide the cancellation.
                 with suppress(UnansweredCallWarning):
-                    warn(
-                        UnansweredCallWarning(
-                            f"The pinned tool {self.pin.name!r} was cancelled before it answered."
-                        )
-                    )
+                    warn(UnansweredCallWarning(message))
                 raise
             except Exception as error:
                 if isinstance(error, (FatalError, *self.pin.control_flow, *self.pin.recoverable)):

@@ -87,7 +87,7 @@ def mark_of(instance: Any) -> Mark | None:
     attributes = instance.__dict__
     if _MARK in attributes:
         return cast(Mark, attributes[_MARK])
-    is_ours, is_function_tool = _classify(type(instance))
+    is_ours, is_function_tool = _classify(instance.__class__)
     return "pinned" if is_ours or (is_function_tool and pinning_of(instance.real_fn) != "unpinned") else None
 
 
