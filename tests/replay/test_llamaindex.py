@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+import gc
 import pickle
 import random
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -193,6 +195,15 @@ async def test_every_block_counts_calls_with_no_cache(server):
     usage = run.usage
     assert (usage.model_calls, usage.input_tokens, usage.output_tokens) == (5, 5000, 500)
     assert usage.model_cost == 5 * PRICE
+
+
+def test_counting_keeps_no_finished_block_alive():
+    with as_of(EARLY) as run:
+        MockLLM().chat(HELLO)
+    finished = weakref.ref(run)
+    del run
+    gc.collect()
+    assert finished() is None
 
 
 async def test_an_llm_built_in_layers_counts_each_call_once():

@@ -38,6 +38,14 @@ def test_replay_from_a_missing_file_is_refused(file):
         ReplayStore(file, offline=True)
 
 
+def test_a_file_that_was_deleted_starts_afresh(file):
+    for text in ("first", "second"):
+        ReplayStore(file)
+        assert entry(ReplayStore(file)).put({"text": text}) == {"text": text}
+        assert entry(ReplayStore(file, offline=True)).get() == {"text": text}
+        file.unlink()
+
+
 def test_the_first_answer_wins(file):
     assert entry(ReplayStore(file)).put({"text": "first"}) == {"text": "first"}
     assert entry(ReplayStore(file)).put({"text": "second"}) == {"text": "first"}

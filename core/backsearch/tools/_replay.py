@@ -3,13 +3,14 @@
 import asyncio
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
-from backsearch._block import current_as_of, current_run, guard, warn
+from backsearch._block import current_as_of, current_run, fail_block, guard, warn
 from backsearch._cutoff import Cutoff
-from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationError
+from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationError, FatalError
 from backsearch._support.options import CACHE_VARIABLE, FilePath, read_cache, read_offline
 from backsearch.sources._http import Answer, Entry, FileCache
 from backsearch.tools._replay_keys import canonical_conversation, to_plain, without_connection_settings
@@ -40,7 +41,7 @@ class ReplayStore:
             )
         self.path = path
         self.offline = read_offline(offline)
-        self._file = FileCache(path, read_only=self.offline)
+        self._file = _open(path, self.offline)
 
     def model_entry(
         self,
@@ -139,16 +140,14 @@ class ReplayEntry:
         Of identical calls made at once, the first to finish is kept. Go on with the returned answer, so that
         the run sees what its replay will see.
         """
-        with guard():
-            try:
-                content = json.dumps(answer, separators=(",", ":")).encode()
-            except (TypeError, ValueError) as error:
-                raise ConfigurationError(
-                    f"The answer of the {self._kind} {self._name!r} cannot be stored as JSON: {error}."
-                ) from error
-            day = None if self._cutoff is None else self._cutoff.date
-            entry = Entry(self._key, self._name, self._kind, day, json.dumps(self._summary).encode())
-            return dict(json.loads(self._file.put(entry, Answer(200, content)).content))
+        day = None if self._cutoff is None else self._cutoff.date
+        entry = Entry(self._key, self._name, self._kind, day, json.dumps(self._summary).encode())
+        # An answer that has been paid for is stored even if the block has failed in the meantime.
+        try:
+            return dict(json.loads(self._file.put(entry, Answer(200, self._encode(answer))).content))
+        except FatalError as error:
+            fail_block(error)
+            raise
 
     async def aget(self) -> dict[str, Any] | None:
         """Like `get`. While recording, it waits for the file's writers in a thread."""
@@ -158,6 +157,14 @@ class ReplayEntry:
         """Like `put`, waiting for the disk in a thread."""
         return await asyncio.to_thread(self.put, answer)
 
+    def _encode(self, answer: Mapping[str, object]) -> bytes:
+        try:
+            return json.dumps(answer, separators=(",", ":")).encode()
+        except (TypeError, ValueError) as error:
+            raise ConfigurationError(
+                f"The answer of the {self._kind} {self._name!r} cannot be stored as JSON: {error}."
+            ) from error
+
     def _miss(self) -> CacheMissError:
         when = "outside an as_of block" if self._cutoff is None else f"at {self._cutoff}"
         same = "settings, tools, messages and sample" if self._kind == "model" else "arguments"
@@ -166,6 +173,21 @@ class ReplayEntry:
             f"Run it once online with the same cache file and the same {same}.",
             request=json.dumps(self._summary),
         )
+
+
+def _open(path: Path, read_only: bool) -> FileCache:
+    """Opening checks the whole file, so the models that a forecaster builds for each cell share it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return FileCache(path, read_only=read_only)  # which creates the file, or says what is wrong
+    return _open_once(path, read_only, (status.st_ino, status.st_mtime_ns if read_only else 0))
+
+
+@lru_cache(maxsize=4)
+def _open_once(path: Path, read_only: bool, version: tuple[int, int]) -> FileCache:
+    """`version` changes when the file is replaced."""
+    return FileCache(path, read_only=read_only)
 
 
 def _excerpt(value: object) -> str:

@@ -15,9 +15,9 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 # Settings that say who is calling or how the reply travels. A colleague's differ, and the reply does not.
 _CONNECTION_SETTING = re.compile(
     r"""(.*_)?(
-        (api|access|secret|private|subscription)_?key(_id)? | (api|access|auth|ad|bearer|hub|session)_token
-        | token_provider | secret | password | credentials? | authorization | headers | organization
-        | timeout | retries | proxy | client
+        (api|access|secret|private|subscription)_?key(_id)? | secret | password | credentials?
+        | (api|access|auth|authorization|ad|bearer|hub|session)_token | token_provider | authorization
+        | headers | organization | timeout | retries | proxy | client
     )
     | key | token | streaming | disable_streaming | stream | stream_usage | stream_options""",
     re.VERBOSE | re.IGNORECASE,
@@ -48,8 +48,10 @@ def to_plain(value: object) -> Any:
         return value.model_json_schema()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: to_plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if inspect.isroutine(value) or isinstance(value, type):
-        # The module is left out: it is `__main__` in a script, and something else once that is imported.
+    # The module is left out: it is `__main__` in a script, and something else once that is imported.
+    if inspect.isroutine(value):
+        return value.__qualname__
+    if isinstance(value, type):
         return [value.__qualname__, to_plain(getattr(value, "__annotations__", None))]
     # The repr of a long array or data frame leaves out its middle.
     for conversion in ("to_dict", "tolist"):
@@ -63,7 +65,9 @@ def _changed_fields(model: BaseModel) -> dict[str, object]:
     changed = dict(model.model_extra or {})
     for name, field in type(model).model_fields.items():
         value = getattr(model, name, None)
-        default = field.get_default(call_default_factory=field.default_factory in (dict, list))
+        default = (
+            {} if field.default_factory is dict else [] if field.default_factory is list else field.default
+        )
         if not field.exclude and not (type(value) is type(default) and value == default):
             changed[name] = value
     return changed

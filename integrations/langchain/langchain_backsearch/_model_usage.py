@@ -8,8 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from backsearch import current_as_of
-from backsearch.tools import ModelCall
+from backsearch.tools import ModelCall, is_in_block
 
 
 class _UsageHandler(BaseCallbackHandler):
@@ -66,7 +65,7 @@ class _HandlerInsideBlocks:
     _handler = _UsageHandler()
 
     def get(self) -> _UsageHandler | None:
-        return None if current_as_of() is None else self._handler
+        return self._handler if is_in_block() else None
 
 
 register_configure_hook(cast(ContextVar[Any], _HandlerInsideBlocks()), inheritable=False)

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
 from llama_index.core.instrumentation.events.exception import ExceptionEvent
@@ -17,23 +17,22 @@ from llama_index.core.instrumentation.events.llm import (
     LLMCompletionInProgressEvent,
     LLMCompletionStartEvent,
 )
-from llama_index.core.instrumentation.events.span import SpanDropEvent
+from llama_index.core.instrumentation.events.span import SpanDropEvent  # type: ignore[attr-defined]
 from llama_index.core.llms import ChatResponse, CompletionResponse
 from llama_index.core.llms.structured_llm import StructuredLLM
 
-from backsearch import current_as_of
-from backsearch.tools import ModelCall
+from backsearch.tools import ModelCall, is_in_block
 
 
 @dataclass
 class _OpenCall:
-    call: ModelCall
+    call: ModelCall | None
+    """`None` once it has ended, so that the context variable below keeps no finished block alive."""
     outer: "_OpenCall | None"
     """The call that was open when this one began. It may only be passing this one's reply on."""
     inner_replies: list[object] = field(default_factory=list)
     """The provider's own replies to the calls that began and ended during this one."""
     has_streamed: bool = False
-    is_open: bool = True
 
 
 _open_calls: dict[str | None, _OpenCall] = {}
@@ -43,10 +42,10 @@ _latest_call: ContextVar[_OpenCall | None] = ContextVar("backsearch_llm_call", d
 def _start(event: LLMChatStartEvent | LLMCompletionStartEvent) -> None:
     model = event.model_dict
     # A StructuredLLM only parses the replies of the LLM inside it.
-    if current_as_of() is None or model.get("class_name") == StructuredLLM.class_name():
+    if not is_in_block() or model.get("class_name") == StructuredLLM.class_name():
         return
     outer = _latest_call.get()
-    while outer is not None and not outer.is_open:
+    while outer is not None and outer.call is None:
         outer = outer.outer
     name = model.get("model_name") or model.get("model") or "unknown"
     _open_calls[event.span_id] = started = _OpenCall(ModelCall(str(name)), outer)
@@ -61,18 +60,18 @@ def _progress(event: BaseEvent) -> None:
 def _end(event: BaseEvent) -> None:
     if (opened := _open_calls.pop(event.span_id, None)) is None:
         return
-    opened.is_open = False
+    call, opened.call = opened.call, None
     failed = isinstance(event, ExceptionEvent | SpanDropEvent)
     # A stream that broke off or was abandoned has been billed, for an amount that nobody reported.
     if failed and not opened.has_streamed:
         return
     response = getattr(event, "response", None)
     raw = getattr(response, "raw", None)
-    if opened.outer is not None and opened.outer.is_open:
+    if opened.outer is not None and opened.outer.call is not None:
         opened.outer.inner_replies.append(raw)
     # Many LLMs implement achat() with chat(), or chat() with complete(), and each layer sends its own events.
-    if not any(raw is None or raw is inner for inner in opened.inner_replies):
-        opened.call.record(**({} if response is None else _read_usage(response)))
+    if call and not any(raw is None or raw is inner for inner in opened.inner_replies):
+        call.record(**({} if response is None else _read_usage(response)))
 
 
 def _read_usage(response: ChatResponse | CompletionResponse) -> dict[str, Any]:
