@@ -11,11 +11,14 @@ import asyncio
 import time
 import warnings
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from statistics import median
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
 from langchain_core.tracers import context as langchain_context
 from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import FunctionTool
 
 import langchain_backsearch
@@ -46,6 +49,19 @@ def without_hooks():
         yield
     finally:
         hooks[:], handlers[:] = saved
+
+
+class EmptyCallback(BaseCallbackHandler):
+    run_inline = True
+
+
+@contextmanager
+def with_empty_hooks():
+    """What each framework charges for having any hook at all."""
+    with without_hooks():
+        langchain_context.register_configure_hook(ContextVar("empty", default=EmptyCallback()), False)  # noqa: B039
+        get_dispatcher().add_span_handler(NullSpanHandler())
+        yield
 
 
 def in_block():
@@ -82,10 +98,13 @@ async def main(calls: int, rounds: int) -> None:
             lambda each: each.acall(**sent),
         ),
     ]
-    print(f"{'':18}{'no hook':>10}{'no block':>10}{'trusted':>10}{'unpinned':>10}{'pin_tool':>10}")
+    print(
+        f"{'':18}{'no hook':>10}{'empty':>10}{'no block':>10}{'trusted':>10}{'unpinned':>10}{'pin_tool':>10}"
+    )
     for name, adapter, plain, call in paths:
         cases = [
             (without_hooks, plain),
+            (with_empty_hooks, plain),
             (nullcontext, plain),
             (in_block, adapter.trust_tool(plain)),
             (in_block, plain),
@@ -102,7 +121,7 @@ async def main(calls: int, rounds: int) -> None:
             for found in medians[1:]
         ]
         print(f"{name:18}{median(medians[0]):7.0f} µs" + "".join(f"{each:+10.1%}" for each in extra))
-    print("Target: nothing measurable with no block, and under 10% for trusted and unpinned tools.")
+    print("empty: a hook that does nothing. no block: ours, outside a block. The rest are inside one.")
 
 
 if __name__ == "__main__":
