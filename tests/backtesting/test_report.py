@@ -212,8 +212,8 @@ def test_a_move_to_an_unscored_cell_is_not_listed(run):
 def test_questions_from_one_template_get_titles_that_differ(run):
     template = (
         "According to the national statistics office's monthly bulletin, as first published and before any "
-        "revision, will the seasonally adjusted index of {} be higher than it was when this question was first "
-        "asked, in the bulletin that is due on {}?"
+        "revision, will the seasonally adjusted index of {} be higher than it was when this question was "
+        "first asked, in the bulletin that is due on {}?"
     )
     parts = [(series, day) for series in ("wages", "rents") for day in ("2026-03-01", "2026-09-01")]
     questions = [Question(n, template.format(*part), outcome=True) for n, part in enumerate(parts)]

@@ -69,8 +69,8 @@ def audit(run: ReportedRun) -> Audit:
 def _check_tools(run: ReportedRun) -> list[Finding]:
     cells_by_tool: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
     for cell in run.cells:
-        for pinning, name in {(call.pinning, call.name) for call in cell.tool_calls}:
-            cells_by_tool[pinning][name] += 1
+        for pinned_by, name in {(call.pinning, call.name) for call in cell.tool_calls}:
+            cells_by_tool[pinned_by][name] += 1
     findings = []
     for pinning, (level, meaning) in _PINNINGS.items():
         if tools := sorted(cells_by_tool[pinning].items()):

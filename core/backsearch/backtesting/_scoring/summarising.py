@@ -105,7 +105,10 @@ def _summarise(kind: Kind, rows: Sequence[_Row]) -> Summary:
 def _baseline_scores(kind: Kind, forecasts: Sequence[Scored]) -> list[ForecastScore]:
     questions = [each.question for each in forecasts]
     baselines = kind.baselines(questions, [each.forecast for each in forecasts])
-    return [kind.score(each, question.outcome) for each, question in zip(baselines, questions, strict=True)]
+    # Most forecasts share their baseline and outcome with many others, so each such pair is scored once.
+    keys = [(id(each), question.outcome) for each, question in zip(baselines, questions, strict=True)]
+    scores = {key: kind.score(each, key[1]) for key, each in dict(zip(keys, baselines, strict=True)).items()}
+    return [scores[key] for key in keys]
 
 
 def _market_score(kind: Kind, forecast: Scored) -> ForecastScore | None:

@@ -62,9 +62,8 @@ class Choice(Kind):
         return f"End with a probability for each option. They must sum to 100%. Use these lines:{lines}"
 
     def schema(self, question: Asked) -> tuple[Any, str]:
-        item = create_model(
-            "OptionProbability", option=(Literal[question.options], ...), probability=(float, ...)
-        )
+        any_option: Any = Literal[question.options]
+        item = create_model("OptionProbability", option=(any_option, ...), probability=(float, ...))
         return list[item], "A probability from 0 to 1 for each option. They sum to 1."  # type: ignore[valid-type]
 
     def combine(self, forecasts: Sequence[Probabilities]) -> Probabilities:
