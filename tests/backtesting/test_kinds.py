@@ -187,6 +187,15 @@ def test_structured_output_is_a_forecast_as_it_is(run, question, answer):
     assert score_forecast(output.model_dump(), question) == score_forecast(Forecast(cell.forecast), question)
 
 
+@pytest.mark.parametrize("question", [BINARY, CHOICE, NUMERIC])
+def test_a_schema_suits_strict_structured_output(question):
+    """Providers want every property required, and no object with free keys."""
+    schema = forecast_schema(question).model_json_schema()
+    for part in [schema, *schema.get("$defs", {}).values()]:
+        assert part["required"] == list(part["properties"])
+    assert "additionalProperties" not in json.dumps(schema)
+
+
 def test_a_reply_that_follows_the_instructions_is_read():
     def filled_in(question, values):
         return answer_instructions(question).replace("...", "{}").format(*values)

@@ -84,9 +84,9 @@ class Question:
         unit: str | None = None,
     ) -> None:
         def store(field: str, value: object, read: Callable[[Any], object], default: object = None) -> None:
+            if default is _REQUIRED and _is_missing(value):
+                raise ConfigurationError(f"The {field} is empty, and every question needs one.")
             try:
-                if default is _REQUIRED and _is_missing(value):
-                    raise ValueError("every question needs one")
                 object.__setattr__(self, field, default if _is_missing(value) else read(value))
             except ValueError as reason:
                 raise ConfigurationError(
