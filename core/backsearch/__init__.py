@@ -67,3 +67,8 @@ __all__ = [
 keep_importable("backsearch._extras", ConfigurationError)
 keep_importable("backsearch._records", ConfigurationError)
 keep_importable("backsearch._records._rows", ConfigurationError)
+
+# Tracebacks then name each error as a program would import it.
+for _name in __all__:
+    if _name.endswith(("Error", "Warning")):
+        globals()[_name].__module__ = __name__

@@ -117,7 +117,7 @@ class UnpinnedToolWarning(BackSearchWarning):
 
 
 class UnansweredCallWarning(BackSearchWarning):
-    """A search or fetch was cancelled before it had an answer, so the run went on without one."""
+    """A search or fetch was cancelled or left behind with no answer, so the run went on without one."""
 
 
 class CoverageWarning(BackSearchWarning):

@@ -74,7 +74,7 @@ def test_one_plain_search_shows_a_refusal_to_be_the_querys_fault(service, path):
 
 @pytest.mark.parametrize("job", ["search", "fetch"])
 def test_a_server_that_begins_to_refuse_everything_is_found_out(client, service, job):
-    client.search("rate", as_of=EARLY)
+    getattr(client, job)(URL, as_of=EARLY)
     service.choose_fault = lambda received: Fault(400)
     for number, error in enumerate([InvalidRequestError, InvalidRequestError, ConfigurationError]):
         with pytest.raises(error):
@@ -88,6 +88,8 @@ def test_a_server_that_begins_to_refuse_everything_is_found_out(client, service,
         ({"result": False, "message": "not found", "errorCode": 404}, NoCaptureError),
         ({"result": False, "message": "No capture on or before as_of"}, NoCaptureError),
         ({"detail": "no capture of this url"}, NoCaptureError),
+        ({"result": False, "message": "No capture of https://a.example/fetch/x"}, NoCaptureError),
+        ({"detail": "Not Found. See the documentation"}, ConfigurationError),
         ({"detail": "Not Found"}, ConfigurationError),
         ({"message": "Not Found"}, ConfigurationError),
         ({"result": False, "message": "Not Found", "errorCode": 404}, ConfigurationError),
@@ -170,6 +172,52 @@ def test_failures_in_an_old_cache_replay_offline_and_are_replaced_online(
     service.choose_fault = lambda received: None
     assert URL in repr(call())
     assert call(offline=True) == call()
+
+
+@pytest.mark.parametrize(
+    ("job", "options", "field"),
+    [
+        ("search", {"blocked_domains": ["a.example"]}, "blocked_domains"),
+        ("fetch", {"prompt": "Why?"}, "summarize"),
+    ],
+)
+def test_a_rejected_field_of_ours_is_fatal(client, service, job, options, field):
+    service.choose_fault = lambda received: Fault(400) if field in received.body else None
+    getattr(client, job)(URL, as_of=EARLY)
+    with pytest.raises(ConfigurationError, match=f"plain {job}"):
+        getattr(client, job)(URL, as_of=EARLY, **options)
+
+
+def test_a_refusal_of_the_plain_search_itself_does_not_wait_for_itself(client, service):
+    service.choose_fault = lambda received: Fault(400)
+    with pytest.raises(ConfigurationError):
+        client.search("world news", as_of=EARLY)
+
+
+def test_a_working_service_may_refuse_many_urls(client, service):
+    service.choose_fault = lambda received: Fault(400) if "{" in received.body.get("url", "") else None
+    for number in range(7):
+        with pytest.raises(InvalidRequestError):
+            client.fetch(f"https://a.example/{{{number}}}", as_of=EARLY)
+
+
+def test_a_broken_page_replays_offline_and_is_asked_for_again_online(service, path):
+    service.faults.append(Fault(500))
+    for offline in (False, True):
+        with pytest.raises(PageUnavailableError):
+            service.client(cache=path, offline=offline, retry_timeout=0).fetch(URL, as_of=EARLY)
+    page = service.client(cache=path).fetch(URL, as_of=EARLY)
+    assert service.client(cache=path, offline=True).fetch(URL, as_of=EARLY) == page
+
+
+def test_a_call_left_behind_in_a_thread_is_a_warning(client, service):
+    service.delay = 1
+    with pytest.warns(UnansweredCallWarning), as_of(EARLY) as run:
+        thread = threading.Thread(target=run.bind(client.search), args=["rate"])
+        thread.start()
+        service.wait_for(1)
+    thread.join()
+    assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
 
 
 async def until(condition):

@@ -134,7 +134,7 @@ def test_outside_coverage_the_developer_is_warned(client, day, hits):
     """Missing or stale hits earn a warning, from the caller's line, whose text holds no other date."""
     with as_of(day) as run, pytest.warns(CoverageWarning) as caught:
         shown = json.loads(SearchTool(client=client).call("rate").content)
-    assert (set(shown), len(shown["hits"])) == ({"as_of", "hits"}, hits)
+    assert (set(shown), len(shown["hits"])) == ({"as_of", "hits", *([] if hits else ["note"])}, hits)
     (warning,) = run.warnings
     assert (str(warning.start), str(warning.end), caught[0].filename) == (
         "2025-12-01",

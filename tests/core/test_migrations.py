@@ -62,7 +62,7 @@ def migrate(connection):
 FileFormat("notebook", 7, 2, [], {1: migrate}).open(pathlib.Path(sys.argv[1]), "rw")
 """
     assert subprocess.run([sys.executable, "-c", program, path]).returncode == -9
-    assert notes(FIRST, path, "rw") == [("kept",)]
+    assert notes(FIRST, path, "ro") == [("kept",)]
     assert notes(THIRD, path, "rw") == [("kept", 4)]
 
 

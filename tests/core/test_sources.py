@@ -1,5 +1,6 @@
 """Sources of one's own, lists of sources, and recency."""
 
+import asyncio
 import pickle
 from datetime import date
 
@@ -12,6 +13,7 @@ from backsearch import (
     InvalidRequestError,
     LeakError,
     NoCaptureError,
+    PageUnavailableError,
     ServiceUnavailableError,
     as_of,
     sample_archive,
@@ -85,6 +87,32 @@ async def test_a_source_may_be_async_alone_and_do_one_job():
     assert urls(client.search("rate", as_of=EARLY)) == [EARLY_PAGE["url"]]
     with pytest.raises(ConfigurationError, match="cannot fetch"):
         client.fetch(EARLY_PAGE["url"], as_of=EARLY)
+
+
+def test_an_async_source_keeps_its_loop_between_sync_calls():
+    loops = set()
+
+    class Feed(Source):
+        async def asearch(self, request):
+            loops.add(asyncio.get_running_loop())
+            return []
+
+    client = BackSearchClient(source=Feed())
+    assert [client.search("rate", as_of=EARLY).hits for _ in range(3)] == [[]] * 3
+    assert len(loops) == 1
+
+
+async def test_stop_iteration_from_a_source_does_not_hang():
+    with pytest.raises(ServiceUnavailableError):
+        await asyncio.wait_for(replying(StopIteration()).afetch("https://a.example/", as_of=EARLY), 20)
+
+
+def test_a_page_that_one_source_cannot_read_comes_from_the_next(service):
+    service.choose_fault = lambda received: Fault(500)
+    client = BackSearchClient(source=[Hosted(api_key=KEY, base_url=service.url), Notes()], retry_timeout=0)
+    assert client.fetch("https://notes.example/a", as_of=EARLY).source == "notes"
+    with pytest.raises(PageUnavailableError):
+        client.fetch("https://notes.example/none", as_of=EARLY)
 
 
 def test_the_gate_holds_a_source_to_what_it_declares():

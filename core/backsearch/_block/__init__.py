@@ -1,17 +1,18 @@
 """The `as_of` block: the cutoff in force, the run that records what happens inside it, and its ledger."""
 
 from backsearch._block.block import as_of
-from backsearch._block.failing import fail_block, guard, raise_if_failed
+from backsearch._block.failing import fail_block, guard, raise_if_failed, report_cancelled
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
 from backsearch._block.pin import current_pin, require_within_block
 from backsearch._block.recording import (
+    clear_pending,
     count,
     current_ledgers,
     record_evidence,
     record_fatal,
     record_model,
     record_model_call,
-    record_retrying,
+    record_pending,
     record_source,
     record_tool_call,
     record_warning,
@@ -25,6 +26,7 @@ __all__ = [
     "add_in_flight",
     "add_unanswered",
     "as_of",
+    "clear_pending",
     "count",
     "current_as_of",
     "current_ledgers",
@@ -37,10 +39,11 @@ __all__ = [
     "record_fatal",
     "record_model",
     "record_model_call",
-    "record_retrying",
+    "record_pending",
     "record_source",
     "record_tool_call",
     "record_warning",
+    "report_cancelled",
     "require_within_block",
     "tally",
     "warn",

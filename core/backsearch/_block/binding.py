@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import contextmanager
 from typing import Any
 
+from backsearch._block.failing import finish
 from backsearch._block.pin import Pin, Terms, require_within_block
 
 
@@ -46,7 +47,7 @@ class _BoundHandle:
 
     def __await__(self) -> Generator[Any, None, Any]:
         result = yield from self._started.__await__()
-        self._pin.finish()
+        finish(self._pin)
         return result
 
 
@@ -80,7 +81,7 @@ def _inside(pin: Pin) -> Iterator[None]:
         pin.suspend(interrupted)
 
 
-def _finish(pin: Pin, result: Any) -> Any:
+def _end_call(pin: Pin, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
     pin.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
@@ -89,7 +90,7 @@ def _finish(pin: Pin, result: Any) -> Any:
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
         return _BoundHandle(result, pin)
     if not inspect.isawaitable(result):
-        pin.finish()
+        finish(pin)
     return result
 
 
@@ -97,14 +98,14 @@ def _call(terms: Terms, function: Callable[..., Any], /, *args: Any, **kwargs: A
     pin = terms.start()
     with _inside(pin):
         result = function(*args, **kwargs)
-    return _finish(pin, result)
+    return _end_call(pin, result)
 
 
 async def _acall(terms: Terms, function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
     pin = terms.start()
     with _inside(pin):
         result = await function(*args, **kwargs)
-    return _finish(pin, result)
+    return _end_call(pin, result)
 
 
 async def _await(terms: Terms, coroutine: Any) -> Any:
@@ -140,7 +141,7 @@ def _iterate(
             step = functools.partial(iterator.throw, thrown)
         else:
             step = iterator.__next__ if sent is None else functools.partial(iterator.send, sent)
-    pin.finish()
+    finish(pin)
     return result
 
 
@@ -170,7 +171,7 @@ def _async_generator_function(terms: Terms, make: Callable[..., Any]) -> Callabl
                 step = functools.partial(iterator.athrow, thrown)
             else:
                 step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
-        pin.finish()
+        finish(pin)
 
     return pinned
 

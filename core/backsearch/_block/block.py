@@ -5,6 +5,7 @@ from datetime import tzinfo
 from typing import Any, Literal, TypeVar, cast
 
 from backsearch._block.binding import bind, decorate
+from backsearch._block.failing import finish
 from backsearch._block.pin import Pin, Terms, enclosing_pins
 from backsearch._block.run import Run, run_of
 from backsearch._cutoff import Cutoff, CutoffLike
@@ -65,7 +66,7 @@ class as_of:
         self._open_pins.remove(pin)
         pin.leave()
         if kind is None:
-            pin.finish()
+            finish(pin)
 
     async def __aenter__(self) -> Run:
         return self.__enter__()

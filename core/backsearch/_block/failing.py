@@ -1,11 +1,12 @@
-"""How a fatal error in a tool or retriever fails the block."""
+"""How a fatal error, or a call that never got its answer, shows in the block."""
 
 import asyncio
 import logging
+from contextlib import suppress
 
-from backsearch._block.pin import current_pin, enclosing_pins
-from backsearch._block.recording import record_fatal
-from backsearch._errors import BackSearchError, FatalError
+from backsearch._block.pin import Pin, current_pin, enclosing_pins
+from backsearch._block.recording import record_fatal, warn
+from backsearch._errors import BackSearchError, FatalError, UnansweredCallWarning
 
 logger = logging.getLogger("backsearch")
 
@@ -50,3 +51,36 @@ def fail_block(error: FatalError) -> None:
     record_fatal(error)
     if (pin := current_pin()) is not None:
         pin.fail(error)
+
+
+def report_cancelled(outage: FatalError | None) -> None:
+    """Whoever cancels a call usually goes on without its answer, so the block must hear of it."""
+    if (pin := current_pin()) is None:
+        return
+    if outage is not None:
+        fail_block(outage)
+    elif pin.failure is None:
+        _warn_of_unanswered_call(pin)
+
+
+def finish(pin: Pin) -> None:
+    """End a block whose body raised nothing: report calls left behind, and raise any swallowed failure."""
+    pending = [] if pin.cancelled else list(pin.pending.values())
+    for outage in filter(None, pending):
+        for each in (pin, *pin.outer):
+            each.add_error(outage)
+        pin.fail(outage)
+    pin.raise_if_failed()
+    if pending:
+        _warn_of_unanswered_call(pin)
+
+
+def _warn_of_unanswered_call(pin: Pin) -> None:
+    warning = UnansweredCallWarning(
+        "A search or fetch was cancelled or left behind with no answer, so the run went on without one."
+    )
+    for each in (pin, *pin.outer):
+        each.warnings.setdefault(str(warning), warning)
+    # Where warnings are errors, raising this one would hide a cancellation. The run records it anyway.
+    with suppress(UnansweredCallWarning):
+        warn(warning)

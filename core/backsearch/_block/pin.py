@@ -75,8 +75,8 @@ class Pin:
         self.sources: dict[object, Any] = {}
         self.warnings: dict[str, BackSearchWarning] = {}
         self.fatal_errors: list[FatalError] = []
-        self.retrying: dict[object, FatalError] = {}
-        """For each call that is still retrying, the error that stands if the block ends first."""
+        self.pending: dict[object, FatalError | None] = {}
+        """The calls with no answer yet. One that is retrying has the error that stands if it gets none."""
         self.failure: FatalError | None = None
         self.cancelled = False
         self.view: Callable[[], Any] = lambda: None
@@ -137,14 +137,6 @@ class Pin:
         if self.failure is not None:
             # Each raise would otherwise add its own frames to those that show where the error began.
             raise self.failure.with_traceback(self._failure_traceback)
-
-    def finish(self) -> None:
-        """End a block whose body raised nothing: raise any failure that something swallowed."""
-        for error in [] if self.cancelled else list(self.retrying.values()):
-            for pin in (self, *self.outer):
-                pin.add_error(error)
-            self.fail(error)
-        self.raise_if_failed()
 
 
 def _with_inherited(terms: Terms, outer: Terms) -> Terms:

@@ -73,13 +73,15 @@ def record_model_call(model: str | None, input_tokens: int, output_tokens: int, 
     add_model_call(current_ledgers(), input_tokens, output_tokens, cost)
 
 
-def record_retrying(call: object, outage: FatalError | None) -> None:
-    """Note that a call is retrying, so that a block which ends first raises `outage`. `None` clears it."""
+def record_pending(call: object, outage: FatalError | None = None) -> None:
+    """Note that a call has no answer yet. If it is retrying, a block that ends first raises `outage`."""
     for pin in enclosing_pins():
-        if outage is None:
-            pin.retrying.pop(call, None)
-        else:
-            pin.retrying[call] = outage
+        pin.pending[call] = outage
+
+
+def clear_pending(call: object) -> None:
+    for pin in enclosing_pins():
+        pin.pending.pop(call, None)
 
 
 def record_fatal(error: FatalError) -> None:

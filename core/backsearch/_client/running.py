@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar, cast
 
-from backsearch._block import current_run, fail_block, record_fatal, warn
+from backsearch._block import clear_pending, record_fatal, record_pending, report_cancelled
 from backsearch._client.steps import Lookup, Request, Steps
 from backsearch._errors import (
     BackSearchError,
     BackSearchWarning,
     FatalError,
-    RecoverableError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
 )
 from backsearch.sources import SearchRequest, Source
 from backsearch.sources._http import Session, caller
@@ -33,7 +31,7 @@ def run(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
                 reply = (
                     source.search(request) if isinstance(request, SearchRequest) else source.fetch(request)
                 )
-            except RecoverableError as error:
+            except BackSearchError as error:
                 reply = error
 
 
@@ -49,23 +47,24 @@ async def arun(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) 
                 reply = await (
                     source.asearch(request) if isinstance(request, SearchRequest) else source.afetch(request)
                 )
-            except RecoverableError as error:
+            except BackSearchError as error:
                 reply = error
 
 
 def _advance(steps: Steps[T], reply: object) -> tuple[Source, Request]:
     """Hand over a source's reply, or the error that it raised, and get the next thing to ask."""
-    return steps.throw(reply) if isinstance(reply, RecoverableError) else steps.send(reply)
+    return steps.throw(reply) if isinstance(reply, BackSearchError) else steps.send(reply)
 
 
 @contextmanager
 def _calling_sources(session: Callable[[], Session], lookup: Lookup) -> Iterator[None]:
     """Lend the sources the client's HTTP session, and record how the call fails."""
     token = caller.set((session, lookup.call))
+    record_pending(lookup)
     try:
         yield
     except asyncio.CancelledError:
-        _report_cancelled(lookup)
+        report_cancelled(next(iter(list(lookup.call.outages.values())), None))
         raise
     except FatalError as error:
         record_fatal(error)
@@ -83,21 +82,8 @@ def _calling_sources(session: Callable[[], Session], lookup: Lookup) -> Iterator
         record_fatal(outage)
         raise outage from error
     finally:
+        clear_pending(lookup)
         for key in list(lookup.call.outages):
             lookup.call.clear_outage(key)
         with suppress(ValueError):  # a task that never finished is closed from another context
             caller.reset(token)
-
-
-def _report_cancelled(lookup: Lookup) -> None:
-    """Whoever cancels a call usually goes on without its answer, so the block must hear of it."""
-    block = current_run()
-    if block is None:
-        return
-    if outages := list(lookup.call.outages.values()):
-        fail_block(outages[0])
-    elif not block.fatal_errors:
-        message = "A search or fetch was cancelled before it had an answer, so the run went on without one."
-        # Where warnings are errors, raising this one would hide the cancellation. The run records it anyway.
-        with suppress(UnansweredCallWarning):
-            warn(UnansweredCallWarning(message))

@@ -5,7 +5,6 @@ same code.
 """
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
@@ -17,9 +16,11 @@ from backsearch._client.gate import Document, Gate
 from backsearch._client.ranking import age_in_days, fuse, prefer_recent
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
+    ConfigurationError,
     InvalidRequestError,
     NoCaptureError,
     PageUnavailableError,
+    RecoverableError,
     ServiceUnavailableError,
 )
 from backsearch._models import Hit, Page, SearchResult
@@ -91,18 +92,15 @@ class Lookup:
         reply = None
         if by_age:
             asked = _widened(request, _RECENCY_WIDENING)
-            # The largest k that a service takes is unknown, and a refusal of ours must not fail the search.
-            with suppress(InvalidRequestError):
-                reply = yield from self._ask_search(source, asked)
+            reply = yield from self._try_search(source, asked)
         if reply is None:
             asked = request
             reply = yield from self._ask_search(source, asked)
         self._gate.withheld_later_that_day = False
         hits = self._admit_hits(source, reply, [], request)
-        if not by_age and len(hits) < k <= len(reply["hits"]) and k < MAX_K:
-            with suppress(InvalidRequestError):
-                wider = yield from self._ask_search(source, _widened(request, 2))
-                hits = self._admit_hits(source, wider, hits, request)
+        has_more = not by_age and len(hits) < k <= len(reply["hits"]) and k < MAX_K
+        if has_more and (wider := (yield from self._try_search(source, _widened(request, 2)))):
+            hits = self._admit_hits(source, wider, hits, request)
         if len(hits) < k and self._gate.withheld_later_that_day:
             earlier = yield from self._ask_search(source, replace(asked, cutoff=self._day_before()))
             hits = self._admit_hits(source, earlier, hits, request)
@@ -152,13 +150,21 @@ class Lookup:
             for source in sources
             if source.matches_urls_exactly
         ]
+        errors: dict[int, RecoverableError] = {}
         for source, attempt in attempts:
+            if id(source) in errors:
+                continue
             self._gate.withheld_later_that_day = False
-            page = yield from self._fetch_once(source, attempt)
-            if self._gate.withheld_later_that_day:
-                page = yield from self._fetch_once(source, replace(attempt, cutoff=self._day_before()))
+            try:
+                page = yield from self._fetch_once(source, attempt)
+                if self._gate.withheld_later_that_day:
+                    page = yield from self._fetch_once(source, replace(attempt, cutoff=self._day_before()))
+            except RecoverableError as error:  # another source may have the page
+                errors[id(source)], page = error, None
             if page is not None:
                 return page
+        if errors:
+            raise next(iter(errors.values()))
         return None
 
     def _fetch_once(self, source: Source, request: FetchRequest) -> Steps[Page | None]:
@@ -170,6 +176,15 @@ class Lookup:
             return None
         _require_answer(source, "fetch", flaw_in_page(reply))
         return self._gate.admit_page(source, reply, request.url, summarised=request.prompt is not None)
+
+    def _try_search(self, source: Source, request: SearchRequest) -> Steps[Document | None]:
+        """The largest k that a service takes is unknown, so a refusal of our wider search fails nothing."""
+        try:
+            return (yield from self._ask_search(source, request))
+        except (ConfigurationError, InvalidRequestError) as error:
+            if isinstance(error, ConfigurationError) and error.status != 400:
+                raise
+            return None
 
     def _ask_search(self, source: Source, request: SearchRequest) -> Steps[Document]:
         reply = yield from self._ask(source, request)

@@ -54,6 +54,8 @@ class FileFormat:
                 connection.close()
                 raise
         except (sqlite3.Error, OSError) as error:
+            if mode == "ro" and getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK":
+                return self.open(path, "rw")  # only a writer can undo what a killed one left half done
             raise self.failure(path, error) from error
         return connection
 

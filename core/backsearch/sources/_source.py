@@ -1,14 +1,13 @@
 """`Source`, the base class of everything that a client can search, and the requests that it is given."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal, TypeVar
 
 from backsearch._cutoff import Cutoff
+from backsearch.sources._io_thread import IOThread, current
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
@@ -102,7 +101,7 @@ class Source:
         """
         if not self._defines("asearch"):
             raise NotImplementedError(f"{self.name} cannot search.")
-        return _run_in_thread(self.asearch(request))
+        return self._wait_for(self.asearch(request))
 
     def fetch(self, request: FetchRequest) -> Document | None:
         """The latest capture by the cutoff, as a dict with `url`, `crawl_date`, `title` and `text`.
@@ -114,15 +113,15 @@ class Source:
         """
         if not self._defines("afetch"):
             raise NotImplementedError(f"{self.name} cannot fetch.")
-        return _run_in_thread(self.afetch(request))
+        return self._wait_for(self.afetch(request))
 
     async def asearch(self, request: SearchRequest) -> Hits:
         """The async form of `search`. By default it calls that in a thread."""
-        return await asyncio.to_thread(self.search, request)
+        return await asyncio.to_thread(_call, self.search, request)
 
     async def afetch(self, request: FetchRequest) -> Document | None:
         """The async form of `fetch`. By default it calls that in a thread."""
-        return await asyncio.to_thread(self.fetch, request)
+        return await asyncio.to_thread(_call, self.fetch, request)
 
     @property
     def can_search(self) -> bool:
@@ -157,8 +156,17 @@ class Source:
     def _defines(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Source, method)
 
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run on one lasting loop for the class, since a source's connections are tied to their first."""
+        return current().shared(_new_loop, type(self)).run(work)
 
-def _run_in_thread(work: Coroutine[Any, Any, T]) -> T:
-    """The caller's own thread may be running an event loop already."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, asyncio.run, work).result()
+
+def _new_loop(owner: type) -> IOThread:
+    return IOThread(is_forked=current().is_forked)
+
+
+def _call(method: Callable[[Any], T], request: object) -> T:
+    try:
+        return method(request)
+    except StopIteration as error:  # an asyncio future cannot hold one, and would never finish
+        raise RuntimeError("The source raised StopIteration.") from error

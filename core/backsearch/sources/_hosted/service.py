@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any
 
 from pydantic import SecretStr
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from backsearch._errors import (
     AuthenticationError,
@@ -26,12 +26,14 @@ _REFUSED, _NO_CAPTURE = 400, 404
 _UNDATED_REDIRECT = 302
 """The status under which such a reply is cached, without its target."""
 _REFUSALS_THAT_NEED_A_CHECK = 3
+PLAIN_QUERY = "world news"
+_PLAIN = {"query": PLAIN_QUERY, "url": "https://example.com/", "prompt": "What is this page about?"}
 # What web frameworks and gateways say of a path that they do not have.
 _UNKNOWN_ROUTE = re.compile(
     r"^(?:404:? )?Not Found\.?$|(?i:\b(?:route|endpoint|handler|cannot post)\b|/fetch\b)"
 )
 _ABOUT_A_CAPTURE = re.compile(
-    r"captur|archiv|crawl|snapshot|as.of|corpus|\b(?:document|article)", re.IGNORECASE
+    r"captur|archiv|crawl|snapshot|as.of|corpus|\b(?:document|article)s?\b", re.IGNORECASE
 )
 
 
@@ -45,8 +47,8 @@ class HostedService(Service):
             KEY_VARIABLE
         )
         self._plain_search = plain_search
-        self._has_answered = False
-        self._refused_in_a_row: dict[str, set[bytes]] = {"search": set(), "fetch": set()}
+        self._fields_answered: set[frozenset[str]] = set()
+        self._refused_in_a_row = {"search": 0, "fetch": 0}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_key": None} if self._key_is_from_environment else vars(self)
@@ -123,25 +125,26 @@ class HostedService(Service):
         raise Retry("a cached failure")
 
     async def obtain(self, message: Message, send: Send, send_shared: Send) -> tuple[Answer, Any]:
-        """A refusal is the query's fault only if the service takes other queries."""
+        """A refusal is the query's or URL's fault only if the service takes others with the same fields."""
         answer, value = await send(message)
-        refused = self._refused_in_a_row[message.kind]
         if answer.status != _REFUSED:
-            self._has_answered = self._has_answered or answer.status == 200
-            refused.clear()
+            self._note_answered(message)
             return answer, value
-        refused.add(message.key)
-        too_many = len(refused) >= _REFUSALS_THAT_NEED_A_CHECK
-        if too_many and message.kind == "fetch":
-            raise _refuses_everything(f"{len(refused)} different fetches in a row", answer)
-        if too_many or not self._has_answered:
-            check, _ = await send_shared(self._plain_search(message.day))
-            if check.status == _REFUSED:
-                self._has_answered = False
-                raise _refuses_everything("even a plain search", check)
-            self._has_answered = True
-            self._refused_in_a_row["search"].clear()
+        self._refused_in_a_row[message.kind] += 1
+        is_suspect = self._refused_in_a_row[message.kind] >= _REFUSALS_THAT_NEED_A_CHECK
+        if is_suspect or _fields_of(message) not in self._fields_answered:
+            is_first_fetch = message.kind == "fetch" and not self._fields_answered
+            check = self._plain_search(message.day) if is_first_fetch else _made_plain(message)
+            checked = answer if check.key == message.key else (await send_shared(check))[0]
+            if checked.status == _REFUSED:
+                self._fields_answered.discard(_fields_of(check))
+                raise _refuses_everything(check, checked)
+            self._note_answered(check)
         return answer, value
+
+    def _note_answered(self, message: Message) -> None:
+        self._fields_answered.add(_fields_of(message))
+        self._refused_in_a_row[message.kind] = 0
 
     def may_keep(self, message: Message, value: Any) -> bool:
         return not isinstance(value, dict) or passes_gate(
@@ -186,16 +189,26 @@ def _means_no_capture(content: bytes) -> bool:
     body = _parse(content)
     if not isinstance(body, dict):
         return False
-    text = str(body.get("message") or body.get("detail") or "")
+    text = re.sub(r"https?://\S+", "", str(body.get("message") or body.get("detail") or ""))
     if _ABOUT_A_CAPTURE.search(text) and not re.search(r"/fetch\b", text):
         return body.get("result") is False or "detail" in body
     return body.get("result") is False and not _UNKNOWN_ROUTE.search(text)
 
 
-def _refuses_everything(what: str, answer: Answer) -> ConfigurationError:
+def _fields_of(message: Message) -> frozenset[str]:
+    return frozenset(from_json(message.body))
+
+
+def _made_plain(message: Message) -> Message:
+    """The same request, with words and a URL that a working service has no reason to refuse."""
+    fields = {name: _PLAIN.get(name, value) for name, value in from_json(message.body).items()}
+    return Message(message.kind, message.url, message.day, to_json(fields), message.price)
+
+
+def _refuses_everything(check: Message, answer: Answer) -> ConfigurationError:
     return ConfigurationError(
-        f"The server refused {what} with a 400, so the fault is not in one query. Check base_url, corpus and "
-        "mode. The error's detail has the server's reason.",
+        f"The server refused even a plain {check.kind} with a 400, so the fault is not in one request. Check "
+        "base_url, corpus, mode, k and the domain lists. The error's detail has the server's reason.",
         status=_REFUSED,
         detail=answer.content.decode(errors="replace") or None,
     )

@@ -12,7 +12,7 @@ from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._support.options import URL_VARIABLE, Dollars, parse_dollars, read_base_url, read_choice
 from backsearch._support.text import read_text
 from backsearch._support.urls import web_url_problem
-from backsearch.sources._hosted.service import HostedService, result_of
+from backsearch.sources._hosted.service import PLAIN_QUERY, HostedService, result_of
 from backsearch.sources._http import HttpSource, Message, asend, send
 from backsearch.sources._source import Document, FetchRequest, Hits, SearchRequest
 
@@ -83,7 +83,7 @@ class Hosted(HttpSource):
 
     def _plain_search(self, day: date) -> Message:
         """A search that a working service has no reason to refuse."""
-        return self._search_for(day, "world news", 1, (), ())
+        return self._search_for(day, PLAIN_QUERY, 1, (), ())
 
     def _search_for(
         self, day: date, query: str, k: int, allowed: Sequence[str], blocked: Sequence[str]

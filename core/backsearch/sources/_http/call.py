@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from backsearch._block import Ledger, record_retrying
+from backsearch._block import Ledger, clear_pending, record_pending
 from backsearch._errors import FatalError
 
 
@@ -25,8 +25,8 @@ class Call:
 
     def note_outage(self, key: bytes, error: FatalError) -> None:
         self.outages[key] = error
-        record_retrying((id(self), key), error)
+        record_pending((id(self), key), error)
 
     def clear_outage(self, key: bytes) -> None:
         if self.outages.pop(key, None) is not None:
-            record_retrying((id(self), key), None)
+            clear_pending((id(self), key))

@@ -9,6 +9,8 @@ from email.utils import parsedate_to_datetime
 from backsearch._errors import BackSearchError, PageUnavailableError, ServiceUnavailableError
 from backsearch.sources._http.messages import Message
 
+BROKEN_PAGE_MESSAGE = "This page cannot be read from the archive. Use another result."
+
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 8.0
 _MOST_BILLED_ATTEMPTS = 4
@@ -92,7 +94,7 @@ class OutageWatch:
                 self._broken_in_a_row.add(message.page_url)
             if len(self._broken_in_a_row) < _PAGES_THAT_MAKE_AN_OUTAGE:
                 return PageUnavailableError(
-                    "This page cannot be read from the archive. Use another result.",
+                    BROKEN_PAGE_MESSAGE,
                     status=last.status,
                     detail=last.detail,
                 )

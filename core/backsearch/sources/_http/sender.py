@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+import backsearch.sources._io_thread as io_thread
 from backsearch._block import add_in_flight, add_unanswered, tally
 from backsearch._errors import FatalError
-from backsearch.sources._http import io_thread
 from backsearch.sources._http.budget import Reservations
 from backsearch.sources._http.call import Call
 from backsearch.sources._http.messages import Answer, Message, NetworkFault, Response, Retry
@@ -31,7 +31,7 @@ class Sender:
 
         self._settings = settings
         self._slots = slots
-        self._transport = open_transport(service.base_url, settings.transport)
+        self._transport = open_transport(service.base_url, settings)
         self._reservations = io_thread.current().shared(Reservations)
         self._pacer = io_thread.current().shared(Pacer, service.pacing_key)
         self._outages = OutageWatch()

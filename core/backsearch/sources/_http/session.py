@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import backsearch.sources._io_thread as io_thread
 from backsearch._block import warn
 from backsearch._errors import (
     BackSearchError,
@@ -17,13 +18,14 @@ from backsearch._errors import (
     CacheMissError,
     ConfigurationError,
     FatalError,
+    PageUnavailableError,
 )
 from backsearch._support.options import CACHE_VARIABLE
-from backsearch.sources._http import io_thread
 from backsearch.sources._http.call import Call
 from backsearch.sources._http.file_cache import Entry, FileCache
 from backsearch.sources._http.memory_cache import MemoryCache
 from backsearch.sources._http.messages import Answer, Message, Retry
+from backsearch.sources._http.retry import BROKEN_PAGE_MESSAGE
 from backsearch.sources._http.sender import Sender
 from backsearch.sources._http.service import Service
 from backsearch.sources._http.settings import HttpSettings
@@ -31,6 +33,8 @@ from backsearch.sources._http.settings import HttpSettings
 # A service may still be adding captures to a recent day, so its answers are kept briefly and only in memory.
 _UNSETTLED_SECONDS = 15 * 60
 _MISS = object()
+_BROKEN_PAGE = Answer(599)
+"""Kept only for offline replay, since the run went on after it. An online client asks again."""
 
 
 def _is_settled(day: date) -> bool:
@@ -108,6 +112,10 @@ class Session:
         return value
 
     def _recall(self, service: Service, message: Message, answer: Answer | None) -> Any:
+        if answer == _BROKEN_PAGE:
+            if self._settings.offline:
+                raise PageUnavailableError(BROKEN_PAGE_MESSAGE)
+            return _MISS
         try:
             return (
                 _MISS if answer is None else service.recall(message, answer, offline=self._settings.offline)
@@ -181,7 +189,12 @@ class Session:
         if stored is not None and (value := self._recall(service, message, stored)) is not _MISS:
             call.cached.append(True)
             return stored, value
-        answer, value = await self._obtain(service, message, call, flight)
+        try:
+            answer, value = await self._obtain(service, message, call, flight)
+        except PageUnavailableError:
+            if self._file is not None and stored is None:
+                await self._store(service, message, _BROKEN_PAGE, replace=False)
+            raise
         if answer != stored and service.may_keep(message, value):
             await self._store(service, message, answer, replace=stored is not None)
         return answer, value

@@ -8,6 +8,7 @@ import atexit
 import encodings.idna  # noqa: F401  (a name lookup would import it later, where a fork could interrupt it)
 import os
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from functools import lru_cache
 
@@ -15,19 +16,18 @@ import aiohttp
 import httpx
 from yarl import URL
 
+import backsearch.sources._io_thread as io_thread
 from backsearch._errors import ConfigurationError
-from backsearch.sources._http import io_thread
 from backsearch.sources._http.messages import Message, NetworkFault, Response
 from backsearch.sources._http.proxies import proxy_for
 from backsearch.sources._http.service import PROXY_REFUSED, Service
+from backsearch.sources._http.settings import HttpSettings
 
 _BROKEN = "a broken connection"
 
 
-def open_transport(
-    base_url: str, given: httpx.BaseTransport | httpx.AsyncBaseTransport | None
-) -> "PooledTransport | HttpxTransport":
-    return PooledTransport(base_url) if given is None else HttpxTransport(base_url, given)
+def open_transport(base_url: str, settings: HttpSettings) -> "PooledTransport | HttpxTransport":
+    return PooledTransport(base_url) if settings.transport is None else HttpxTransport(base_url, settings)
 
 
 class _Pool:
@@ -108,13 +108,20 @@ class PooledTransport:
 
 
 class HttpxTransport:
-    def __init__(self, base_url: str, transport: httpx.BaseTransport | httpx.AsyncBaseTransport) -> None:
+    def __init__(self, base_url: str, settings: HttpSettings) -> None:
         self._base_url = base_url
-        self._transport = transport
+        self._transport: httpx.BaseTransport | httpx.AsyncBaseTransport = settings.transport
+        self._extensions = {"timeout": httpx.Timeout(settings.timeout).as_dict()}
+        # A sync transport needs a thread for each request, or time in a queue would count as the service's.
+        self._threads = ThreadPoolExecutor(settings.max_concurrency, "backsearch-transport")
 
     async def exchange(self, service: Service, message: Message, response: Response) -> None:
         request = httpx.Request(
-            "POST" if message.body else "GET", message.url, headers=service.headers(), content=message.body
+            "POST" if message.body else "GET",
+            message.url,
+            headers=service.headers(),
+            content=message.body,
+            extensions=self._extensions,
         )
         content = bytearray()
 
@@ -140,7 +147,7 @@ class HttpxTransport:
                         if not add(chunk):
                             break
             else:
-                await asyncio.to_thread(exchange_sync, self._transport)
+                await asyncio.wrap_future(self._threads.submit(exchange_sync, self._transport))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise _not_sent(self._base_url, str(error)) from None
         except httpx.RequestError as error:
