@@ -272,6 +272,8 @@ def read_capture_time(
             offset always does, since spreadsheets and pandas write days so.
         date_order: How to read a date that ends with its year, such as 01/05/2026.
     """
+    if not midnight_is_day and (instant := _usual_instant(value)):
+        return instant
     moment = read_moment(value, date_order=date_order)
     if moment is None:
         return None
@@ -283,6 +285,16 @@ def read_capture_time(
     if zone is None and not (is_midnight and midnight_is_day):
         raise ValueError("it has no offset, so state its time zone with --tz, or tz= in Python")
     return to_instant(moment.date() if is_midnight else moment, zone or UTC, latest=True)
+
+
+def _usual_instant(value: object) -> datetime | None:
+    """A quick way for `2026-01-15T20:24:28Z`, since every hit's dates are read. No placeholder is so late."""
+    if isinstance(value, str) and value[10:11] == "T" and value[-1] == "Z" and value > "1971":
+        try:
+            return datetime.fromisoformat(value)
+        except ValueError:
+            pass
+    return None
 
 
 def end_of_stamped_day(moment: datetime, zone: tzinfo) -> datetime | None:
@@ -303,6 +315,8 @@ def read_publish_time(
     value: object, zone: tzinfo = UTC, *, date_order: DateOrder | None = None
 ) -> datetime | None:
     """The UTC instant of a publication date. A day counts from its start, since no cutoff applies to it."""
+    if instant := _usual_instant(value):
+        return instant
     moment = read_moment(value, date_order=date_order)
     if moment is None:
         return None
