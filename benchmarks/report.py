@@ -1,6 +1,6 @@
 """How long a large report takes to open in Chromium, against one that only fills its first page of charts.
 
-python benchmarks/report.py [--questions 2000] [--rounds 5]
+python benchmarks/report.py [--questions 2000] [--rounds 3]
 """
 
 import argparse
@@ -61,7 +61,7 @@ def seconds_to_open(browser, report):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--questions", type=int, default=2000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         reports = {count: write_report(Path(folder), count) for count in (FIRST_PAGE, arguments.questions)}

@@ -128,6 +128,14 @@ def test_the_banner_is_green_only_if_nothing_went_unchecked(service, run, pinnin
     assert ("Audit: " in results.summary()) == (level != "good")
 
 
+def test_a_call_that_went_unanswered_is_not_green(service, run):
+    results = run(count_hits, QUESTIONS[:1], EARLY)
+    results.cells[0] = dataclasses.replace(results.cells[0], flags=("unanswered_call",))
+    report = results.write_report()
+    assert 'class="banner warn"' in source_of(report, "audit")
+    assert "1 cell gave up on a call" in text_of(report, "audit")
+
+
 def test_a_source_that_ranks_with_hindsight_is_noted(run):
     class Wiki(Source):
         name, ranks_with_hindsight = "wiki", True
@@ -220,7 +228,7 @@ def test_questions_from_one_template_get_titles_that_differ(run):
     shown = data_of(run(lambda _: 0.5, questions, EARLY).write_report())["questions"]
     for question, (series, day) in zip(shown, parts, strict=True):
         assert re.match(f"According to .*….* {series} .*{day}", question["title"])
-        assert len(question["title"]) < 160
+        assert len(question["title"]) < 175
 
 
 @pytest.mark.parametrize(("probability", "shown"), [(0.9996, "99.96%"), (1, "100%"), (1e-12, "almost 0%")])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from backsearch import Evidence
-from backsearch.backtesting._cells import Cell
+from backsearch.backtesting._cells import MEANINGS, Cell
 from backsearch.backtesting._report.run import ReportedRun
 from backsearch.backtesting._report.words import count_of
 
@@ -76,6 +76,8 @@ def _check_tools(run: ReportedRun) -> list[Finding]:
         if tools := sorted(cells_by_tool[pinning].items()):
             names = ", ".join(f"{name} ({count_of(cells, 'cell')})" for name, cells in tools)
             findings.append(Finding(level, f"{meaning}: {names}."))
+    if cells := run.flag_counts.get("unanswered_call"):
+        findings.append(Finding("warn", f"{count_of(cells, 'cell')} {MEANINGS['unanswered_call']}."))
     if run.manifest.get("predates_manifest"):
         findings.append(Finding("warn", "An earlier release began this run, and did not record other tools."))
     return findings

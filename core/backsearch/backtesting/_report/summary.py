@@ -31,6 +31,8 @@ def _lines(analysis: Analysis) -> Iterator[str]:
         yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in NEVER_SCORED else ''}"
     yield f"Spent: {describe_spending(run.usage)}"
     yield from (f"Audit: {finding.sentence}" for finding in analysis.ours.audit.problems)
+    if sources := analysis.ours.audit.hindsight_sources:
+        yield f"Searches of {' and '.join(sources)} rank with hindsight."
     if not analysis.sections:
         yield "No cell can be scored."
     for section in analysis.sections:

@@ -1,11 +1,13 @@
 """Short titles that tell questions apart, even when many are made from one template."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 _FITS_CHARS = 150
 _OPENING_WORDS = 6
 _WORDS_AFTER_FORK = 5
+_SHORTEST_CUT = 3
 _WORDS_COMPARED = 300
 
 
@@ -41,6 +43,10 @@ def _title(words: list[str], forks: list[int]) -> str:
             if (room := room - len(words[position]) - 1) < 0:
                 break
             kept.add(position)
+    # Cutting a word or two saves nothing, and may cut a "not".
+    for before, after in itertools.pairwise(sorted(kept)):
+        if after - before <= _SHORTEST_CUT:
+            kept.update(range(before, after))
     shown = [
         word[:_FITS_CHARS] if position in kept else "…"
         for position, word in enumerate(words)
