@@ -47,7 +47,7 @@ def query_from(title, chance):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("documents", type=Path)
-    parser.add_argument("--searches", type=int, default=100)
+    parser.add_argument("--searches", type=int, default=30)
     parser.add_argument("--growth", type=float, default=0.2, help="the share that is after the cutoff")
     arguments = parser.parse_args()
     chance = random.Random(0)
