@@ -262,3 +262,26 @@ def test_another_version_is_named(run, monkeypatch):
     monkeypatch.setattr("backsearch.backtesting._running.manifest._versions", lambda: newer)
     with pytest.warns(BackSearchWarning, match="version of backsearch has changed from .* to 99"):
         run(lambda _: 0.5, QUESTIONS, EARLY)
+
+
+def test_going_back_to_the_first_code_still_warns_of_the_mixture(run, load_agent):
+    run(load_agent(), QUESTIONS, EARLY)
+    with pytest.warns(BackSearchWarning, match="code has changed"):
+        run(load_agent("Be careful.", "Be bold."), QUESTIONS, DATES)
+    with pytest.warns(BackSearchWarning, match="may not be alike. The forecaster's code has changed"):
+        run(load_agent(), QUESTIONS, DATES)
+
+
+def test_a_new_model_is_named_though_its_first_cells_failed(run):
+    settings = {"model": "first", "answer": 0.5}
+
+    def forecaster(question):
+        record_model(settings["model"])
+        return settings["answer"]
+
+    run(forecaster, QUESTIONS, EARLY)
+    settings.update(model="second", answer="unreadable")
+    assert run(forecaster, QUESTIONS, DATES).manifest["models"] == ["first"]
+    settings.update(answer=0.5)
+    with pytest.warns(BackSearchWarning, match="model second is new"):
+        assert len(run(forecaster, QUESTIONS, DATES).manifest["changes"]) == 1

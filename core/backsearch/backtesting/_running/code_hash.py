@@ -14,6 +14,11 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
+# The attributes in which models and agents usually keep what decides their answers.
+_SETTINGS = (
+    *("model", "model_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
+    *("llm", "bound", "tools", "system_prompt"),
+)
 
 
 def hash_code(forecaster: Any) -> str:
@@ -56,6 +61,9 @@ class _CodeWalker:
             yield from (value.co_code, value.co_names, value.co_consts)
         elif kind is frozenset:
             yield from sorted(ascii(item) for item in value if type(item) in _PLAIN)
+        elif kind is list:
+            # Other items may be added as a run goes on, as they are to a log.
+            yield from filter(_is_tool, value)
         elif kind is FunctionType:
             yield from self._parts_of_function(value)
         elif kind is MethodType:
@@ -66,10 +74,13 @@ class _CodeWalker:
             if self._is_users(value.__module__):
                 yield from (value.__bases__, *_text_and_functions_in(value))
         elif self._is_users(kind.__module__):
-            yield from (kind, *_text_and_functions_in(value))
+            yield from (kind, *_text_and_functions_in(value), *_settings_in(value))
         elif kind is not ModuleType:
             # A framework's tool, or a decorator's wrapper, holds the user's function as an attribute.
             yield from (part for part in _text_and_functions_in(value) if type(part) is FunctionType)
+            yield from _settings_in(value)
+            if _is_tool(value):
+                yield kind.__name__
 
     def _parts_of_function(self, function: FunctionType) -> Iterator[object]:
         yield vars(function).get("__wrapped__")
@@ -136,12 +147,29 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _text_and_functions_in(value: object) -> Iterator[object]:
     """The attributes that are text or functions. Others, such as counters, may change as a run goes on."""
-    with suppress(AttributeError):
-        for name, attribute in object.__getattribute__(value, "__dict__").items():
-            if type(attribute) in (FunctionType, staticmethod, classmethod):
-                yield getattr(attribute, "__func__", attribute)
-            elif type(attribute) is str and not str(name).startswith("_"):
-                yield attribute
+    for name, attribute in _attributes_of(value).items():
+        if type(attribute) in (FunctionType, staticmethod, classmethod):
+            yield getattr(attribute, "__func__", attribute)
+        elif type(attribute) is str and not str(name).startswith("_"):
+            yield attribute
+
+
+def _settings_in(value: object) -> Iterator[object]:
+    attributes = _attributes_of(value)
+    return ((name, attributes[name]) for name in _SETTINGS if attributes.get(name) is not None)
+
+
+def _is_tool(value: object) -> bool:
+    """LlamaIndex's tools and plain functions are callable. LangChain's are not, but have a schema."""
+    return callable(value) or "args_schema" in _attributes_of(value)
+
+
+def _attributes_of(value: object) -> dict[str, Any]:
+    """The object's own attributes, read without running any of its code."""
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        return {}
 
 
 def _folder_of(package: str) -> Path | None:

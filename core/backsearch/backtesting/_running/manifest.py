@@ -56,6 +56,13 @@ class Manifest:
             self._compare(now)
         else:
             self.values.update(now)
+        # Going back to the first code, or on with a second model, is no new change, but the mixture remains.
+        if mixed := [change for change in self.values["changes"] if change not in self._changes]:
+            warn_about_run(
+                self._folder,
+                f"This run was once resumed after a change, so its cells may not be alike. {' '.join(mixed)} "
+                "Use another folder to start afresh.",
+            )
 
     async def check_archives(self) -> None:
         """Notice a changed archive before anything is spent, and even if no cell is left to run."""
@@ -67,8 +74,8 @@ class Manifest:
                     await self._check_fingerprint(client.sources[0], entry, latest)
 
     def add(self, attempt: Attempt) -> None:
-        """Record the models and sources that a cell used."""
-        if attempt.cell.error is None and not self._has_added_cells:
+        """Record the models and sources that a successful cell used."""
+        if not self._has_added_cells:
             self._has_added_cells = True
             self._store_changes()
         for model in attempt.models:

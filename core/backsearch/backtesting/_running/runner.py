@@ -97,7 +97,8 @@ class _Runner:
         while self._to_do and self._may_start_a_cell():
             attempt = await self._attempt(self._to_do.popleft())
             self._record(attempt)
-            await self._manifest.add_fingerprints(attempt.sources, attempt.cell.as_of)
+            if attempt.cell.error is None:
+                await self._manifest.add_fingerprints(attempt.sources, attempt.cell.as_of)
 
     def _may_start_a_cell(self) -> bool:
         cap = self._plan.max_model_cost
@@ -119,7 +120,9 @@ class _Runner:
         if attempt.remote:
             self._spent_remotely += attempt.cell.usage
         try:
-            self._manifest.add(attempt)
+            # A failed cell runs again. Recording its model now would hide that it is new when it does.
+            if attempt.cell.error is None:
+                self._manifest.add(attempt)
         finally:  # the cell is paid for, even if a warning was raised as an error
             self._save(attempt.cell)
         self._failures += attempt.cell.error is not None
