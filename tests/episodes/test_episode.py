@@ -247,3 +247,18 @@ def test_nothing_keeps_a_finished_episode_alive(client):
     del episode
     gc.collect()
     assert reference() is None
+
+
+async def test_a_search_that_a_tool_gave_up_on_gives_no_reward(client, service):
+    async def headlines(topic: str):
+        """The latest headlines."""
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(client.asearch(topic), 0.05)
+        return []
+
+    service.delay = 1
+    episode = Episode(CUT, as_of=EARLY, client=client, tools=[trust_tool(headlines)])
+    with pytest.warns(UnansweredCallWarning):
+        assert (await episode.acall("headlines", {"topic": "rates"})).content == "[]"
+    with pytest.raises(NotScorableError, match="not been answered"):
+        episode.submit(0.7)

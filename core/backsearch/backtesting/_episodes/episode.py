@@ -20,6 +20,7 @@ from backsearch import (
     InvalidRequestError,
     RecoverableError,
     ToolCall,
+    UnansweredCallWarning,
     Usage,
 )
 from backsearch._support.options import read_count
@@ -169,7 +170,9 @@ class Episode:
                 raise NotScorableError(
                     "This episode has had its answer. Make a new Episode for each rollout."
                 )
-            if self._calls_in_flight or self._abandoned_a_call:
+            # The warning tells of a search that a tool gave up on, though the tool itself answered.
+            gave_up = any(isinstance(each, UnansweredCallWarning) for each in self.warnings)
+            if self._calls_in_flight or self._abandoned_a_call or gave_up:
                 raise NotScorableError("A tool call has not been answered, so this episode has no reward.")
             self._submitted = True
         try:
