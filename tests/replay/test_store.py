@@ -145,3 +145,14 @@ def test_a_store_can_be_copied_and_sent_to_another_process(file):
     entry(store).put({"text": "yes \ud83d"})
     for other in (copy.deepcopy(store), pickle.loads(pickle.dumps(store))):
         assert entry(other).get() == {"text": "yes \ud83d"}
+
+
+def test_a_tools_arguments_are_shown_by_a_miss_but_never_stored(file):
+    arguments = {"url": "https://prices.example/?apikey=hunter2", "auth": ["me", "hunter2"]}
+    ReplayStore(file).tool_entry("prices", arguments, CUTOFF).put({"close": 1})
+    assert b"hunter2" not in file.read_bytes()
+    offline = ReplayStore(file, offline=True)
+    assert offline.tool_entry("prices", arguments, CUTOFF).get() == {"close": 1}
+    with pytest.raises(CacheMissError) as miss:
+        offline.tool_entry("prices", {"symbol": "ACME"}, CUTOFF).get()
+    assert "ACME" in miss.value.request

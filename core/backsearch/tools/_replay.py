@@ -141,7 +141,9 @@ class ReplayEntry:
         the run sees what its replay will see.
         """
         day = None if self._cutoff is None else self._cutoff.date
-        entry = Entry(self._key, self._name, self._kind, day, json.dumps(self._summary).encode())
+        # A tool's arguments may hold a key under any name, or inside a URL, so only a miss shows them.
+        summary = {name: value for name, value in self._summary.items() if name != "arguments"}
+        entry = Entry(self._key, self._name, self._kind, day, json.dumps(summary).encode())
         # An answer that has been paid for is stored even if the block has failed in the meantime.
         try:
             return dict(json.loads(self._file.put(entry, Answer(200, self._encode(answer))).content))

@@ -60,8 +60,7 @@ class AnswerFormat:
             return self._tagged_frame(value)
         raise ConfigurationError(
             f"cache= cannot store the {type(value).__name__} that the tool {self.tool!r} returned. It takes "
-            "JSON "
-            "values, dates, decimals, pandas data frames, and the framework's documents."
+            "JSON values, dates, decimals, pandas data frames, and the framework's documents."
         )
 
     def _tagged_frame(self, frame: Any) -> tuple[str, Any]:
@@ -104,8 +103,7 @@ class AnswerFormat:
                 return _read_frame(*parts)
         raise ConfigurationError(
             f"The cache holds an answer of the tool {self.tool!r} that cannot be read here. Replay it with "
-            "the "
-            "framework and the version of backsearch that recorded it."
+            "the framework and the version of backsearch that recorded it."
         )
 
     def write_error(self, error: Exception) -> list[str]:
