@@ -72,8 +72,11 @@ def comparable(cell):
     return json.loads(json.dumps(fields, default=str))
 
 
-if __name__ == "__main__":
-    framework, url, count, out = sys.argv[1:]
+def run_to_json(framework, url, count, out):
     results = run(FORECASTERS[framework](url, os.environ["OPENAI_API_KEY"]), int(count), out)
     cells, usage = list(map(comparable, results.cells)), results.usage.model_dump(mode="json")
-    print(json.dumps({"cells": cells, "usage": usage, "brier": results.score().brier}))
+    return json.dumps({"cells": cells, "usage": usage, "brier": results.score().brier})
+
+
+if __name__ == "__main__":
+    print(run_to_json(*sys.argv[1:]))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.replay.agent_backtest import run_to_json
 from tests.replay.models import MODEL_KEY, PRICE
 from tests.support.model_server import SamplingModelServer
 from tests.support.service import KEY, FakeService
@@ -31,17 +32,13 @@ def run_in_a_new_process(framework, url, questions, out, **environment):
 @pytest.mark.parametrize("framework", ["langchain", "llamaindex"])
 @pytest.mark.parametrize("questions", [1, pytest.param(20, marks=pytest.mark.full_size)])
 def test_a_backtest_replays_from_a_copy_of_the_file(tmp_path, file, framework, questions):
-    with SamplingModelServer() as model, FakeService() as search:
-        recorded = run_in_a_new_process(
-            framework,
-            model.url,
-            questions,
-            tmp_path / "recorded",
-            BACKSEARCH_CACHE=str(file),
-            OPENREWARD_SEARCH_URL=search.url,
-            OPENREWARD_API_KEY=KEY,
-            OPENAI_API_KEY=MODEL_KEY,
-        )
+    # Only the replay needs a new process, in which importing the framework takes most of this test's time.
+    with SamplingModelServer() as model, FakeService() as search, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BACKSEARCH_CACHE", str(file))
+        patch.setenv("OPENREWARD_SEARCH_URL", search.url)
+        patch.setenv("OPENREWARD_API_KEY", KEY)
+        patch.setenv("OPENAI_API_KEY", MODEL_KEY)
+        recorded = json.loads(run_to_json(framework, model.url, questions, tmp_path / "recorded"))
     replayed = run_in_a_new_process(
         framework,
         model.url,
