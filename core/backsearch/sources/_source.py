@@ -158,10 +158,10 @@ class Source:
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """Run on one lasting loop for the class, since a source's connections are tied to their first."""
-        return current().shared(_new_loop, type(self)).run(work)
+        return current().shared(_new_loop, type(self).__qualname__).run(work)
 
 
-def _new_loop(owner: type) -> IOThread:
+def _new_loop(owner: str) -> IOThread:
     return IOThread(is_forked=current().is_forked)
 
 
