@@ -17,7 +17,14 @@ from langchain_classic.retrievers import EnsembleRetriever, MergerRetriever
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException, create_retriever_tool, tool
+from langchain_core.tools import (
+    BaseTool,
+    InjectedToolCallId,
+    StructuredTool,
+    ToolException,
+    create_retriever_tool,
+    tool,
+)
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import ChatOpenAI
@@ -378,3 +385,21 @@ def test_a_providers_tool_counts(middleware):
     with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run, suppress(Exception):
         agent.invoke(ASK)
     assert listed(run) == [("web_search", "unpinned")]
+
+
+async def test_a_pinned_function_does_not_vouch_for_the_coroutine_beside_it():
+    function = backsearch.tools.pin_tool(prices, date_key="date")
+    half_pinned = StructuredTool.from_function(function, aprices)
+    with pytest.raises(LeakError, match="prices"), as_of(DAY, strict=True):
+        await answer(agent_with(half_pinned, middleware=[AsOfMiddleware()]), asynchronous=True)
+
+
+@both_ways
+async def test_a_tool_rebuilt_from_a_pinned_tools_fields_is_not_pinned(asynchronous):
+    pinned = pin_tool(prices, date_key="date")
+    rebuilt = StructuredTool.from_function(pinned.func, metadata=pinned.metadata)
+    with pytest.raises(LeakError, match="prices"), as_of(DAY, strict=True):
+        await answer(agent_with(rebuilt), asynchronous)
+    agent = agent_with(pin_tool(rebuilt, date_key="date"))
+    with as_of(DAY, strict=True):
+        assert json.loads(await answer(agent, asynchronous)) == VISIBLE

@@ -6,10 +6,11 @@ from contextlib import suppress
 import pytest
 from llama_index.core import MockEmbedding, Settings, SummaryIndex, VectorStoreIndex
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.core.postprocessor import PrevNextNodePostprocessor
 from llama_index.core.program.function_program import FunctionCallingProgram
 from llama_index.core.query_engine import CustomQueryEngine, RetrieverQueryEngine
 from llama_index.core.retrievers import QueryFusionRetriever
-from llama_index.core.schema import TextNode
+from llama_index.core.schema import NodeRelationship, TextNode
 from llama_index.core.tools import (
     BaseTool,
     FunctionTool,
@@ -37,6 +38,7 @@ from llama_index_backsearch import (
     BackFetchTool,
     BackSearchRetriever,
     BackSearchTool,
+    CachedLLM,
     StopOnFatalError,
     pin_tool,
     trust_tool,
@@ -310,3 +312,52 @@ def test_a_providers_tool_counts():
     with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run, suppress(Exception):
         llm.complete("Well?")
     assert listed(run) == [("web_search", "unpinned")]
+
+
+async def test_a_pinned_function_does_not_vouch_for_the_async_one_beside_it():
+    function = backsearch.tools.pin_tool(prices, date_key="date")
+    with pytest.raises(LeakError, match="prices"), as_of(DAY, strict=True):
+        await answer(FunctionTool.from_defaults(function, async_fn=aprices))
+    both = FunctionTool.from_defaults(function, async_fn=backsearch.tools.pin_tool(aprices, date_key="date"))
+    with as_of(DAY, strict=True):
+        assert await answer(both) == await answer(FunctionTool.from_defaults(function)) == str(VISIBLE)
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+async def test_a_postprocessor_that_adds_nodes_after_the_filter_is_reported(asynchronous):
+    early, late = (TextNode(text=str(row["close"]), metadata={"date": row["date"]}) for row in CLOSES[1:])
+    early.relationships[NodeRelationship.NEXT] = late.as_related_node_info()
+    index = SummaryIndex([early, late])
+    retriever = AsOfFilterRetriever(retriever=index.as_retriever(), date_key="date")
+    neighbours = PrevNextNodePostprocessor(docstore=index.docstore)
+
+    async def query(postprocessor):
+        engine = RetrieverQueryEngine.from_args(retriever, ScriptedLLM(), node_postprocessors=[postprocessor])
+        return await engine.aquery("Well?") if asynchronous else engine.query("Well?")
+
+    with pytest.raises(LeakError, match="document store"), as_of(DAY, strict=True):
+        await query(neighbours)
+    with as_of(DAY, strict=True) as run:
+        await query(trust_tool(neighbours))
+    assert listed(run) == [("AsOfFilterRetriever", "filtered"), ("PrevNextNodePostprocessor", "trusted")]
+
+
+class ConfiguredLLM(ScriptedLLM):
+    additional_kwargs: dict
+
+
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [
+        ({"tools": [{"type": "web_search"}]}, {}),
+        ({"web_search_options": {}}, {}),
+        ({}, {"tools": [{"type": "web_search"}, {"type": "function", "name": "mine"}, {"name": "mine"}]}),
+    ],
+)
+def test_a_providers_tool_counts_in_request_options_and_in_a_replay(settings, options, tmp_path):
+    llm = ConfiguredLLM(additional_kwargs=settings)
+    recording = CachedLLM(llm, cache=tmp_path / "evidence.db")
+    for model in (llm, recording, CachedLLM(llm, cache=tmp_path / "evidence.db", offline=True)):
+        with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run:
+            model.complete("Well?", **options)
+        assert listed(run) == [("web_search", "unpinned")]

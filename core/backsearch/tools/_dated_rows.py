@@ -122,10 +122,8 @@ class RowFilter:
     def _not_rows(self, what: str) -> ConfigurationError:
         return ConfigurationError(
             f"The tool {self.tool!r} returned {what}, which date_key= cannot filter, so nothing was passed "
-            "on. "
-            "It needs a list of dicts, documents or nodes, a pandas data frame, or JSON of those. If the "
-            "list "
-            "is inside an object, name its key with rows=."
+            "on. It needs a list of dicts, documents or nodes, a pandas data frame, or JSON of those. If the "
+            "list is inside an object, name its key with rows=."
         )
 
 
@@ -135,8 +133,8 @@ def read_delay(delay: object) -> timedelta:
     if isinstance(delay, timedelta) and delay >= timedelta(0):
         return delay
     raise ConfigurationError(
-        f'delay must be a time such as "15min", "12h", "45d" or "2w", or a timedelta of zero or more, not '
-        f"{delay!r}."
+        'delay must be a time such as "15min", "12h", "45d" or "2w", or a timedelta of zero or more, '
+        f"not {delay!r}."
     )
 
 

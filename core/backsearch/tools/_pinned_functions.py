@@ -24,12 +24,12 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
     Args:
         function: A function, sync or async. It is left untouched.
         date_arg: The argument that takes the last date. If it is left out, later than the cutoff or
-            unreadable, it is set to the last whole day: `YYYY-MM-DD`, or a date or datetime if it is typed
-            so.
+            unreadable, it is set to the last whole day: `YYYY-MM-DD`, or a date or datetime if the
+            argument is typed so.
         date_value: A function of the `Cutoff` that gives that value, for any other spelling.
         date_key: The key, column, index or metadata field that dates each row of the output. Later and
-            undated rows are dropped, and the rest are recorded as evidence. A midnight stands for its whole
-            day.
+            undated rows are dropped, and the rest are recorded as evidence. A row dated at midnight
+            counts from the end of that day.
         rows: The key that holds the rows, if the output is an object, such as `"results"` or `"data.items"`.
             The object's other fields are dropped.
         delay: How long after its date a row became known, such as `"45d"`, `"12h"` or a `timedelta`.

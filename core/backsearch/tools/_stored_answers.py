@@ -114,8 +114,8 @@ class AnswerFormat:
         listed = _named(self.errors, name)
         if listed is None:
             return ConfigurationError(
-                f"The tool {self.tool!r} raised {name} when this call was recorded. List it in recoverable= "
-                "again."
+                f"The tool {self.tool!r} raised {name} when this call was recorded. "
+                "List it in recoverable= again."
             )
         kind: Any = type(name, (listed,), {"__str__": lambda _: message})
         error: Exception = kind.__new__(kind)

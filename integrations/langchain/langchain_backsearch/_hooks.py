@@ -20,7 +20,7 @@ from backsearch.tools import (
     resolve_cutoff,
 )
 from langchain_backsearch._options import PINNING_KEY, turn_date
-from langchain_backsearch._pinning import pinning_in
+from langchain_backsearch._pinning import is_pinned_call_starting, pinning_in
 
 AnyTool = BaseTool | Mapping[str, Any] | str
 
@@ -29,18 +29,15 @@ _WRAPPERS = frozenset(
     f"{kind}Retriever"
     for kind in ("ContextualCompression", "Ensemble", "Merger", "MultiQuery", "RePhraseQuery")
 )
-# A tool that the model calls back has one of these keys, in each provider's format. The provider runs any
-# other.
+# In every provider's format, a tool that the program runs has one of these keys.
 _FUNCTION_KEYS = frozenset(
     "function function_declarations functionDeclarations input_schema parameters properties toolSpec".split()  # noqa: SIM905
 )
 _MIDDLEWARE_NODES = (".before_model", ".after_model", ".after_agent")
 _TOOL_ADVICE = (
     "Wrap the tool in pin_tool() from langchain_backsearch, or in its trust_tool() if it has no dates or "
-    "keeps to "
-    "the cutoff itself. Tools made by create_retriever_tool and hand-off tools need trust_tool() too, "
-    "because "
-    "LangChain does not show what is inside a tool."
+    "keeps to the cutoff itself. Tools made by create_retriever_tool and hand-off tools need trust_tool() "
+    "too, because LangChain does not show what is inside a tool."
 )
 _PROVIDER_ADVICE = (
     "The model's provider runs it, so it cannot be pinned. Remove it, or list it in "
@@ -98,6 +95,9 @@ class _ToolWatcher(BaseCallbackHandler):
     ) -> None:
         pinning: Pinning = metadata.get(PINNING_KEY, "unpinned") if metadata else "unpinned"
         name = serialized["name"]
+        if pinning in ("filtered", "date_arg") and not is_pinned_call_starting():
+            # The tool was rebuilt from a pinned tool's fields, so it has the mark but not the filter.
+            pinning = "unpinned"
         if pinning == "unpinned" and (step := agent_step.get()) is not None:
             if name in step.reported:
                 return

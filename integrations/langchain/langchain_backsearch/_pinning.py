@@ -20,8 +20,7 @@ from langchain_backsearch._options import PINNING_KEY, dates_in_force
 ToolT = TypeVar("ToolT", bound=BaseTool)
 TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever)
 
-# The call that `run` has started, until `_run` takes it. A tool's `_arun` may call its `_run`, or the
-# reverse.
+# The call that `run` has started. The first of `_run` and `_arun` takes it, since one may call the other.
 _started: ContextVar[PinnedCall | None] = ContextVar("backsearch_started_call", default=None)
 
 
@@ -64,8 +63,7 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
     pinned = _marked(tool, pin.pinning)
     if options.get("recoverable"):
         pinned.handle_tool_error = tool.handle_tool_error or True
-    # The copy keeps its class as a base, because LangGraph reads injected arguments from the tool's own
-    # fields.
+    # The copy keeps its class as a base, because LangGraph reads injected arguments from the tool's fields.
     object.__setattr__(pinned, "__class__", _pinned_class(type(tool)))
     vars(pinned).update(_backsearch_pin=pin, _backsearch_shown=tuple(tool.args))
     return pinned
@@ -95,9 +93,19 @@ def trust_tool(tool: Any, /) -> BaseTool | BaseRetriever:
 
 
 def pinning_in(tool: BaseTool | BaseRetriever) -> str:
-    """What holds a tool to the cutoff, by its metadata or by the function that it was made from."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    return str((tool.metadata or {}).get(PINNING_KEY) or pinning_of(function))
+    """What holds a tool to the cutoff, by its metadata or by the functions that it was made from."""
+    mark = (tool.metadata or {}).get(PINNING_KEY)
+    # A pin's mark counts only on the pinned copy, since metadata can be copied to another tool.
+    if mark and (mark not in ("filtered", "date_arg") or isinstance(tool, _Pinned)):
+        return str(mark)
+    functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
+    pinnings = [pinning_of(function) for function in functions if function is not None]
+    return pinnings[0] if pinnings and "unpinned" not in pinnings else "unpinned"
+
+
+def is_pinned_call_starting() -> bool:
+    """Whether the tool that LangChain is about to run is a pinned copy."""
+    return _started.get() is not None
 
 
 def _marked(tool: TrustedT, pinning: str) -> TrustedT:

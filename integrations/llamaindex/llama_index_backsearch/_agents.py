@@ -9,8 +9,7 @@ from llama_index.core.workflow import Context
 from backsearch import Cutoff, FatalError, LeakError, current_as_of, current_run
 from backsearch.tools import check_history, guard
 
-# Tools and the agent each keep their own stamp, since a tool's own date may be earlier than the agent's
-# block.
+# Tools and the agent keep separate stamps, since a tool's own date may be earlier than the agent's block.
 _TOOLS_KEY, _AGENT_KEY = "backsearch_as_of", "backsearch_agent_as_of"
 
 

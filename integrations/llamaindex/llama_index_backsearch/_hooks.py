@@ -11,6 +11,7 @@ from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.llms.base import BaseLLM
 from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
+from llama_index.core.postprocessor import AutoPrevNextNodePostprocessor, PrevNextNodePostprocessor
 from llama_index.core.retrievers import (
     BaseRetriever,
     QueryFusionRetriever,
@@ -24,6 +25,7 @@ from pydantic import BaseModel
 
 from backsearch import LeakError, UnpinnedToolWarning
 from backsearch.tools import Pinning, is_in_block, report_tool_call
+from llama_index_backsearch._cached_llm import CachedLLM
 from llama_index_backsearch._pinning import mark_of
 
 logger = logging.getLogger("backsearch")
@@ -42,6 +44,12 @@ _WRAPPERS = frozenset(
 _FRAMEWORK_MODULES = (
     "llama_index.core.agent.workflow.multi_agent_workflow",
     "llama_index.core.program.function_program",
+)
+# These add a node's neighbours from a document store, after any filter has run.
+_NODE_ADDERS = (AutoPrevNextNodePostprocessor, PrevNextNodePostprocessor)
+_NODE_ADDER_ADVICE = (
+    "It adds nodes from its document store without checking their dates. Wrap it in trust_tool() if "
+    "neighbouring nodes always have the same date, as the chunks of one document do."
 )
 _ENGINE_ADVICE = (
     "Its query engine answered without running a retriever. Query the data through a tool in pin_tool(), or "
@@ -86,7 +94,9 @@ class _ToolWatcher(NullSpanHandler):
             return
         _innermost.set(_Call(id_, instance, role, parent))
         if role == "model":
-            _report_provider_tools(instance)
+            # A CachedLLM reports for the LLM inside it, which a replay never calls.
+            if parent is None or type(parent.instance) is not CachedLLM:
+                _report_provider_tools(instance.llm if type(instance) is CachedLLM else instance, bound_args)
             return
         if parent is not None:
             parent.has_retrieved = True
@@ -94,7 +104,8 @@ class _ToolWatcher(NullSpanHandler):
         if mark == "trusted":
             _report(instance, role, "trusted", bound_args)
         elif mark is None and role != "query engine" and not _is_part_of_framework(instance):
-            _report(instance, role, "unpinned", bound_args)
+            advice = _NODE_ADDER_ADVICE if role == "retriever" and isinstance(instance, _NODE_ADDERS) else ""
+            _report(instance, role, "unpinned", bound_args, advice)
 
     def span_exit(
         self, id_: str, bound_args: inspect.BoundArguments, instance: Any = None, result: Any = None, **_: Any
@@ -123,6 +134,7 @@ def _role_of(kind: type) -> Role | None:
     roles: dict[type, Role] = {
         BaseTool: "tool",
         BaseRetriever: "retriever",
+        **dict.fromkeys(_NODE_ADDERS, "retriever"),
         BaseQueryEngine: "query engine",
         BaseLLM: "model",
     }
@@ -148,11 +160,13 @@ def _report_engine(engine: _Call, bound_args: inspect.BoundArguments) -> None:
     _report(named.instance, named.role, "unpinned", bound_args, _ENGINE_ADVICE)
 
 
-def _report_provider_tools(llm: object) -> None:
+def _report_provider_tools(llm: object, bound_args: inspect.BoundArguments) -> None:
     # OpenAIResponses keeps them in `built_in_tools`, GoogleGenAI in `built_in_tool` and Anthropic in `tools`.
     settings = vars(llm)
     tools = list(settings.get("built_in_tools") or settings.get("tools") or ())
     tools.append(settings.get("built_in_tool"))
+    for options in (settings.get("additional_kwargs"), bound_args.kwargs):
+        tools.extend(_typed_tools_in(options or {}))
     for tool in tools:
         described = tool.model_dump(exclude_none=True) if isinstance(tool, BaseModel) else tool
         if not isinstance(described, dict) or described.get("type") in ("function", "custom"):
@@ -160,6 +174,15 @@ def _report_provider_tools(llm: object) -> None:
         if described and "input_schema" not in described:
             name = described.get("name") or described.get("type") or next(iter(described))
             _report_safely(str(name), "tool", "unpinned", "", _PROVIDER_ADVICE)
+
+
+def _typed_tools_in(options: dict[str, Any]) -> list[dict[str, Any]]:
+    """The tools in a request's options that state a type. Those with none are the program's own functions."""
+    offered = options.get("tools")
+    tools = offered if isinstance(offered, list) else []
+    typed = [tool for tool in tools if isinstance(tool, dict) and "type" in tool]
+    # OpenAI's search models take this in place of a tool.
+    return typed if options.get("web_search_options") is None else [*typed, {"type": "web_search"}]
 
 
 def _report(

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeVar, Unpack, cast, overload
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import BaseNode, Document, MetadataMode, NodeWithScore, TextNode
 from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMetadata, ToolOutput
@@ -21,7 +22,7 @@ from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
 
 Mark = Literal["pinned", "trusted"]
 T = TypeVar("T")
-TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever | BaseQueryEngine)
+TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever | BaseQueryEngine | BaseNodePostprocessor)
 
 _MARK = "_backsearch_pinning"
 _OURS = (BackSearchTool, BackFetchTool, BackSearchRetriever, AsOfFilterRetriever)
@@ -67,10 +68,11 @@ def trust_tool(tool: Any, /) -> Any:
     Nothing is checked, but an unpinned tool or retriever that runs inside it is still reported.
 
     Args:
-        tool: A tool, retriever or query engine, which is left untouched. A plain function is made into a
-            `FunctionTool` first.
+        tool: A tool, retriever, query engine or node postprocessor, which is left untouched. A plain
+            function is made into a `FunctionTool` first.
     """
-    given = tool if isinstance(tool, BaseRetriever | BaseQueryEngine) else _as_tool(tool)
+    is_component = isinstance(tool, BaseRetriever | BaseQueryEngine | BaseNodePostprocessor)
+    given = tool if is_component else _as_tool(tool)
     return given if mark_of(given) else _marked(given, "trusted")
 
 
@@ -88,7 +90,15 @@ def mark_of(instance: Any) -> Mark | None:
     if _MARK in attributes:
         return cast(Mark, attributes[_MARK])
     is_ours, is_function_tool = _classify(instance.__class__)
-    return "pinned" if is_ours or (is_function_tool and pinning_of(instance.real_fn) != "unpinned") else None
+    return "pinned" if is_ours or (is_function_tool and _has_pinned_functions(instance)) else None
+
+
+def _has_pinned_functions(tool: FunctionTool) -> bool:
+    if pinning_of(tool.real_fn) == "unpinned":
+        return False
+    # An agent calls `async_fn`. LlamaIndex derives it from the other function, unless the user gave both.
+    is_derived = getattr(tool.async_fn, "__module__", None) == FunctionTool.__module__
+    return is_derived or pinning_of(tool.async_fn) != "unpinned"
 
 
 # `isinstance` is slow with abstract classes, and the hook asks at every call.
@@ -160,8 +170,7 @@ class _PinnedTool(AsyncBaseTool):
         if getattr(tool, "requires_context", False):
             raise ConfigurationError(
                 f"{type(tool).__name__} takes the agent's context and has a `call` of its own, so it cannot "
-                "be "
-                "pinned. Pin the function that it is made from."
+                "be pinned. Pin the function that it is made from."
             )
         self._pin = _make_pin(tool, {}, options)
         vars(self)[_MARK] = "pinned"
