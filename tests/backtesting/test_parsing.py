@@ -45,6 +45,8 @@ from backsearch.backtesting import (
         "The bank has not cut yet, but there is a 70% chance.",
         "It will not be easy, but I'd say 70%.",
         "They will not wait.\nProbability: 70%",
+        "If the bank holds, this resolves no. There is a risk that it will not happen.\nProbability: 70%",
+        "It will not happen unless jobs weaken, and they have.\nProbability: 70%",
     ],
 )
 def test_a_clear_probability_is_read(reply):
@@ -86,6 +88,22 @@ def test_a_clear_probability_is_read(reply):
         "I doubt it - probability: 90%",
         "A cut is unlikely, and I'd put it at 90%.",
         "There will be no cut (90% likely).",
+        "It will not happen. Probability: 90%",
+        "It will not happen.\n\n90%",
+        "I think it cannot happen (90% likely).",
+        "It isn't going to happen. 90% likely.",
+        "Outcome: No\nProbability: 90%",
+        "Probability: 90%\nAnswer: No",
+        '{"probability": 0.9, "answer": "no"}',
+        "Probability: 90% (No)",
+        "Probability: 90%, that it won't happen",
+        "90% chance, it won't happen",
+        "90% chance nothing happens",
+        "There's a 90% chance the bank cannot cut.",
+        "There is a 90% chance the U.S. will not cut.",
+        "There is a 10% chance that, given the data, it will not happen.",
+        "The probability that it does not exceed 1,000 is 90%.",
+        "The probability of no (a hold) is 90%",
         "Probability: 60%. Probability: 70%",
         "1. 30%\n2. 70%",
         "Probability: 70%\nAs for inflation\nForecast: 2.6%",
@@ -107,6 +125,16 @@ def test_a_bound_is_refused_as_a_bound(reply):
 
 def test_a_low_figure_agrees_with_a_denial():
     assert parse_probability("I think it will not happen (10% likely).") == 0.1
+
+
+@pytest.mark.parametrize("scale", [" millions", " mil", "bln", "MM", " crore", " bps", " x 10^6", "*10^6"])
+def test_a_quantile_on_another_scale_is_refused(scale):
+    with pytest.raises(InvalidForecastError, match="in full"):
+        parse_quantiles(f"P10: 1.2{scale}\nP90: 2{scale}", "percent")
+
+
+def test_a_quantile_may_repeat_the_unit():
+    assert parse_quantiles("P10: 25 bps\nP90: 50 bps", "basis points (bps)") == {0.1: 25, 0.9: 50}
 
 
 def test_the_error_keeps_the_whole_reply():

@@ -31,7 +31,10 @@ _QUANTILE = re.compile(
     r"(?P<value>[-+]?[€£¥]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:e[-+]?\d+)?)(?: ?%)?",
     re.MULTILINE,
 )
-_MULTIPLIER = re.compile(r" ?(k|mn?|bn?|tn?|thousand|million|billion|trillion)\b")
+_MULTIPLIER = re.compile(
+    r" ?(k|mm|[mbt]n?|(?:m|b|tr)(?:ln|il|illion)|thousand|lakh|crore|bp|basis point)s?\b"
+)
+_POWER_OF_TEN = re.compile(r" ?(?:x|\N{MULTIPLICATION SIGN}|times|cdot)? ?(?:10)?\^")
 _MORE_DIGITS = re.compile(r"[,.' ]\d+(?![\d.]*(?:%|st|nd|rd|th)?:)")
 
 
@@ -70,6 +73,8 @@ def find_quantiles(reply: str, unit: str) -> dict[float, float]:
         multiplier = _MULTIPLIER.match(text, found.end())
         if multiplier and not re.search(rf"\b{multiplier[1]}s?\b", unit.lower()):
             raise ValueError(f"it writes {found['value'] + multiplier[0]!r} instead of the number in full")
+        if _POWER_OF_TEN.match(text, found.end()):
+            raise ValueError("it writes a power of ten instead of the number in full")
         if _MORE_DIGITS.match(text, found.end()):
             raise ValueError("it writes a number with a decimal comma or unusual separators")
     return {level: float(re.sub("[,€£¥]", "", _exact_value(found))) for level, found in listed.items()}

@@ -52,15 +52,23 @@ _INEXACT_BEFORE = re.compile(
     rf"(?:[\d%] *(?:[-/]|to|or|and)|(?<![a-z])>=?|<=?|[≤≥]"
     rf"|than|under|over|below|above|least|most|up to) *{HEDGE}$"
 )
-_NEGATION = re.compile(r"\b(?:not|no|never|against|fails?)\b|n't")
+_NEGATION = re.compile(r"\b(?:not|cannot|no|nothing|neither|never|against|fails?)\b|n't")
 _PREDICTS_NO = re.compile(
-    r"\b(?:will (?:\w+ly )?(?:not|never|fail)|won't|not (?:going|likely|expected) to|unlikely|improbable"
-    r"|i doubt|(?:do not|don't) (?:think|expect|believe))\b"
+    r"\b(?:will (?:\w+ly )?(?:not|never|fail)|won't|(?:not|isn't) (?:going|likely|expected) to"
+    r"|unlikely|improbable|i doubt|(?:do not|don't) (?:think|expect|believe))\b"
 )
 _VERDICT_OF_NO = re.compile(
-    r"(?:^\s*|\b(?:answer|verdict|predict|prediction|forecast)(?: is)?:? *)no *[.,;!(\n-]"
+    r"(?:^\s*|\b(?:answer|verdict|predict|prediction|forecast)(?: is)?:? *"
+    r"|(?:^|\n) *(?:outcome:|resolution:|resolves) *)no *(?:[.,;!(\n-]|$)"
+    r"|(?:^|[\n.:]) *(?:i think )?(?:it|this) (?:will not|won't|cannot|can't) (?:happen|occur) *(?:[.!(\n]|$)"
 )
-_CLAUSE_BREAK = re.compile(r"[.,;!(\n—]|- |\b(?:because|given|since)\b")
+_DENIAL_AFTER = re.compile(
+    rf"(?: *(?:{_NOUN}|likely))? *[,(] *(?:(?:for |of )?no\)|(?:it|this) (?:will not|won't) (?:happen|occur))"
+)
+# The punctuation in "4.5", "1,000" and "U.S." ends no clause.
+_CLAUSE_BREAK = re.compile(r"(?<!\b[a-z])\.(?!\d)|,(?!\d)|[;!(\n—]|- |\b(?:because|given|since)\b")
+# Asides, as in "the chance that, given the data, it fails" and "the chance of no (a hold) is 90%".
+_ASIDE = re.compile(r"(?<=\bthat),[^,\n]*,|,(?= that\b)|(?:,|\([^()\n]*\))(?= is\b)")
 _SENTENCE_BREAK = re.compile(r"[.!?](?!\d)|\n|\b(?:but|however)\b")
 _NO_SUBJECT = re.compile(rf" *(?:with |at )?(?:{_LABEL_WORDS}|(?:a )?{_NOUN}(?: of)?)? *{HEDGE}")
 _MAY_MEAN_NO = "it may be the probability of no"
@@ -130,12 +138,17 @@ def _is_closing_answer(figure: _Figure) -> bool:
 def _read_exact(figure: _Figure) -> float:
     if _is_inexact(figure):
         raise ValueError(INEXACT)
-    if _NEGATION.search(f"{_CLAUSE_BREAK.split(figure.before)[-1]} {_CLAUSE_BREAK.split(figure.after)[0]}"):
+    if _NEGATION.search(_clause_around(figure)):
         raise ValueError(_MAY_MEAN_NO)
     value = read_share(figure.number)
-    if value > 0.5 and _follows_a_denial(figure.before):
+    if value > 0.5 and (_follows_a_denial(figure.before) or _DENIAL_AFTER.match(figure.after)):
         raise ValueError(_MAY_MEAN_NO)
     return value
+
+
+def _clause_around(figure: _Figure) -> str:
+    before, after = (_CLAUSE_BREAK.split(_ASIDE.sub("", side)) for side in (figure.before, figure.after))
+    return f"{before[-1]} {after[0]}"
 
 
 def _is_inexact(figure: _Figure) -> bool:
