@@ -251,3 +251,17 @@ def test_a_full_disk_leaves_the_old_file_whole(run, out, monkeypatch, write):
     with pytest.raises(OSError, match=f"No space.*{path.name}"):
         getattr(results, write)()
     assert (path.read_text(), set(out.iterdir())) == ("old", files)
+
+
+def test_request_ids_with_dots_make_one_group(run):
+    def fail(question):
+        raise RuntimeError(f"Overloaded (req_17.{question.id}a)")
+
+    assert "40 failed with errors like RuntimeError: Overloaded" in run(fail, MANY, EARLY).summary()
+
+
+def test_another_run_that_changed_midway_is_noted(run, tmp_path):
+    other = run(leaning(0.1), MANY, EARLY, out=tmp_path / "other")
+    other.manifest["changes"] = ["The code changed."]
+    report = run(leaning(0.2), MANY, EARLY).write_report(against=other)
+    assert re.search(r"resumed after a change.*The code changed", text_of(report, "rival-1"))

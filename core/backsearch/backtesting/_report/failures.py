@@ -13,7 +13,7 @@ _PARTICULARS = re.compile(
     r"""(?<=\ from\ )(['"]).*\1(?=:\ )          # a reply that could not be parsed
     | (?<=\ returned\ ).*(?=,\ which\ )         # a value that is not a forecast
     | \bhttps?://\S+
-    | \b(?:req|request|trace|call|msg|chatcmpl)[_-](?!id\b)[\w-]+
+    | \b(?:req|request|trace|call|msg|chatcmpl)[_-](?!id\b)[\w.-]+
     | (?<![\w.-])(?![45]\d\d(?![\w-]|\.\d))[\w.-]*\d[\w.-]*    # any other word with a digit
     """,
     re.VERBOSE,
