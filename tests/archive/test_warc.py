@@ -1,6 +1,8 @@
 """Pages as crawlers really store them."""
 
 import gzip
+import subprocess
+import sys
 import zlib
 
 import brotli
@@ -66,8 +68,13 @@ def test_pages_are_decoded_as_browsers_do(archive, load, body, kind, text):
         (brotli.compress(PAGE), ["Content-Encoding: br"]),
         (chunked(zstd.compress(PAGE)), ["Transfer-Encoding: chunked", "Content-Encoding: zstd"]),
         (brotli.compress(gzip.compress(PAGE)), ["Content-Encoding: gzip, br"]),
+        (gzip.compress(brotli.compress(PAGE)), ["Content-Encoding: br", "Content-Encoding: gzip"]),
+        (gzip.compress(PAGE), ["Content-Encoding: gzip", "Content-Encoding: gzip"]),
+        (gzip.compress(gzip.compress(PAGE)), ["Content-Encoding: gzip, gzip"]),
+        (PAGE, ["Content-Encoding: identity", "Content-Encoding: identity"]),
+        (gzip.compress(PAGE), []),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_chunking_and_compression_are_undone(archive, load, body, headers):
     load(response(URL, body, *headers))
@@ -83,8 +90,9 @@ def test_chunking_and_compression_are_undone(archive, load, body, headers):
         (PAGE, "compress", "compress, which cannot be read"),
         (brotli.compress(bytes(30_000_000), quality=1), "br", "larger than the limit"),
         (zstd.compress(bytes(30_000_000)), "zstd", "larger than the limit"),
+        (PAGE, "gzip," * 2000, "cannot be read"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_body_that_cannot_be_read_is_a_bad_row(load, body, compression, message):
     records = response(URL, body, f"Content-Encoding: {compression}"), response(URL + "2", PAGE)
@@ -98,3 +106,8 @@ def test_robots_txt_is_no_page(load):
     rules = response("https://news.example/robots.txt", "User-agent: *", kind="text/plain")
     report = load(rules, response("https://news.example/guides/robots.txt", PAGE))
     assert (report.added, report.ignored) == (1, 1)
+
+
+def test_the_text_extractor_is_not_imported_with_the_archive():
+    code = "import sys, backsearch.archive; sys.exit('trafilatura' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

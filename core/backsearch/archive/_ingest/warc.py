@@ -21,6 +21,7 @@ with requires_extra("archive"):
     from warcio.exceptions import ArchiveLoadFailed  # type: ignore[import-untyped]
 
 _MAX_WET_TITLE_CHARS = 300
+_MAX_CODINGS = 5
 
 
 def warc_entries(stream: io.BufferedReader, name: str, domains: DomainFilter) -> Entries:
@@ -95,25 +96,40 @@ def _is_robots_file(url: str) -> bool:
 
 def _read_body(record: Any) -> bytes:
     """A response's body with its chunking and compression undone. Raises `ValueError` with the reason."""
-    headers = record.http_headers.headers if record.http_headers else []
-    transfer, compression = (
-        ",".join(value for key, value in headers if key.lower() == name and value).lower()
-        for name in ("transfer-encoding", "content-encoding")
-    )
-    stream = ChunkedDataReader(record.raw_stream) if "chunked" in transfer else record.raw_stream
-    if compression in ("gzip", "x-gzip", "deflate"):
-        # warcio also reads the bodies that a crawler decompressed without changing the header.
-        stream = BufferedReader(stream, decomp_type=compression.removeprefix("x-"))
-    elif compression in ("br", "zstd", "compress") or "," in compression:
-        if not {name.strip() for name in compression.split(",")} <= {*urllib3.HTTPResponse.CONTENT_DECODERS}:
-            raise ValueError(f"the page is compressed with {compression[:40]}, which cannot be read")
-        packed = io.BytesIO(stream.read(MAX_PAGE_BYTES + 1))
-        stream = urllib3.HTTPResponse(packed, {"content-encoding": compression}, preload_content=False)
+    stream = record.raw_stream
+    if "chunked" in _header_values(record, "transfer-encoding"):
+        stream = ChunkedDataReader(stream)
+    # Some crawlers drop the header and keep the gzip. Trying it does no harm to a plain body.
+    codings = _header_values(record, "content-encoding") or ["gzip"]
+    named = ", ".join(codings)[:40]
+    if "compress" in codings or len(codings) > _MAX_CODINGS:
+        raise ValueError(f"the page is compressed with {named}, which cannot be read")
     try:
+        for coding in reversed(codings):
+            stream = _decoded(stream, coding)
         body: bytes = stream.read(MAX_PAGE_BYTES)
         has_more = stream.read(1)
     except (urllib3.exceptions.DecodeError, zlib.error):
-        raise ValueError(f"the page is not valid {compression[:40]} data, as its header says") from None
+        raise ValueError(f"the page is not valid {named} data, as its header says") from None
     if has_more:
         raise ValueError(f"the page is larger than the limit of {MAX_PAGE_BYTES:,} bytes")
     return body
+
+
+def _header_values(record: Any, name: str) -> list[str]:
+    """The comma-separated values of an HTTP header, which may be repeated, in lower case."""
+    headers = record.http_headers.headers if record.http_headers else []
+    return " ".join(value for key, value in headers if key.lower() == name).lower().replace(",", " ").split()
+
+
+def _decoded(stream: Any, coding: str) -> Any:
+    """Undo one content coding. Like a browser, ignore a value that names none, such as `UTF-8`."""
+    if coding in ("gzip", "x-gzip", "deflate"):
+        # warcio also reads the bodies that a crawler decompressed without changing the header.
+        return BufferedReader(stream, decomp_type=coding.removeprefix("x-"))
+    if coding not in ("br", "zstd"):
+        return stream
+    if coding not in urllib3.HTTPResponse.CONTENT_DECODERS:
+        raise ValueError(f"the page is compressed with {coding}, which this installation cannot read")
+    packed = io.BytesIO(stream.read(MAX_PAGE_BYTES + 1))
+    return urllib3.HTTPResponse(packed, {"content-encoding": coding}, preload_content=False)

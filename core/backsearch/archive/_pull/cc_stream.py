@@ -7,8 +7,7 @@ from backsearch._dates import read_capture_time
 from backsearch._errors import RowError, ServiceUnavailableError
 from backsearch._support.domains import DomainFilter
 from backsearch._support.rows import decompressed
-from backsearch.archive._ingest import FILTERED, NO_PAGE, RawPage
-from backsearch.archive._ingest.warc import warc_records
+from backsearch.archive._ingest import FILTERED, NO_PAGE, RawPage, warc_records
 from backsearch.archive._pull.cc_files import CrawlFile
 from backsearch.archive._pull.destination import Destination
 from backsearch.archive._pull.download import Downloader

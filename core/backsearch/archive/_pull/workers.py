@@ -16,8 +16,7 @@ from contextlib import suppress
 from typing import Self
 
 from backsearch._errors import ConfigurationError, RowError
-from backsearch.archive._ingest import Entry, RawPage
-from backsearch.archive._ingest.warc import page_entry
+from backsearch.archive._ingest import Entry, RawPage, page_entry
 
 # Enough to keep every worker busy while one is held up by a long page.
 _PAGES_QUEUED_PER_WORKER = 8
