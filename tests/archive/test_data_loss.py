@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -115,6 +115,26 @@ def test_an_import_held_back_by_a_reader_says_so(archive, tmp_path, monkeypatch)
             archive.add([capture("a", "oil")])
     assert found(archive, "oil") == ["a"]
     assert found(Archive(shutil.copy(archive.path, tmp_path / "copy.db")), "oil") == ["a"]
+
+
+def test_a_new_archive_is_not_parted_from_its_log(tmp_path, monkeypatch, capsys):
+    """A reader holds the captures in the log here. A full disk does the same."""
+    monkeypatch.setattr("backsearch.archive._store._SECONDS_TO_EMPTY_LOG", 0.05)
+    rows, import_file = write_rows(tmp_path / "a.jsonl", [capture("a", "oil")]), Archive.import_file
+
+    def held_back(archive, *arguments, **options):
+        reader = readers.enter_context(closing(sqlite3.connect(archive.path, isolation_level=None)))
+        reader.execute("PRAGMA journal_mode = wal")
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM captures")
+        with pytest.warns(BackSearchWarning, match="-wal"):
+            return import_file(archive, *arguments, **options)
+
+    monkeypatch.setattr(Archive, "import_file", held_back)
+    with ExitStack() as readers:
+        assert main(["archive", "add", str(tmp_path / "new.db"), rows]) == 1
+    assert "none was made" in capsys.readouterr().err
+    assert [file.name for file in tmp_path.iterdir()] == ["a.jsonl"]
 
 
 def test_an_import_into_a_deleted_file_fails(archive):

@@ -142,6 +142,11 @@ def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
         if not (report.added or report.skipped):
             which = " from the chosen domains" if report.filtered else ""
             raise ConfigurationError(f"The files hold no capture{which}, so no archive was made.")
+        if Path(f"{draft}-wal").exists():  # the draft alone would lack what is in its log
+            raise ConfigurationError(
+                f"The new archive could not be written out as one file, so none was made at {path}. "
+                "Check that the disk has room for twice its size, and run the command again."
+            )
         if not report.added or _link_if_free(draft, path):
             return report
         with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
