@@ -12,7 +12,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from backsearch import ConfigurationError, ServiceUnavailableError
+from backsearch import (
+    BackSearchClient,
+    BackSearchWarning,
+    ConfigurationError,
+    ServiceUnavailableError,
+    as_of,
+)
 from backsearch._cli import main
 from backsearch.archive import Archive, pull_cc_news
 from tests.archive.support import LATE
@@ -147,11 +153,32 @@ def test_a_killed_pull_goes_on(crawl, capsys):
         finally:
             process.kill()
         assert b"Traceback" not in process.communicate(timeout=60)[1]
-    assert held() == ["dawn"]
+    with pytest.warns(BackSearchWarning, match="has not finished"):
+        assert held() == ["dawn"]
     assert main([*command, "--workers", "1"]) == main(command) == 0
     assert capsys.readouterr().out == "a.db: 3 added.\na.db: 0 added.\n"
     assert crawl.downloads() == [OVERNIGHT, NOON, NOON, LATE_FILE]
     assert held() == ["dawn", "noon", "other", "night"]
+
+
+def test_an_unfinished_pull_warns_from_its_first_day_until_its_days_are_pulled(crawl):
+    Archive("a.db").add([{"url": "old", "text": "An old story.", "crawl_date": "2025-01-31"}])
+    client = BackSearchClient(archive="a.db")
+    crawl.faults[NOON].append(403)
+    with pytest.raises(ServiceUnavailableError):
+        pull(crawl, "2025-02-01..2025-02-02")
+    assert client.search("story", as_of="2025-01-31").hits
+    for call, argument in [(client.search, "story"), (client.fetch, "old")]:
+        with pytest.warns(BackSearchWarning, match="cc-news.*from 2025-02-01 on"), as_of("2025-02-01") as run:
+            call(argument)
+        assert len(run.warnings) == 1
+
+    pull(crawl, "2025-02-01")
+    assert client.search("story", as_of="2025-02-01").hits
+    with pytest.warns(BackSearchWarning, match="from 2025-02-02 on"):
+        client.search("story", as_of="2025-02-02")
+    pull(crawl, "2025-01-31..2025-02-02")
+    assert client.search("story", as_of="2025-02-02").hits
 
 
 def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
@@ -159,7 +186,8 @@ def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
     crawl.files.update({OVERNIGHT: b"", NOON: whole[NOON][:-20]})
     with pytest.raises(ServiceUnavailableError, match="2 of 3 files"):
         pull(crawl)
-    assert held() == ["night"]
+    with pytest.warns(BackSearchWarning, match="has not finished"):
+        assert held() == ["night"]
     crawl.files.update(whole)
     assert pull(crawl, dry_run=True).parts == 2
 

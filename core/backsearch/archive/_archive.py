@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
+from backsearch._block import warn
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import DateOrder
 from backsearch._errors import BackSearchWarning, NoCaptureError
@@ -198,6 +199,7 @@ class Archive:
         with self._indexed() as (connection, settings, index):
             embedder = None if mode == "bm25" else settings.embedder(self._model)
             matches = find_matches(connection, index, asked, embedder, by_passage=settings.by_passage)
+        _warn_of_unfinished_pull(settings, cutoff)
         hits = [
             Hit(**_fields(found.capture, cutoff), snippet=found.snippet, score=found.score)
             for found in matches
@@ -216,10 +218,12 @@ class Archive:
         """
         cutoff = read_cutoff(as_of)
         with self._store.reading() as connection:
+            settings = Settings.read(connection, self.path)
             row = connection.execute(
                 f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
                 (read_text(url, "url"), to_microseconds(cutoff.instant)),
             ).fetchone()
+        _warn_of_unfinished_pull(settings, cutoff)
         if row is None:
             raise NoCaptureError(f"The archive has no capture of that URL on or before {cutoff}.")
         capture = Capture(*row)
@@ -296,6 +300,11 @@ class Archive:
     def _ingest(self, entries: Entries, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
         adding = partial(_changes.adding, self._store, self._model, progress=progress)
         return Ingest(reader, skip_bad=skip_bad).run(entries, adding)
+
+
+def _warn_of_unfinished_pull(settings: Settings, cutoff: Cutoff) -> None:
+    if problem := settings.pull_problem(cutoff.instant.date()):
+        warn(BackSearchWarning(problem))
 
 
 def _span(index: Index) -> tuple[datetime, datetime] | None:

@@ -70,6 +70,9 @@ def pull_cc_news(
             stated = f"about {format_size(size)}" if size or not wanted else "of unknown size"
             announce(f"{len(wanted):,} of Common Crawl's files, {stated}", already_pulled)
         if not dry_run:
-            with progress_bar(size, "B", shown=progress and bool(wanted)) as advance:
+            with (
+                destination.filling("cc-news", days),
+                progress_bar(size, "B", shown=progress and bool(wanted)) as advance,
+            ):
                 CrawlStream(server, pool, domains, destination, advance).add_files(wanted)
         return destination.report(parts=len(wanted), already_pulled=already_pulled, download_bytes=size)

@@ -5,15 +5,17 @@ adding a capture twice changes nothing. So a pull that is killed at any point ca
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from typing import Self
 
 from backsearch._support.options import read_path
 from backsearch.archive._archive import Archive
 from backsearch.archive._capture import from_microseconds
+from backsearch.archive._settings import record_pull
 from backsearch.archive._store import Store
 
 _BATCH_DOCUMENTS = 500
@@ -78,13 +80,21 @@ class Destination:
             )
             return [(url, from_microseconds(crawled), text) for url, crawled, text in rows]
 
+    @contextmanager
+    def filling(self, collection: str, days: list[date]) -> Iterator[None]:
+        """Mark the days as unfinished until the block ends without an error, so that searches can warn."""
+        self._created()
+        with self._store.writing(long=False) as connection:
+            record_pull(connection, collection, days, finished=False)
+        yield
+        with self._store.writing(long=False) as connection:
+            record_pull(connection, collection, days, finished=True)
+
     def add_part(self, name: str, documents: Iterable[object]) -> None:
         """Add a part's documents, in batches so that no lock is held during a download, then record it."""
-        if self._archive is None:
-            self._archive = Archive(self._path)
         remaining = iter(documents)
         while batch := list(islice(remaining, _BATCH_DOCUMENTS)):
-            report = self._archive.add(batch, skip_bad=True, midnight_is_day=False)
+            report = self._created().add(batch, skip_bad=True, midnight_is_day=False)
             self._added += report.added
             self._duplicates += report.duplicates
             self.skipped += [f"{name}: {reason}" for reason in report.skipped]
@@ -95,3 +105,8 @@ class Destination:
     def report(self, *, parts: int, already_pulled: int, download_bytes: int) -> PullReport:
         counts = self._added, self._duplicates, tuple(self.skipped), self.filtered
         return PullReport(*counts, parts, already_pulled, download_bytes)
+
+    def _created(self) -> Archive:
+        if self._archive is None:
+            self._archive = Archive(self._path)
+        return self._archive

@@ -53,7 +53,10 @@ def pull_wikipedia_events(
             download = f"{len(wanted):,} of Wikipedia's daily pages, {format_size(size)}"
             announce(f"{download}, and their earlier revisions" if wanted else download, already_pulled)
         if not dry_run:
-            with progress_bar(len(wanted), "page", shown=progress and bool(wanted)) as advance:
+            with (
+                destination.filling("wikipedia-events", days),
+                progress_bar(len(wanted), "page", shown=progress and bool(wanted)) as advance,
+            ):
                 for page in wanted:
                     destination.add_part(page.part_name, new_documents(api, page, destination))
                     advance(1)
