@@ -127,7 +127,7 @@ def test_an_option_may_be_named_like_a_field():
 @pytest.mark.parametrize(
     ("outcomes", "caveat"),
     [
-        ([("tons", 5), ("dollars", 6)], r"own unit.*dollars, tons"),
+        ([("tons", 5), ("dollars", 6)] * 2, r"own unit.*dollars, tons"),
         ([("tons", 5), ("tons", 5000)], "5 to 5,000"),
     ],
 )

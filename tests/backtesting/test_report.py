@@ -265,3 +265,9 @@ def test_another_run_that_changed_midway_is_noted(run, tmp_path):
     other.manifest["changes"] = ["The code changed."]
     report = run(leaning(0.2), MANY, EARLY).write_report(against=other)
     assert re.search(r"resumed after a change.*The code changed", text_of(report, "rival-1"))
+
+
+@pytest.mark.parametrize(("units", "noted"), [("aab", True), ("aabb", False)])
+def test_a_baseline_that_is_the_outcome_is_noted(run, units, noted):
+    questions = [Question(n, "How many?", unit=unit, outcome=n) for n, unit in enumerate(units)]
+    assert ("alone in its unit" in run(lambda _: {0.5: 1}, questions, DATES).summary()) == noted

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -117,6 +117,12 @@ class Numeric(Kind):
             caveats.append(
                 f"The outcomes range in size from {_amount(min(sizes))} to {_amount(max(sizes))}, "
                 "so the largest questions dominate the mean CRPS."
+            )
+        per_unit = Counter(unit for unit, _ in {(question.unit, question.id) for question in questions})
+        if len(units) > 1 and 1 in per_unit.values():
+            caveats.append(
+                "A question that is alone in its unit has its own outcome as its baseline, "
+                "which no forecast can beat."
             )
         if len(set(map(tuple, forecasts))) > 1:
             caveats.append("The forecasts give different quantile levels, so their CRPS is not comparable.")
