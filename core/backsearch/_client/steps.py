@@ -7,6 +7,7 @@ same code.
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -45,7 +46,7 @@ class Lookup:
     def __init__(self, ledger: Ledger, cutoff: Cutoff, domains: DomainFilter, *, drop_leaks: bool) -> None:
         self._gate = Gate(cutoff, domains, drop_leaks)
         self._cutoff = cutoff
-        self.call = Call((ledger, *current_ledgers()), self._would_pass)
+        self.call = Call((ledger, *current_ledgers()))
         self.asking: Source | None = None
 
     def search(self, sources: Sequence[Source], request: SearchRequest) -> Steps[SearchResult]:
@@ -198,6 +199,7 @@ class Lookup:
         self.asking = source
         record_source((source.name, source.location), source)
         call = self.call
+        call.passes_gate = partial(self._gate.would_pass, source)
         answers, priced = len(call.cached), call.priced
         reply = yield source, request
         if len(call.cached) == answers:  # it made no HTTP request, so no cache answered
@@ -205,10 +207,6 @@ class Lookup:
         if reply is not None and call.priced == priced and not all(call.cached[answers:]):
             tally(call.ledgers, "searches" if isinstance(request, SearchRequest) else "fetches")
         return reply
-
-    def _would_pass(self, documents: Iterable[Document]) -> bool:
-        assert self.asking is not None
-        return self._gate.would_pass(self.asking, documents)
 
     def _day_before(self) -> Cutoff:
         return Cutoff.parse(self._cutoff.date - timedelta(days=1))

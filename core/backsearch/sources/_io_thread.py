@@ -7,11 +7,16 @@ and shared requests are all held on this loop, no caller can stall another, and 
 
 import asyncio
 import os
+import selectors
+import sys
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from contextvars import copy_context
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 from backsearch._block import raise_if_failed
 
@@ -38,13 +43,36 @@ class _Workers(ThreadPoolExecutor):
         return done
 
 
+class _FewAtATime(selectors.DefaultSelector):
+    """Takes ready sockets a few at a time. Taken all at once, each reply waits for the rest at every step."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = super().select(timeout)
+        # Only epoll lists the rest first next time. With another selector they could starve.
+        return ready[: 2 + len(ready) // 12] if sys.platform == "linux" else ready
+
+
+class _Job(Generic[T]):
+    """Work that an async caller has handed over, and the future on its own loop that it waits on."""
+
+    task: asyncio.Task[T]
+
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        self.work = work
+        self.context = copy_context()
+        self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+
 class IOThread:
     def __init__(self, *, is_forked: bool) -> None:
         self.is_forked = is_forked
         # Not new_event_loop(): a policy set by uvloop or nest_asyncio is meant for the program's own loops.
-        self._loop = asyncio.SelectorEventLoop()
+        self._loop = asyncio.SelectorEventLoop(_FewAtATime())
         self._loop.set_default_executor(_Workers(thread_name_prefix="backsearch"))
         self._shared: dict[tuple[Hashable, ...], Any] = {}
+        self._submitted: deque[_Job[Any]] = deque()
+        self._is_start_scheduled = False
+        self._to_wake: defaultdict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = defaultdict(list)
         threading.Thread(target=self._serve, name="backsearch-io", daemon=True).start()
 
     def _serve(self) -> None:
@@ -71,7 +99,50 @@ class IOThread:
         return future.result()
 
     async def arun(self, work: Coroutine[Any, Any, T]) -> T:
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+        """Await the work. Jobs cross between threads in batches, since each wake-up costs a system call."""
+        job = _Job(work)
+        self._submitted.append(job)
+        try:
+            if not self._is_start_scheduled:
+                self._is_start_scheduled = True
+                self._loop.call_soon_threadsafe(self._start_submitted)
+            await job.finished
+        except BaseException:
+            self._loop.call_soon_threadsafe(self._cancel, job)
+            raise
+        return job.task.result()
+
+    # The rest runs on this thread.
+
+    def _start_submitted(self) -> None:
+        self._is_start_scheduled = False
+        while self._submitted:
+            job = self._submitted.popleft()
+            job.task = self._loop.create_task(job.work, context=job.context)
+            job.task.add_done_callback(partial(self._note_finished, job.finished), context=job.context)
+
+    def _cancel(self, job: _Job[Any]) -> None:
+        self._start_submitted()
+        job.task.cancel()
+
+    def _note_finished(self, finished: asyncio.Future[None], task: asyncio.Task[Any]) -> None:
+        if not task.cancelled():
+            task.exception()  # a caller that has left will not read it, and asyncio would log that
+        if not self._to_wake:
+            self._loop.call_soon(self._wake_callers)
+        self._to_wake[finished.get_loop()].append(finished)
+
+    def _wake_callers(self) -> None:
+        while self._to_wake:
+            loop, futures = self._to_wake.popitem()
+            with suppress(RuntimeError):  # that loop has closed
+                loop.call_soon_threadsafe(_set_finished, futures)
+
+
+def _set_finished(futures: list[asyncio.Future[None]]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(None)
 
 
 _thread: IOThread | None = None

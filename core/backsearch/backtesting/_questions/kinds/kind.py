@@ -150,7 +150,10 @@ class Kind(ABC):
 
 def as_number(value: object) -> float:
     """A real number as a float, and anything else as NaN, which fails every range check."""
-    return float(value) if isinstance(value, Real | Decimal) and not isinstance(value, bool) else math.nan
+    try:
+        return float(value) if isinstance(value, Real | Decimal) and not isinstance(value, bool) else math.nan
+    except (OverflowError, ValueError):
+        return math.nan
 
 
 def as_pairs(value: Any, key: str, amount: str) -> list[tuple[Any, Any]]:
