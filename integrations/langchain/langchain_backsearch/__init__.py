@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from backsearch._support.extras import requires_extra
 
 with requires_extra("langchain"):
-    from langchain_backsearch import _model_usage  # noqa: F401  (counts model calls in every block)
     from langchain_backsearch._cache_key import as_of_cache_key
     from langchain_backsearch._hooks import watch_tools as _watch_tools
     from langchain_backsearch._model_cache import ModelCache

@@ -1,11 +1,10 @@
-"""The callback through which a block sees every tool and retriever that LangChain runs inside it."""
+"""The callback through which a block sees every tool, retriever and model that LangChain runs inside it."""
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
@@ -19,6 +18,7 @@ from backsearch.tools import (
     report_tool_call,
     resolve_cutoff,
 )
+from langchain_backsearch._model_usage import UsageCounter
 from langchain_backsearch._options import PINNING_KEY, turn_date
 from langchain_backsearch._pinning import is_pinned_call_starting, pinning_in
 
@@ -78,10 +78,12 @@ class AgentStep:
 agent_step: ContextVar[AgentStep | None] = ContextVar("backsearch_agent_step", default=None)
 
 
-class _ToolWatcher(BaseCallbackHandler):
+class _Watcher(UsageCounter):
+    """One callback for tools and models alike, since LangChain charges for each one at every call."""
+
     # Raising in `on_tool_start` stops the tool, and running inline keeps the block's context.
     raise_error = run_inline = True
-    ignore_chain = ignore_custom_event = ignore_llm = ignore_retry = True
+    ignore_chain = ignore_custom_event = ignore_retry = True
     ignore_agent = False
 
     def on_tool_start(
@@ -131,14 +133,15 @@ class _ToolWatcher(BaseCallbackHandler):
             offered.append({"type": "web_search"})
         if offered:
             (agent_step.get() or AgentStep()).check(offered)
+        super().on_chat_model_start(serialized, messages, **details)
 
 
 class _WatcherInsideBlocks:
     """Stands in for a context variable. LangChain only calls `get`, each time it sets up callbacks."""
 
-    watcher = _ToolWatcher()
+    watcher = _Watcher()
 
-    def get(self) -> _ToolWatcher | None:
+    def get(self) -> _Watcher | None:
         return self.watcher if is_in_block() else None
 
 

@@ -1,19 +1,16 @@
 """Counting the calls that LangChain's models make inside a block."""
 
-from contextvars import ContextVar
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
-from langchain_core.tracers.context import register_configure_hook
 
-from backsearch.tools import ModelCall, is_in_block
+from backsearch.tools import ModelCall
 
 
-class _UsageHandler(BaseCallbackHandler):
-    run_inline = True
-    ignore_agent = ignore_chain = ignore_retriever = ignore_retry = ignore_custom_event = True
+class UsageCounter(BaseCallbackHandler):
+    """The half of the block's callback that counts model calls."""
 
     def __init__(self) -> None:
         self._open_calls: dict[UUID, ModelCall] = {}
@@ -57,15 +54,3 @@ def _record(call: ModelCall, response: LLMResult) -> None:
         cache_read_tokens=prompt_cache.get("cache_read"),
         cache_write_tokens=prompt_cache.get("cache_creation"),
     )
-
-
-class _HandlerInsideBlocks:
-    """Stands in for the context variable from which LangChain takes an extra handler for each run."""
-
-    _handler = _UsageHandler()
-
-    def get(self) -> _UsageHandler | None:
-        return self._handler if is_in_block() else None
-
-
-register_configure_hook(cast(ContextVar[Any], _HandlerInsideBlocks()), inheritable=False)
