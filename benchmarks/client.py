@@ -108,8 +108,7 @@ def median_microseconds(client: BackSearchClient, queries: Iterable[str]) -> flo
 
 def fill(client: BackSearchClient, entries: range) -> None:
     """Store entries as a search would, without the wait for the server."""
-    from backsearch.sources._requests import SearchRequest
-
+    from backsearch.sources import SearchRequest
     from backsearch.sources._http import Answer, Entry
 
     (hosted,), cache = client.sources, client._session()._file

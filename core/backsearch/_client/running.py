@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar, cast
 
 from backsearch._block import clear_pending, record_fatal, record_pending, report_cancelled
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def run(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
-    with _calling_sources(session, lookup), closing(steps):
+    with _calling_sources(session, lookup, steps):
         reply: object = None
         while True:
             try:
@@ -36,7 +36,7 @@ def run(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
 
 
 async def arun(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
-    with _calling_sources(session, lookup), closing(steps):
+    with _calling_sources(session, lookup, steps):
         reply: object = None
         while True:
             try:
@@ -57,7 +57,7 @@ def _advance(steps: Steps[T], reply: object) -> tuple[Source, Request]:
 
 
 @contextmanager
-def _calling_sources(session: Callable[[], Session], lookup: Lookup) -> Iterator[None]:
+def _calling_sources(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> Iterator[None]:
     """Lend the sources the client's HTTP session, and record how the call fails."""
     token = caller.set((session, lookup.call))
     record_pending(lookup)
@@ -82,6 +82,7 @@ def _calling_sources(session: Callable[[], Session], lookup: Lookup) -> Iterator
         record_fatal(outage)
         raise outage from error
     finally:
+        steps.close()
         clear_pending(lookup)
         for key in list(lookup.call.outages):
             lookup.call.clear_outage(key)

@@ -15,7 +15,6 @@ from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from backsearch._block import raise_if_failed
@@ -72,6 +71,7 @@ class IOThread:
         self._shared: dict[tuple[Hashable, ...], Any] = {}
         self._submitted: deque[_Job[Any]] = deque()
         self._is_start_scheduled = False
+        self._running: dict[asyncio.Task[Any], asyncio.Future[None]] = {}
         self._to_wake: defaultdict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = defaultdict(list)
         threading.Thread(target=self._serve, name="backsearch-io", daemon=True).start()
 
@@ -119,13 +119,15 @@ class IOThread:
         while self._submitted:
             job = self._submitted.popleft()
             job.task = self._loop.create_task(job.work, context=job.context)
-            job.task.add_done_callback(partial(self._note_finished, job.finished), context=job.context)
+            self._running[job.task] = job.finished
+            job.task.add_done_callback(self._note_finished, context=job.context)
 
     def _cancel(self, job: _Job[Any]) -> None:
         self._start_submitted()
         job.task.cancel()
 
-    def _note_finished(self, finished: asyncio.Future[None], task: asyncio.Task[Any]) -> None:
+    def _note_finished(self, task: asyncio.Task[Any]) -> None:
+        finished = self._running.pop(task)
         if not task.cancelled():
             task.exception()  # a caller that has left will not read it, and asyncio would log that
         if not self._to_wake:

@@ -124,23 +124,21 @@ class HostedService(Service):
             return self.decode(message, answer)
         raise Retry("a cached failure")
 
-    async def obtain(self, message: Message, send: Send, send_shared: Send) -> tuple[Answer, Any]:
+    async def verify(self, message: Message, answer: Answer, send: Send) -> None:
         """A refusal is the query's or URL's fault only if the service takes others with the same fields."""
-        answer, value = await send(message)
         if answer.status != _REFUSED:
             self._note_answered(message)
-            return answer, value
+            return
         self._refused_in_a_row[message.kind] += 1
         is_suspect = self._refused_in_a_row[message.kind] >= _REFUSALS_THAT_NEED_A_CHECK
         if is_suspect or _fields_of(message) not in self._fields_answered:
             is_first_fetch = message.kind == "fetch" and not self._fields_answered
             check = self._plain_search(message.day) if is_first_fetch else _made_plain(message)
-            checked = answer if check.key == message.key else (await send_shared(check))[0]
+            checked = answer if check.key == message.key else await send(check)
             if checked.status == _REFUSED:
                 self._fields_answered.discard(_fields_of(check))
                 raise _refuses_everything(check, checked)
             self._note_answered(check)
-        return answer, value
 
     def _note_answered(self, message: Message) -> None:
         self._fields_answered.add(_fields_of(message))

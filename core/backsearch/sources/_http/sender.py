@@ -20,6 +20,7 @@ from backsearch.sources._http.settings import HttpSettings
 logger = logging.getLogger("backsearch")
 
 _COUNTERS = {"search": "searches", "fetch": "fetches"}
+_UNPACED = nullcontext()
 
 
 class Sender:
@@ -44,11 +45,7 @@ class Sender:
         call.priced += message.price is not None
         while True:
             response = Response()
-            turn = (
-                self._pacer.turn(message.pace, self._settings.retry_timeout)
-                if message.pace
-                else nullcontext()
-            )
+            turn = self._pacer.turn(message.pace, self._settings.retry_timeout) if message.pace else _UNPACED
             try:
                 async with turn, self._slots:
                     await self._attempt(service, message, call, response)

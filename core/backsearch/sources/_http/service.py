@@ -9,7 +9,7 @@ from backsearch.sources._http.messages import MAX_REPLY_BYTES, Answer, Message, 
 PROXY_REFUSED = "A proxy blocked the request. Allow the service's host there."
 _MAX_DETAIL_CHARS = 500
 
-Send = Callable[[Message], Awaitable[tuple[Answer, Any]]]
+Send = Callable[[Message], Awaitable[Answer]]
 
 
 class Service:
@@ -60,9 +60,8 @@ class Service:
         """Like `decode`, for a cached answer. `Retry` has an online client ask again and replace it."""
         return self.decode(message, answer)
 
-    async def obtain(self, message: Message, send: Send, send_shared: Send) -> tuple[Answer, Any]:
-        """Get an answer that is not cached. A service may send further requests to check it."""
-        return await send(message)
+    async def verify(self, message: Message, answer: Answer, send: Send) -> None:
+        """Raise if a new answer is not to be believed. `send` makes a further request to find that out."""
 
     def may_keep(self, message: Message, value: Any) -> bool:
         """Whether a new answer may be cached."""

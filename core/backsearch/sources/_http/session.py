@@ -1,7 +1,6 @@
 """One client's use of HTTP: its cache first, and then one request shared by all who want the same answer."""
 
 import asyncio
-import copy
 import math
 from collections.abc import Awaitable, Callable
 from datetime import UTC, date, datetime, timedelta
@@ -23,6 +22,7 @@ from backsearch._errors import (
 from backsearch._support.options import CACHE_VARIABLE
 from backsearch.sources._http.call import Call
 from backsearch.sources._http.file_cache import Entry, FileCache
+from backsearch.sources._http.flight import Flight, Outcome
 from backsearch.sources._http.memory_cache import MemoryCache
 from backsearch.sources._http.messages import Answer, Message, Retry
 from backsearch.sources._http.retry import BROKEN_PAGE_MESSAGE
@@ -42,21 +42,6 @@ def _is_settled(day: date) -> bool:
     return day < (datetime.now(UTC) - timedelta(hours=48)).date()
 
 
-class _Flight:
-    """A request that is under way, for other calls to wait on."""
-
-    def __init__(self) -> None:
-        self.changed = asyncio.Event()
-        self.outage: FatalError | None = None
-        self.done = False
-        self.outcome: Answer | BackSearchError | None = None
-        """`None` if the sender was cancelled or over its budget. Each waiter then sends for itself."""
-
-    def announce(self) -> None:
-        self.changed.set()
-        self.changed.clear()
-
-
 class Session:
     def __init__(self, settings: HttpSettings) -> None:
         is_file = isinstance(settings.cache, Path)
@@ -73,7 +58,7 @@ class Session:
         )
         self._thread: io_thread.IOThread | None = None
         self._senders: dict[str, Sender] = {}
-        self._flights: dict[bytes, _Flight] = {}
+        self._flights: dict[bytes, Flight] = {}
 
     def send(self, service: Service, message: Message, call: Call) -> Any:
         value = self._quick_look(service, message, call)
@@ -141,7 +126,7 @@ class Session:
     async def _answer(self, service: Service, message: Message, call: Call) -> Any:
         try:
             if self._settings.cache is False:
-                _, value = await self._obtain(service, message, call, None)
+                _, value = await self._obtain(service, message, call, Flight(message.key, call))
             else:
                 _, value = await self._share(service, message, call, self._look_up_or_obtain)
         except Exception:
@@ -155,33 +140,27 @@ class Session:
         service: Service,
         message: Message,
         call: Call,
-        work: Callable[[Service, Message, Call, _Flight], Awaitable[tuple[Answer, Any]]],
+        work: Callable[[Service, Message, Call, Flight], Awaitable[tuple[Answer, Any]]],
     ) -> tuple[Answer, Any]:
         """Do the work, or wait for a call that is doing it already."""
         while (flight := self._flights.get(message.key)) is not None:
-            while not flight.done:
-                if flight.outage is not None:
-                    call.note_outage(message.key, copy.copy(flight.outage))
-                await flight.changed.wait()
-            if isinstance(flight.outcome, BackSearchError):
-                raise copy.copy(flight.outcome)
-            if flight.outcome is not None:
+            if (answer := await flight.wait(call)) is not None:
                 call.cached.append(True)
-                return flight.outcome, service.decode(message, flight.outcome)
-        flight = self._flights[message.key] = _Flight()
+                return answer, service.decode(message, answer)
+        flight = self._flights[message.key] = Flight(message.key, call)
+        outcome: Outcome = None
         try:
-            flight.outcome, value = await work(service, message, call, flight)
-            return flight.outcome, value
+            outcome, value = await work(service, message, call, flight)
+            return outcome, value
         except BackSearchError as error:
-            flight.outcome = None if isinstance(error, BudgetExceededError) else error
+            outcome = None if isinstance(error, BudgetExceededError) else error
             raise
         finally:
             del self._flights[message.key]
-            flight.done = True
-            flight.announce()
+            flight.end(outcome)
 
     async def _look_up_or_obtain(
-        self, service: Service, message: Message, call: Call, flight: _Flight
+        self, service: Service, message: Message, call: Call, flight: Flight
     ) -> tuple[Answer, Any]:
         stored = self._memory.get(message.key)
         if stored is None and self._file is not None:
@@ -200,26 +179,32 @@ class Session:
         return answer, value
 
     async def _obtain(
-        self, service: Service, message: Message, call: Call, flight: _Flight | None
+        self, service: Service, message: Message, call: Call, flight: Flight
     ) -> tuple[Answer, Any]:
-        def note_outage(error: FatalError) -> None:
-            call.note_outage(message.key, error)
-            if flight is not None:
-                flight.outage = error
-                flight.announce()
-
-        send = partial(self._senders[service.base_url].send, service, call=call, note_outage=note_outage)
-
-        async def send_shared(check: Message) -> tuple[Answer, Any]:
-            try:
-                return await self._share(service, check, call, lambda *_: send(check))
-            finally:
-                call.clear_outage(check.key)
-
-        answer, value = await service.obtain(message, send, send_shared)
+        sender = self._senders[service.base_url]
+        answer, value = await sender.send(service, message, call=call, note_outage=flight.note_outage)
+        await service.verify(message, answer, partial(self._send_check, service, call, flight))
         call.clear_outage(message.key)
         call.cached.append(False)
         return answer, value
+
+    async def _send_check(self, service: Service, call: Call, checked: Flight, check: Message) -> Answer:
+        """Send a request that a service needs to verify an answer. It is shared, but never cached."""
+
+        def send(service: Service, check: Message, call: Call, own: Flight) -> Awaitable[tuple[Answer, Any]]:
+            def note_outage(error: FatalError) -> None:
+                checked.note_outage(error)
+                own.note_outage(error)
+
+            return self._senders[service.base_url].send(service, check, call=call, note_outage=note_outage)
+
+        try:
+            answer, _ = await self._share(service, check, call, send)
+        except Exception:
+            call.clear_outage(check.key)
+            raise
+        call.clear_outage(check.key)
+        return answer
 
     async def _store(self, service: Service, message: Message, answer: Answer, *, replace: bool) -> None:
         if not _is_settled(message.day):
