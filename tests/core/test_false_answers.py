@@ -247,6 +247,23 @@ async def test_a_call_cancelled_after_a_failed_attempt_is_an_outage(client, serv
     await cancel(other)
 
 
+@pytest.mark.parametrize("others_query", [None, "rate [", "bank ["])
+async def test_a_call_cancelled_while_the_plain_search_fails_is_an_outage(client, service, others_query):
+    """The call may have sent that search, or be waiting for the same query, or for the search alone."""
+    service.choose_fault = lambda received: Fault(400 if "[" in received.body["query"] else 503)
+    other = asyncio.create_task(
+        client.asearch(others_query, as_of=EARLY) if others_query else asyncio.sleep(0)
+    )
+    await until(lambda: not others_query or len(service.requests) >= 2)
+    with pytest.raises(ServiceUnavailableError, match="HTTP 503"), as_of(EARLY):
+        task = asyncio.create_task(SearchTool(client=client).acall("rate ["))
+        await asyncio.sleep(0)
+        enough = len(service.requests) + 4
+        await until(lambda: len(service.requests) >= enough)
+        await cancel(task)
+    await cancel(other)
+
+
 async def test_a_call_cancelled_with_no_answer_yet_is_a_warning(client, service):
     service.delay = 2
     with pytest.warns(UnansweredCallWarning), as_of(EARLY) as run:
