@@ -80,6 +80,7 @@ async def race(url: str, in_flight: int) -> dict[str, float]:
             for name, search in entrants.items():
                 with as_of(DAY):
                     await calls_per_second(search, in_flight, 1)
+                    gc.collect()  # or each would pay for the garbage of the one before
                     rates[name].append(await calls_per_second(search, in_flight, CALLS_EACH))
     return {name: statistics.median(each) for name, each in rates.items()}
 
