@@ -16,7 +16,7 @@ from langchain.tools import ToolRuntime
 from langchain_classic.retrievers import EnsembleRetriever, MergerRetriever
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import ConfigurableField, RunnableConfig
 from langchain_core.tools import (
     BaseTool,
     InjectedToolCallId,
@@ -403,3 +403,9 @@ async def test_a_tool_rebuilt_from_a_pinned_tools_fields_is_not_pinned(asynchron
     agent = agent_with(pin_tool(rebuilt, date_key="date"))
     with as_of(DAY, strict=True):
         assert json.loads(await answer(agent, asynchronous)) == VISIBLE
+
+
+def test_a_pinned_tool_rebuilt_by_configurable_fields_says_that_it_lost_its_pin():
+    pinned = pin_tool(prices, date_key="date").configurable_fields(description=ConfigurableField("about"))
+    with pytest.raises(ConfigurationError, match="lost its pin"), as_of(DAY), suppress(ConfigurationError):
+        pinned.invoke({"ticker": "NVC"}, {"configurable": {"about": "Closing prices."}})

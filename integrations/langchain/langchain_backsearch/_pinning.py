@@ -14,7 +14,7 @@ from langchain_core.tools import tool as tool_from_function
 from langchain_core.utils.pydantic import get_fields
 
 from backsearch import ConfigurationError
-from backsearch.tools import PinnedCall, PinOptions, ToolPin, pinning_of
+from backsearch.tools import PinnedCall, PinOptions, ToolPin, guard, pinning_of
 from langchain_backsearch._options import PINNING_KEY, dates_in_force
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
@@ -164,6 +164,12 @@ class _Pinned(BaseTool):
 
     @contextmanager
     def _start(self, tool_input: Any, config: RunnableConfig | None) -> Iterator[str | dict[str, Any]]:
+        if "_backsearch_pin" not in vars(self):
+            with guard():
+                raise ConfigurationError(
+                    f"{self.name!r} was rebuilt from a pinned tool's fields, as configurable_fields() does, "
+                    "and so lost its pin. Set the field first, and call pin_tool() on the result."
+                )
         pin: ToolPin = vars(self)["_backsearch_pin"]
         shown: tuple[str, ...] = vars(self)["_backsearch_shown"]
         is_named = isinstance(tool_input, dict)
