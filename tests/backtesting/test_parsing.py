@@ -247,3 +247,10 @@ def test_a_senseless_range_is_refused(end, step, message):
     """The error says which part is wrong."""
     with pytest.raises(BackSearchError, match=message):
         date_range("2026-01-01", end, step)
+
+
+def test_a_final_list_of_quantiles_takes_no_level_from_a_draft():
+    final = "Final answer:\nP10: 4\nP50: 8\nP90: 11"
+    assert parse_quantiles(f"P10: 5\nP50: 9\nP90: 12\n{final}") == {0.1: 4, 0.5: 8, 0.9: 11}
+    with pytest.raises(ValueError, match="where a draft"):
+        parse_quantiles(f"P5: 3\nP50: 9\nP95: 20\n{final}")

@@ -66,9 +66,15 @@ def find_option_probabilities(reply: str, options: Sequence[str]) -> dict[str, f
 def find_quantiles(reply: str, unit: str) -> dict[float, float]:
     """The last value given for each level. Commas separate thousands, as in English."""
     text = plain_text(reply)
-    listed = _last_listing([(_level(found), found) for found in _QUANTILE.finditer(text)])
+    items = [(_level(found), found) for found in _QUANTILE.finditer(text)]
+    listed = _last_listing(items)
     if not listed or not min(listed) < 0.5 < max(listed):
         raise ValueError("it does not give percentiles on both sides of the median")
+    # After a draft, a level that is out of order may be the draft's last rather than the answer's first.
+    has_draft = any(listed.get(level, found)["value"] != found["value"] for level, found in items)
+    outer = [level for level in listed if level != 0.5]
+    if has_draft and outer not in (sorted(outer), sorted(outer, reverse=True)):
+        raise ValueError("it is unclear where a draft of its percentiles ends and the final list begins")
     for found in listed.values():
         multiplier = _MULTIPLIER.match(text, found.end())
         if multiplier and not re.search(rf"\b{multiplier[1]}s?\b", unit.lower()):
