@@ -1,6 +1,6 @@
 """How fast an agent's backtest replays from the evidence file, and how that grows.
 
-    python -m benchmarks.replay [--questions 5]
+    python -m benchmarks.replay [--questions 20]
 
 A cell is two model calls, a search and a pinned tool, on each framework's real OpenAI client. Each question
 has 3 dates and 3 samples. The peer is the run that made the recording, against loopback servers in the same
@@ -46,7 +46,7 @@ def measure(framework: str, count: int) -> tuple[int, float, float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--questions", type=int, default=5, help="the base size; ten times it runs too")
+    parser.add_argument("--questions", type=int, default=20, help="the base size; ten times it runs too")
     base = parser.parse_args().questions
     print("framework   cells  recorded/s  replayed/s  ratio  bytes/cell  replay time")
     for framework in FORECASTERS:
