@@ -17,6 +17,7 @@ from backsearch._block.recording import (
     record_tool_call,
     record_warning,
     warn,
+    warn_without_raising,
 )
 from backsearch._block.run import Run, current_as_of, current_run
 
@@ -47,4 +48,5 @@ __all__ = [
     "require_within_block",
     "tally",
     "warn",
+    "warn_without_raising",
 ]

@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from backsearch._block.pin import Pin, current_pin, enclosing_pins
-from backsearch._block.recording import record_fatal, warn
+from backsearch._block.recording import record_fatal, warn_without_raising
 from backsearch._errors import BackSearchError, FatalError, UnansweredCallWarning
 
 logger = logging.getLogger("backsearch")
@@ -81,6 +80,4 @@ def _warn_of_unanswered_call(pin: Pin) -> None:
     )
     for each in (pin, *pin.outer):
         each.warnings.setdefault(str(warning), warning)
-    # Where warnings are errors, raising this one would hide a cancellation. The run records it anyway.
-    with suppress(UnansweredCallWarning):
-        warn(warning)
+    warn_without_raising(warning)

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from hashlib import sha256
@@ -101,3 +102,9 @@ def warn(warning: BackSearchWarning) -> None:
     while frame and frame.f_back and "backsearch" in frame.f_globals.get("__name__", "").partition(".")[0]:
         frame, level = frame.f_back, level + 1
     warnings.warn(warning, stacklevel=level)
+
+
+def warn_without_raising(warning: BackSearchWarning) -> None:
+    """Like `warn`, for when an exception is on its way. Where warnings are errors, `warn` would hide it."""
+    with suppress(type(warning)):
+        warn(warning)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from backsearch import ConfigurationError
 from backsearch._cli import pull
-from backsearch._cli.options import Commands, add_json_option
-from backsearch._cli.output import one_line, print_json
+from backsearch._cli.options import Commands, add_column_option, add_json_option
+from backsearch._cli.output import one_line, print_added, print_json
 from backsearch._dates import DATE_ORDERS, format_instant
 
 if TYPE_CHECKING:
@@ -34,14 +34,7 @@ def register(commands: Commands) -> None:
         nargs="+",
         help="JSON Lines, JSON, CSV, TSV, Parquet, WARC, WET or an archive",
     )
-    add.add_argument(
-        "--column",
-        metavar="FIELD=NAME",
-        type=_mapping,
-        action="append",
-        default=[],
-        help="your column for url, title, text, crawl_date or publish_date; may be repeated",
-    )
+    add_column_option(add, "url, title, text, crawl_date or publish_date", example="crawl_date=date_download")
     add.add_argument("--tz", metavar="ZONE", help="the time zone of times that have no offset")
     add.add_argument("--date-order", choices=DATE_ORDERS, help="how to read dates such as 01/05/2026")
     add.add_argument(
@@ -83,21 +76,12 @@ def register(commands: Commands) -> None:
     info.set_defaults(run=_info)
 
 
-def _mapping(text: str) -> tuple[str, str]:
-    field, _, name = text.partition("=")
-    if not name:
-        raise argparse.ArgumentTypeError("write it like crawl_date=date_download")
-    return field, name
-
-
 def _add(arguments: argparse.Namespace) -> int:
     path = Path(arguments.archive).expanduser()
     report = _import_into(path, arguments) if path.exists() else _import_into_new(path, arguments)
     if arguments.json:
         print_json(asdict(report))
     else:
-        for reason in report.skipped:
-            print(one_line(f"skipped {reason}"), file=sys.stderr)
         others = {
             "already there": report.duplicates,
             "with the URL and time of another, so only one can be found": report.tied,
@@ -105,8 +89,7 @@ def _add(arguments: argparse.Namespace) -> int:
             "not pages": report.ignored,
             "left out by domain": report.filtered,
         }
-        notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
-        print(f"{arguments.archive}: {report.added:,} added{notes}.")
+        print_added(arguments.archive, report.added, others, report.skipped)
     return 1 if report.skipped and not (report.added or report.duplicates) else 0
 
 

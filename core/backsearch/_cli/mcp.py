@@ -5,7 +5,7 @@ import asyncio
 import signal
 from pathlib import Path
 
-from backsearch import ConfigurationError, Cutoff, MissingCutoffError
+from backsearch import Cutoff, MissingCutoffError
 from backsearch._cli.listening import add_listening_options, key_from, run_app
 from backsearch._cli.options import (
     Commands,
@@ -15,7 +15,7 @@ from backsearch._cli.options import (
     client_from,
     cutoff_from,
 )
-from backsearch._dates import parse_zone
+from backsearch._support.options import read_zone
 
 
 def register(commands: Commands) -> None:
@@ -79,8 +79,5 @@ def _latest_cutoff(arguments: argparse.Namespace) -> Cutoff | None:
         if not arguments.http:
             raise
     if arguments.tz is not None:
-        try:
-            parse_zone(arguments.tz)
-        except ValueError as reason:
-            raise ConfigurationError(f"--tz: {reason}.") from None
+        read_zone(arguments.tz, "--tz")
     return None

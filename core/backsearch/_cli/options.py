@@ -87,6 +87,23 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def add_column_option(parser: argparse.ArgumentParser, fields: str, *, example: str) -> None:
+    def field_and_name(text: str) -> tuple[str, str]:
+        field, _, name = text.partition("=")
+        if not name:
+            raise argparse.ArgumentTypeError(f"write it like {example}")
+        return field, name
+
+    parser.add_argument(
+        "--column",
+        metavar="FIELD=NAME",
+        type=field_and_name,
+        action="append",
+        default=[],
+        help=f"your column for {fields}; may be repeated",
+    )
+
+
 def add_recency_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-age-days", type=float, metavar="DAYS", help="keep only documents this recent")
     parser.add_argument(

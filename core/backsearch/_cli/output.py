@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from collections.abc import Iterable, Mapping
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -17,3 +19,11 @@ def one_line(text: str) -> str:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
+
+
+def print_added(archive: str, added: int, others: Mapping[str, int], skipped: Iterable[str]) -> None:
+    """Say what went into an archive. Of the `others`, only the counts above zero are shown."""
+    for reason in skipped:
+        print(one_line(f"skipped {reason}"), file=sys.stderr)
+    notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
+    print(f"{archive}: {added:,} added{notes}.")

@@ -1,11 +1,10 @@
 """`backsearch archive pull`."""
 
 import argparse
-import sys
 from dataclasses import asdict
 
 from backsearch._cli.options import Commands, add_json_option
-from backsearch._cli.output import one_line, print_json
+from backsearch._cli.output import print_added, print_json
 
 _MOST_SKIPPED_SHOWN = 20
 
@@ -46,14 +45,11 @@ def _pull(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(asdict(report))
     elif not arguments.dry_run:
-        for reason in report.skipped[:_MOST_SKIPPED_SHOWN]:
-            print(one_line(f"skipped {reason}"), file=sys.stderr)
         others = {
             "already there": report.duplicates,
             "left out by domain": report.filtered,
             "skipped": len(report.skipped),
         }
-        notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
-        print(f"{arguments.archive}: {report.added:,} added{notes}.")
+        print_added(arguments.archive, report.added, others, report.skipped[:_MOST_SKIPPED_SHOWN])
     has_anything = report.added or report.duplicates or report.already_pulled
     return 1 if report.skipped and not (has_anything or arguments.dry_run) else 0

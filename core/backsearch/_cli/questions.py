@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from backsearch._cli.options import add_column_option
 from backsearch._dates import DATE_ORDERS
 
 if TYPE_CHECKING:
@@ -12,14 +13,7 @@ if TYPE_CHECKING:
 def add_question_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--questions", required=True, metavar="FILE", help="CSV, JSON Lines or ForecastBench")
     parser.add_argument("--resolutions", metavar="FILE", help="the resolution set of ForecastBench questions")
-    parser.add_argument(
-        "--column",
-        metavar="FIELD=NAME",
-        type=_field_and_name,
-        action="append",
-        default=[],
-        help="your column for a question's text, outcome, resolved_on or other field; may be repeated",
-    )
+    add_column_option(parser, "a question's text, outcome, resolved_on or other field", example="text=title")
     parser.add_argument("--date-order", choices=DATE_ORDERS, help="how the file writes 01/05/2026")
     parser.add_argument("--encoding", help="the file's encoding if it is not Unicode, such as cp1252")
 
@@ -34,10 +28,3 @@ def questions_from(arguments: argparse.Namespace) -> list["Question"]:
         date_order=arguments.date_order,
         encoding=arguments.encoding,
     )
-
-
-def _field_and_name(text: str) -> tuple[str, str]:
-    field, _, name = text.partition("=")
-    if not name:
-        raise argparse.ArgumentTypeError("write it like text=title")
-    return field, name

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 from backsearch._cutoff import Cutoff
 from backsearch._models import Hit
+from backsearch._support.documents import age_in_days
 
 _FUSION_OFFSET = 60
-_SECONDS_IN_A_DAY = 86_400
 
 
-def age_in_days(hit: Hit, cutoff: Cutoff) -> float:
-    """Age runs from publication, where that is known and earlier than the capture."""
-    since = min(hit.crawl_date, hit.publish_date or hit.crawl_date)
-    return (cutoff.instant - since).total_seconds() / _SECONDS_IN_A_DAY
+def age_of(hit: Hit, cutoff: Cutoff) -> float:
+    return age_in_days(hit.crawl_date, hit.publish_date, cutoff)
 
 
 def prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) -> list[Hit]:
@@ -22,10 +20,10 @@ def prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) ->
     if scores != sorted(scores, reverse=True) or any(score <= 0 for score in scores):
         scores = [1 / rank for rank in range(1, len(hits) + 1)]
     decayed = [
-        hit.model_copy(update={"score": score * 0.5 ** (age_in_days(hit, cutoff) / half_life_days)})
+        hit.model_copy(update={"score": score * 0.5 ** (age_of(hit, cutoff) / half_life_days)})
         for hit, score in zip(hits, scores, strict=True)
     ]
-    return sorted(decayed, key=lambda hit: (-hit.score, age_in_days(hit, cutoff)))
+    return sorted(decayed, key=lambda hit: (-hit.score, age_of(hit, cutoff)))
 
 
 def fuse(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from backsearch import sources
 from backsearch._client.archive_source import ArchiveSource
 from backsearch._errors import ConfigurationError
 from backsearch._support.options import (
@@ -17,7 +16,7 @@ from backsearch._support.options import (
     from_environment,
     read_path,
 )
-from backsearch.sources import Hosted, Source
+from backsearch.sources import Hosted, Source, Wayback, Wikipedia
 
 SOURCE_NAMES = ("archive", "hosted", "wayback", "wikipedia")
 
@@ -94,9 +93,9 @@ def _build(item: object, forms: ShortForms) -> Source:
     if item == "hosted":
         return Hosted(mode=forms.mode, **forms.hosted)  # type: ignore[arg-type]
     if item == "wikipedia":
-        return sources.Wikipedia(contact=forms.contact)
+        return Wikipedia(contact=forms.contact)
     if item == "wayback":
-        return sources.Wayback(contact=forms.contact)
+        return Wayback(contact=forms.contact)
     if item == "archive":
         path = (
             from_environment(ARCHIVE_VARIABLE)

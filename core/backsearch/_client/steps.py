@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from backsearch._block import Ledger, current_ledgers, record_evidence, record_source, tally, warn
 from backsearch._client.coverage import coverage_warning
 from backsearch._client.gate import Document, Gate
-from backsearch._client.ranking import age_in_days, fuse, prefer_recent
+from backsearch._client.ranking import age_of, fuse, prefer_recent
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     ConfigurationError,
@@ -117,7 +117,7 @@ class Lookup:
             hit = self._gate.admit_hit(source, document, rank=len(hits) + 1)
             if hit is None or hit.url in seen:
                 continue
-            if request.max_age_days is None or age_in_days(hit, self._cutoff) <= request.max_age_days:
+            if request.max_age_days is None or age_of(hit, self._cutoff) <= request.max_age_days:
                 hits.append(hit)
         return hits
 

@@ -1,10 +1,13 @@
-"""Telling a source's answer from a failure that has the shape of one."""
+"""A source's documents: their dates, and telling an answer from a failure that has the shape of one."""
 
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time
+
+_SECONDS_IN_A_DAY = 86_400
 
 
 def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
@@ -13,6 +16,12 @@ def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
         return read_capture_time(document.get("crawl_date"))
     except ValueError:
         return None
+
+
+def age_in_days(captured: datetime, published: datetime | None, cutoff: Cutoff) -> float:
+    """Age runs from publication, where that is known and earlier than the capture."""
+    since = min(captured, published or captured)
+    return (cutoff.instant - since).total_seconds() / _SECONDS_IN_A_DAY
 
 
 def flaw_in_result(result: object) -> str | None:

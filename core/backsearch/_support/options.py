@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Sequence
+from datetime import tzinfo
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from backsearch._dates import parse_zone
 from backsearch._errors import ConfigurationError
 
 Dollars = Decimal | float | str
@@ -79,6 +81,13 @@ def read_seconds(value: float, option: str, *, may_be_zero: bool = False) -> flo
     if not isinstance(value, int | float) or not (value > 0 or (may_be_zero and value == 0)):
         raise ConfigurationError(f"{option} must be a positive number of seconds, not {value!r}.")
     return value
+
+
+def read_zone(value: str | tzinfo, option: str) -> tzinfo:
+    try:
+        return parse_zone(value)
+    except ValueError as reason:
+        raise ConfigurationError(f"{option}: {reason}.") from None
 
 
 def read_path(value: object, option: str) -> Path:

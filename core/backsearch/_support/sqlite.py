@@ -94,7 +94,7 @@ class FileFormat:
         """Refuse a file that this release cannot read, and return its version."""
         if connection.execute("PRAGMA application_id").fetchone()[0] != self.application_id:
             raise self._foreign(path)
-        version = _version_of(connection)
+        version = format_version(connection)
         if version > self.version:
             raise ConfigurationError(
                 f"The {self.name} at {path} is from a newer backsearch (format {version}; this one reads "
@@ -126,12 +126,12 @@ class FileFormat:
         connection.execute("BEGIN IMMEDIATE")
         with connection:
             # The version is read under the lock, since another process may have migrated the file first.
-            while (version := _version_of(connection)) in self.migrations:
+            while (version := format_version(connection)) in self.migrations:
                 connection.execute(f"PRAGMA user_version = {version + 1}")
                 self.migrations[version](connection)
 
 
-def _version_of(connection: sqlite3.Connection) -> int:
+def format_version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 

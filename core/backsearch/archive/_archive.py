@@ -18,11 +18,11 @@ from backsearch._errors import BackSearchWarning, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.domains import host_of
 from backsearch._support.passages import excerpts
+from backsearch._support.sqlite import format_version
 from backsearch._support.text import read_text
 from backsearch.archive import _changes
 from backsearch.archive._arguments import read_cutoff, read_query, read_removal
 from backsearch.archive._capture import SELECT_CAPTURE, Capture, from_microseconds, to_microseconds
-from backsearch.archive._format import format_version
 from backsearch.archive._index import Embedder, Index, find_matches, load_embedder
 from backsearch.archive._ingest import CaptureReader, Entries, Ingest, document_entries, import_entries
 from backsearch.archive._reports import AddReport, ArchiveInfo

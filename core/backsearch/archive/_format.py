@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from backsearch._support.sqlite import FileFormat
+from backsearch._support.sqlite import FileFormat, format_version
 from backsearch._support.terms import tokenizer_version
 
 _FORMAT_1 = (
@@ -32,10 +32,6 @@ FORMAT = FileFormat(
     version=2,
     schema=(*_FORMAT_1, *_ADDED_IN_FORMAT_2),
 )
-
-
-def format_version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def move_to_current_format(connection: sqlite3.Connection) -> None:

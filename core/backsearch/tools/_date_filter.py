@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from math import log2
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +12,8 @@ from backsearch._block import count, guard, record_evidence, warn
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import parse_zone, read_capture_time, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
+from backsearch._support.documents import age_in_days
+from backsearch._support.options import read_zone
 from backsearch.tools._options import RecencyOptions
 from backsearch.tools._pinning import resolve_cutoff
 from backsearch.tools._tool_calls import filtered_call
@@ -53,10 +55,7 @@ class DateFilter(RecencyOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            parse_zone(self.tz)
-        except ValueError as reason:
-            raise ConfigurationError(f"tz: {reason}.") from None
+        read_zone(self.tz, "tz")
 
     @contextmanager
     def pinned(self, *as_of: CutoffLike | None, query: str = "") -> Iterator[Cutoff]:
@@ -141,19 +140,18 @@ class DateFilter(RecencyOptions):
 
     def _recent(self, found: list[_Found[T]], cutoff: Cutoff) -> list[_Found[T]]:
         if self.max_age_days is not None:
-            found = [each for each in found if _age_in_days(each, cutoff) <= self.max_age_days]
+            found = [each for each in found if _age_of(each, cutoff) <= self.max_age_days]
         if self.half_life_days is None:
             return found
         # Compared as logarithms, since the weights of old documents would all round to zero.
         costs = [
-            log2(rank) + _age_in_days(each, cutoff) / self.half_life_days
-            for rank, each in enumerate(found, 1)
+            log2(rank) + _age_of(each, cutoff) / self.half_life_days for rank, each in enumerate(found, 1)
         ]
         return [found[index] for index in sorted(range(len(found)), key=costs.__getitem__)]
 
 
-def _age_in_days(found: _Found[Any], cutoff: Cutoff) -> float:
-    since = found.known_from
+def _age_of(found: _Found[Any], cutoff: Cutoff) -> float:
+    published = None
     with suppress(ValueError):
-        since = min(since, read_publish_time(found.metadata.get("publish_date")) or since)
-    return (cutoff.instant - since) / timedelta(days=1)
+        published = read_publish_time(found.metadata.get("publish_date"))
+    return age_in_days(found.known_from, published, cutoff)

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 from backsearch._client import BackSearchClient
-
-_HOSTED_PHRASE = "a news archive"
+from backsearch.sources import Hosted
 
 
 class _Description:
@@ -35,7 +34,7 @@ def describe_fetch(client: BackSearchClient | None) -> str:
         "Use a URL that a search returned." if client is None or client.can_search else "Give a full URL."
     )
     return (
-        f"Read a page from {'the archive' if phrase == _HOSTED_PHRASE else phrase} as it stood on the "
+        f"Read a page from {'the archive' if phrase == Hosted.description else phrase} as it stood on the "
         f"current date. {advice} Returns JSON with the page's text; if it is truncated, call again with "
         "offset set to next_offset."
     )
@@ -43,6 +42,6 @@ def describe_fetch(client: BackSearchClient | None) -> str:
 
 def _phrase(client: BackSearchClient | None, ability: str) -> str:
     if client is None:
-        return _HOSTED_PHRASE
+        return Hosted.description
     phrases = (source.description for source in client.sources if getattr(source, ability))
     return " and ".join(dict.fromkeys(phrases))

@@ -2,7 +2,7 @@
 
 from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta, tzinfo
 from typing import Any, TypedDict, Unpack
@@ -10,11 +10,10 @@ from typing import Any, TypedDict, Unpack
 from pydantic import BaseModel
 
 from backsearch._block import as_of as block_at
-from backsearch._block import count, guard, record_evidence, warn
+from backsearch._block import count, guard, record_evidence, warn_without_raising
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._dates import parse_zone
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError, UnansweredCallWarning
-from backsearch._support.options import FilePath
+from backsearch._support.options import FilePath, read_zone
 from backsearch.tools._date_argument import DateArgument, type_of
 from backsearch.tools._dated_rows import RowFilter, Selection, read_delay
 from backsearch.tools._pinning import AsOf, resolve_cutoff
@@ -68,10 +67,7 @@ class ToolPin:
         **options: Unpack[PinOptions],
     ) -> None:
         _check_options(name, parameters, options)
-        try:
-            zone = parse_zone(options.get("tz", "UTC"))
-        except ValueError as reason:
-            raise ConfigurationError(f"tz: {reason}.") from None
+        zone = read_zone(options.get("tz", "UTC"), "tz")
         self.name = name
         self.own_date = options.get("as_of")
         self.control_flow = control_flow
@@ -172,9 +168,7 @@ class PinnedCall:
                 yield
             except CancelledError:
                 message = f"The pinned tool {self.pin.name!r} was cancelled before it answered."
-                # Where warnings are errors, raising this one would hide the cancellation.
-                with suppress(UnansweredCallWarning):
-                    warn(UnansweredCallWarning(message))
+                warn_without_raising(UnansweredCallWarning(message))
                 raise
             except Exception as error:
                 if isinstance(error, (FatalError, *self.pin.control_flow, *self.pin.recoverable)):

@@ -2,9 +2,9 @@
 
 from asyncio import CancelledError
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from backsearch._block import warn
+from backsearch._block import warn_without_raising
 from backsearch._errors import RecoverableError, UnansweredCallWarning
 
 
@@ -20,7 +20,5 @@ def warn_if_unanswered(*, on_cancellation: bool = False) -> Iterator[None]:
         yield
     except unanswered as error:
         cause = str(error) if isinstance(error, RecoverableError) else "The call was cancelled."
-        # Where warnings are raised as errors, the caller still gets the original exception.
-        with suppress(UnansweredCallWarning):
-            warn(UnansweredCallWarning(f"A retriever could not search: {cause}"))
+        warn_without_raising(UnansweredCallWarning(f"A retriever could not search: {cause}"))
         raise

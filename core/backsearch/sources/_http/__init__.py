@@ -4,12 +4,14 @@ from backsearch.sources._http.call import Call
 from backsearch.sources._http.context import asend, caller, passes_gate, send
 from backsearch.sources._http.file_cache import Entry, FileCache, cache_info
 from backsearch.sources._http.messages import Answer, Message, Pace, Response, Retry
+from backsearch.sources._http.retry import BROKEN_PAGE_MESSAGE
 from backsearch.sources._http.service import Send, Service
 from backsearch.sources._http.session import Session
 from backsearch.sources._http.settings import HttpSettings
 from backsearch.sources._http.source import HttpSource
 
 __all__ = [
+    "BROKEN_PAGE_MESSAGE",
     "Answer",
     "Call",
     "Entry",

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from backsearch._errors import ConfigurationError
-from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, is_busy
+from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, format_version, is_busy
 from backsearch.sources._http.messages import Answer
 
 FORMAT = FileFormat(
@@ -135,7 +135,7 @@ class FileCache:
                 "SELECT base_url, endpoint, status, count(*), min(nullif(day, '')), max(day) FROM answers "
                 "GROUP BY 1, 2, 3"
             ).fetchall()
-            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            version = format_version(connection)
         return {
             "path": str(self._path),
             "format_version": version,

@@ -9,6 +9,7 @@ from backsearch._cutoff import Cutoff
 from backsearch._errors import PageUnavailableError
 from backsearch._support.pages import MAX_PAGE_BYTES, extract_page
 from backsearch._support.urls import web_url_problem
+from backsearch.sources._http import BROKEN_PAGE_MESSAGE
 from backsearch.sources._wayback.addresses import (
     Address,
     climbs,
@@ -104,7 +105,7 @@ class Lookup:
                 played = True
                 yield capture
         if addresses - self._visited and not played:
-            raise PageUnavailableError("This page cannot be read from the archive. Use another result.")
+            raise PageUnavailableError(BROKEN_PAGE_MESSAGE)
 
     def _at(self, address: Address) -> Capture | None:
         return self._in_time(*self._nearest(address))
