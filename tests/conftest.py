@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from backsearch.sources._http import pacing
 from tests.support.service import FakeService
 
 
@@ -44,3 +45,16 @@ def client(service):
 def quick_retries(monkeypatch):
     monkeypatch.setattr("backsearch.sources._http.retry._FIRST_WAIT", 0.002)
     monkeypatch.setattr("backsearch.sources._http.retry._LONGEST_WAIT", 0.02)
+
+
+@pytest.fixture
+def end_pauses(monkeypatch):
+    """A pause lasts for the process, so it must not outlive a test and meet another on the same port."""
+    pause = pacing.Pacer.pause
+    paused = []
+    monkeypatch.setattr(
+        pacing.Pacer, "pause", lambda pacer, seconds: (paused.append(pacer), pause(pacer, seconds))
+    )
+    yield
+    for pacer in paused:
+        pacer._paused_until = 0

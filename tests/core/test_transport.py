@@ -101,7 +101,7 @@ def test_a_pace_holds_across_threads(service, monkeypatch):
     ] * 9
 
 
-def test_a_429_pauses_every_request_to_the_service(service):
+def test_a_429_pauses_every_request_to_the_service(service, end_pauses):
     service.faults.append(Fault(429, headers={"retry-after": "3600"}))
     for number in range(2):
         with pytest.raises(ServiceUnavailableError):

@@ -5,25 +5,24 @@ import re
 import sys
 from pathlib import Path
 
-from tests.support.service import FakeService, Fault
+from tests.support.model_server import ModelServer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # The policy always answers 80%, so these are 1 - 0.2² and 1 - 0.8².
 REWARDS = {"rates": 0.96, "launch": 0.36}
 
 
-class Policy(FakeService):
+class Policy(ModelServer):
     """Searches once, then answers."""
 
+    def __init__(self):
+        super().__init__([("backsearch", {"query": "Bank of Ardenia rate", "k": 20})])
+
     def answer(self, path, body):
-        if body["messages"][-1]["role"] == "tool":
-            message = {"content": "Probability: 80%"}
-        else:
-            function = {"name": "backsearch", "arguments": '{"query": "Bank of Ardenia rate", "k": 20}'}
-            message = {"content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
-        choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": "stop"}
-        reply = {"id": "chat", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
-        return Fault(200, reply)
+        reply = super().answer(path, body)
+        if (message := reply.body["choices"][0]["message"])["content"]:
+            message["content"] = "Probability: 80%"
+        return reply
 
     def dates_seen(self):
         """For each conversation that searched, its date and that of its newest hit."""

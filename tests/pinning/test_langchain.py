@@ -2,10 +2,8 @@
 
 import json
 import pickle
-import threading
 from contextlib import suppress
 from datetime import date
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Annotated
 
 import pytest
@@ -52,7 +50,7 @@ from langchain_backsearch import (
 )
 from tests.pinning.prices import CLOSES, DAY, VISIBLE, aprices, history, listed, prices
 from tests.support.langchain_model import SEARCH, ScriptedChatModel
-from tests.support.service import EARLY
+from tests.support.service import EARLY, FakeService, Fault
 
 ASK = {"messages": ["Well?"]}
 both_ways = pytest.mark.parametrize("asynchronous", [False, True], ids=["sync", "async"])
@@ -226,43 +224,32 @@ def test_what_cannot_be_pinned(client):
         backsearch.tools.pin_tool(Prices(), date_key="date")
 
 
-class Tavily(BaseHTTPRequestHandler):
+class Tavily(FakeService):
     """Answers in the shape that langchain-tavily expects, and ignores `end_date`."""
 
-    def do_POST(self):
-        self.server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+    def answer(self, path, body):
         dates = {
             "old": "Tue, 28 Feb 2023 10:00:00 GMT",
             "FUTURE": "Tue, 02 Jan 2024 10:00:00 GMT",
             "none": None,
         }
         results = [{"url": f"https://a.example/{name}", "published_date": day} for name, day in dates.items()]
-        body = json.dumps({"answer": "FUTURE", "results": results}).encode()
-        self.send_response(self.server.status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *details):
-        pass
+        return Fault(200, {"answer": "FUTURE", "results": results})
 
 
 @both_ways
 async def test_tavily(asynchronous):
     """The published tool is told the date and filtered. It returns its exceptions, which fail the block."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Tavily) as server:
-        server.asked, server.status = [], 200
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        search = TavilySearch(tavily_api_key="unused", api_base_url=f"http://127.0.0.1:{server.server_port}")
+    with Tavily() as server:
+        search = TavilySearch(tavily_api_key="unused", api_base_url=server.url)
         news = pin_tool(search, date_arg="end_date", rows="results", date_key="published_date")
         with as_of(DAY, strict=True) as run:
             shown = json.loads(await answer(agent_with(news, {"query": "rates"}), asynchronous))
-        server.status = 503
+        server.choose_fault = lambda received: Fault(503, server.answer("", {}).body)
         for pinned in (news, pin_tool(search, date_arg="end_date")):
             with pytest.raises(FatalError, match="tavily_search"), as_of(DAY):
                 await answer(agent_with(pinned, {"query": "rates"}), asynchronous)
-        server.shutdown()
-    assert server.asked[0]["end_date"] == DAY
+    assert server.requests[0].body["end_date"] == DAY
     assert list(shown) == ["results"]
     assert (
         [row["url"] for row in shown["results"]]

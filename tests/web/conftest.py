@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from backsearch.sources._http import pacing
 from backsearch.sources._wikipedia import api
 from tests.web import articles
 from tests.web.mediawiki import MediaWiki
@@ -10,16 +9,8 @@ from tests.web.wayback import FakeWayback
 
 
 @pytest.fixture(autouse=True)
-def end_pauses(monkeypatch):
-    """A pause lasts for the process, so it must not outlive a test and meet another on the same port."""
-    pause = pacing.Pacer.pause
-    paused = []
-    monkeypatch.setattr(
-        pacing.Pacer, "pause", lambda pacer, seconds: (paused.append(pacer), pause(pacer, seconds))
-    )
-    yield
-    for pacer in paused:
-        pacer._paused_until = 0
+def always_end_pauses(end_pauses):
+    """Most of these sources are paced."""
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """A stand-in for the Wayback Machine on loopback, written from its documentation. Its pages are made up."""
 
-import json
 import re
 import threading
 import time
@@ -170,10 +169,7 @@ class FakeWayback(Server):
             and each.timestamp <= query.get("to", "9")
         ]
         rows = rows[limit:] if limit < 0 else rows[:limit]
-        if query.get("output") != "json":
-            return Reply(200, "".join(" ".join(row) + "\n" for row in rows), [("Content-Type", "text/plain")])
-        header = ["urlkey", "timestamp", "original", "mimetype", "statuscode", "digest", "length"]
-        return Reply(200, json.dumps([header, *rows] if rows else []), [("Content-Type", "application/json")])
+        return Reply(200, "".join(" ".join(row) + "\n" for row in rows), [("Content-Type", "text/plain")])
 
 
 def _key(url):
