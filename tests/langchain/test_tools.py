@@ -1,7 +1,9 @@
+import ast
 import copy
 import json
 import pickle
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from langchain.agents import create_agent
@@ -221,3 +223,12 @@ def test_langgraphs_state_reader_that_is_gone_is_an_error(client, monkeypatch):
     )
     with pytest.raises(ConfigurationError, match="LangGraph"):
         graph.invoke({})
+
+
+@pytest.mark.parametrize("expose_as_of", [False, True])
+def test_describing_the_tools_to_a_model_parses_no_python(client, expose_as_of):
+    """On Python 3.11.7, two threads in `ast.parse` can raise `SystemError`, which failed backtest cells."""
+    tools = BackSearchToolkit(client=client, expose_as_of=expose_as_of).get_tools()
+    with patch("ast.parse", wraps=ast.parse) as parse:
+        assert len(list(map(convert_to_openai_tool, tools))) == 2
+    assert parse.call_count == 0

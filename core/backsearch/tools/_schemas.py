@@ -4,6 +4,7 @@ Optional ones have a plain type and no default in the schema: Gemini refuses a u
 OpenAI's strict mode a model fills in every argument, leaving the unwanted ones empty.
 """
 
+from copy import copy
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,30 +15,31 @@ def _without_titles(schema: dict[str, Any]) -> None:
         described.pop("title", None)
 
 
+def _optional(unset: object, description: str) -> Any:
+    # Not `list` or `int` as the factory: pydantic reads a built-in's signature with `ast.parse` whenever
+    # LangChain rebuilds the schema, and on Python 3.11.7 that can fail if two threads do it at once.
+    return Field(default_factory=lambda: copy(unset), description=description)
+
+
 class _Arguments(BaseModel):
     model_config = ConfigDict(json_schema_extra=_without_titles)
 
 
 class _Date(_Arguments):
-    as_of: str = Field(
-        default_factory=str,
-        description="YYYY-MM-DD. See only what was captured by the end of this day. "
+    as_of: str = _optional(
+        "",
+        "YYYY-MM-DD. See only what was captured by the end of this day. "
         "Required unless the date is already fixed.",
     )
 
 
 class SearchArguments(_Arguments):
     query: str = Field(description="What to look for, in plain words.")
-    k: int = Field(default_factory=lambda: 5, description="How many results, from 1 to 20. Usually 5.")
-    allowed_domains: list[str] = Field(
-        default_factory=list, description="Search only these sites, such as example.com. Usually empty."
-    )
-    blocked_domains: list[str] = Field(
-        default_factory=list, description="Leave out these sites. Not together with allowed_domains."
-    )
-    max_age_days: int = Field(
-        default_factory=int,
-        description="Only pages at most this many days old, for the latest news. 0 for any age.",
+    k: int = _optional(5, "How many results, from 1 to 20. Usually 5.")
+    allowed_domains: list[str] = _optional([], "Search only these sites, such as example.com. Usually empty.")
+    blocked_domains: list[str] = _optional([], "Leave out these sites. Not together with allowed_domains.")
+    max_age_days: int = _optional(
+        0, "Only pages at most this many days old, for the latest news. 0 for any age."
     )
 
 
@@ -46,14 +48,11 @@ class _Url(_Arguments):
 
 
 class _Prompt(_Arguments):
-    prompt: str = Field(
-        default_factory=str,
-        description="A question, to get a summary that answers it. Empty for the full text.",
-    )
+    prompt: str = _optional("", "A question, to get a summary that answers it. Empty for the full text.")
 
 
 class _Offset(_Arguments):
-    offset: int = Field(default_factory=int, description="0, or next_offset from the last reply to read on.")
+    offset: int = _optional(0, "0, or next_offset from the last reply to read on.")
 
 
 # Fields appear in the reverse order of the bases. These are written out so that tools pickle.
