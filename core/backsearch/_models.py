@@ -51,7 +51,17 @@ class _Document(_Frozen):
 
 
 class Hit(_Document):
-    """One search result."""
+    """One search result.
+
+    Attributes:
+        url: The page's address, which a fetch takes as it is.
+        title: Its title, which may be empty.
+        host: The host name in `url`.
+        crawl_date: When it was captured, in UTC. The cutoff applies to this.
+        publish_date: When it was published, if that is known and not after the cutoff.
+        snippet: The part of its text that matches the query.
+        score: How well it matches, for comparing the hits of one search.
+    """
 
     snippet: str
     score: float
@@ -122,7 +132,17 @@ class ToolCall:
 
 
 class Usage(_Frozen):
-    """What a client or a block has used so far."""
+    """What a client or a block has used so far.
+
+    Attributes:
+        searches: Searches that a source answered, and not a cache.
+        fetches: Fetches that a source answered with a page, and not a cache.
+        failed_fetches: Fetches of a page that has no capture or cannot be read.
+        cache_hits: Searches and fetches that a cache answered.
+        withheld: Documents and rows that were held back, for being later, undated or on a blocked domain.
+        input_tokens: The tokens sent in the model calls that were really made.
+        output_tokens: The tokens that those calls generated.
+    """
 
     searches: int = 0
     fetches: int = 0
