@@ -4,7 +4,7 @@ import re
 import sqlite3
 from datetime import datetime
 
-from backsearch._support.terms import _STOP_WORDS
+from backsearch._text.terms import _STOP_WORDS
 from backsearch.archive import Archive
 
 

@@ -31,7 +31,7 @@ from archive_workload import (
     time_queries,
 )
 
-from backsearch._support.passages import passage_spans
+from backsearch._text.passages import passage_spans
 from backsearch.archive import Archive
 from backsearch.archive._index import Embedder, load_embedder
 

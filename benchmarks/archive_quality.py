@@ -23,7 +23,7 @@ from unittest.mock import patch
 
 from archive_engines import ENGINES, Ours, keywords
 
-from backsearch._support.rows import read_rows
+from backsearch._rows import read_rows
 from backsearch.archive import Archive
 from backsearch.archive._index import Embedder, search
 

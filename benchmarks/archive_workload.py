@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 from archive_engines import keywords
 
-from backsearch._support.rows import read_rows
+from backsearch._rows import read_rows
 
 QUERIES = 200
 _QUERIES_PER_TURN = 20

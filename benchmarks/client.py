@@ -109,14 +109,14 @@ def median_microseconds(client: BackSearchClient, queries: Iterable[str]) -> flo
 
 def fill(client: BackSearchClient, entries: range) -> None:
     """Store entries as a search would, without the wait for the server."""
+    from backsearch._evidence import Answer, StoredRequest
     from backsearch.sources import SearchRequest
-    from backsearch.sources._http import Answer, Entry
 
     (hosted,), cache = client.sources, client._session()._file
     cutoff, answer = Cutoff.parse(DAY), Answer(200, to_json(SEARCH_REPLY))
     for number in entries:
         message = hosted._search_message(SearchRequest(f"stored {number}", cutoff))
-        cache.stage(Entry(message.key, hosted.location, "search", message.day, message.body), answer)
+        cache.stage(StoredRequest(message.key, hosted.location, "search", message.day, message.body), answer)
         if number % 50_000 == 0:
             cache.save()
     cache.save()

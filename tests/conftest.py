@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from backsearch.sources._http import pacing
+from backsearch._http import sender
 from tests.support.service import FakeService
 
 
@@ -43,17 +43,17 @@ def client(service):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("backsearch.sources._http.retry._FIRST_WAIT", 0.002)
-    monkeypatch.setattr("backsearch.sources._http.retry._LONGEST_WAIT", 0.02)
+    monkeypatch.setattr("backsearch._http.sender._FIRST_WAIT", 0.002)
+    monkeypatch.setattr("backsearch._http.sender._LONGEST_WAIT", 0.02)
 
 
 @pytest.fixture
 def end_pauses(monkeypatch):
     """A pause lasts for the process, so it must not outlive a test and meet another on the same port."""
-    pause = pacing.Pacer.pause
+    pause = sender.Pacer.pause
     paused = []
     monkeypatch.setattr(
-        pacing.Pacer, "pause", lambda pacer, seconds: (paused.append(pacer), pause(pacer, seconds))
+        sender.Pacer, "pause", lambda pacer, seconds: (paused.append(pacer), pause(pacer, seconds))
     )
     yield
     for pacer in paused:

@@ -26,7 +26,6 @@ from backsearch._errors import (
 )
 from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
-from backsearch._support.pickles import keep_importable
 
 __all__ = [
     "AuthenticationError",
@@ -63,10 +62,6 @@ __all__ = [
     "current_run",
     "sample_archive",
 ]
-
-keep_importable("backsearch._extras", ConfigurationError)
-keep_importable("backsearch._records", ConfigurationError)
-keep_importable("backsearch._records._rows", ConfigurationError)
 
 # Tracebacks then name each error as a program would import it.
 for _name in __all__:

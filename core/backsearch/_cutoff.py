@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -87,6 +88,8 @@ class Cutoff:
 
 
 CutoffLike = Cutoff | dt.date | str
+AsOf = CutoffLike | Callable[[], CutoffLike] | None
+"""An object's own date: a value, or a function called each time."""
 
 
 def _name_of(zone: dt.tzinfo, instant: dt.datetime) -> str:

@@ -25,12 +25,6 @@ _CutoffField = Annotated[
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        # A pickle from an earlier release lacks the fields added since, which all have defaults.
-        for name, field in type(self).model_fields.items():
-            state["__dict__"].setdefault(name, field.default)
-        super().__setstate__(state)
-
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         # A notebook prints the last value of a cell, and a page may be 50,000 characters long.
         for name, value in super().__repr_args__():

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from backsearch._cli import main
-from backsearch._support.terms import tokenizer_version
+from backsearch._text.terms import tokenizer_version
 from backsearch.archive import Archive
 from tests.archive.support import LATE, WordModel, capture, found
 

@@ -15,8 +15,8 @@ from warcio.warcwriter import WARCWriter
 
 from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._cli import main
-from backsearch._support.rows import json_rows as _json
-from backsearch._support.rows import read_rows
+from backsearch._rows import json_rows as _json
+from backsearch._rows import read_rows
 from backsearch.archive import Archive
 from tests.archive.support import LATE, capture, found
 from tests.archive.warc_files import html, response, warc_gz

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from backsearch._support.passages import best_passages, passage_spans, snippet
-from backsearch._support.terms import query_terms, term_prefixes
+from backsearch._text.passages import best_passages, passage_spans, snippet
+from backsearch._text.terms import query_terms, term_prefixes
 from backsearch.archive import Archive
 from tests.archive.support import FILLER, LATE, WordModel, capture
 

@@ -4,7 +4,7 @@ import pytest
 
 from backsearch import BackSearchClient, ConfigurationError, InvalidRequestError, NoCaptureError
 from backsearch._cli import main
-from backsearch._support.terms import terms_of
+from backsearch._text.terms import terms_of
 from backsearch.archive import Archive
 from tests.archive.support import LATE, WordModel, capture, found
 

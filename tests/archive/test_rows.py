@@ -16,7 +16,7 @@ import pytest
 from pyarrow import feather
 
 from backsearch import ConfigurationError
-from backsearch._support.rows import json_rows, read_rows
+from backsearch._rows import json_rows, read_rows
 from tests.archive.warc_files import zstd
 
 EXPECT = ["url", "title", "text"]

@@ -12,9 +12,9 @@ import pytest
 import respx
 
 from backsearch import ServiceUnavailableError
-from backsearch.sources._http import Message, Pace, Service, send
-from backsearch.sources._http.proxies import proxy_for
-from backsearch.sources._http.retry import retry_after
+from backsearch._http import Message, Pace, Service, send
+from backsearch._http.sender import retry_after
+from backsearch._http.transport import proxy_for
 from tests.support.service import EARLY, EARLY_PAGE, KEY, Fault
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -71,7 +71,7 @@ def test_no_proxy_is_read_as_httpx_reads_it(monkeypatch, url, exempt):
 
 def test_a_forked_child_on_macos_does_not_ask_the_system_for_proxies(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr("backsearch.sources._http.proxies.getproxies", None)
+    monkeypatch.setattr("backsearch._http.transport.getproxies", None)
     assert proxy_for("http://127.0.0.1:9", is_forked=True) is None
 
 
@@ -91,7 +91,7 @@ def paced(service, pace, number):
 
 
 def test_a_pace_holds_across_threads(service, monkeypatch):
-    monkeypatch.setattr("backsearch.sources._http.pacing._WINDOW_SECONDS", 0.3)
+    monkeypatch.setattr("backsearch._http.sender._WINDOW_SECONDS", 0.3)
     service.delay, started = 0.02, time.monotonic()
     with ThreadPoolExecutor(9) as pool:
         list(pool.map(lambda number: paced(service, Pace(per_minute=4, at_once=2), number), range(9)))

@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from backsearch import BackSearchClient, ConfigurationError, NoCaptureError, ServiceUnavailableError
+from backsearch._http import sender
 from backsearch.sources import Wayback, Wikipedia
-from backsearch.sources._http import pacing
 from backsearch.sources._wayback import service
 from backsearch.sources._wikipedia import api
 from tests.web.wayback import Reply, Server
@@ -97,7 +97,7 @@ def test_the_paces_are_within_the_published_limits():
 
 
 def test_threads_and_clients_share_wikipedias_limits(wiki, monkeypatch):
-    monkeypatch.setattr(pacing, "_WINDOW_SECONDS", 0.5)
+    monkeypatch.setattr(sender, "_WINDOW_SECONDS", 0.5)
     monkeypatch.setattr(api, "PACE", replace(api.PACE, per_minute=8))
     lock, in_flight, most = threading.Lock(), [], []
 
@@ -119,7 +119,7 @@ def test_threads_and_clients_share_wikipedias_limits(wiki, monkeypatch):
 
 
 def test_the_archives_index_has_its_own_tighter_limit(wayback, monkeypatch):
-    monkeypatch.setattr(pacing, "_WINDOW_SECONDS", 0.5)
+    monkeypatch.setattr(sender, "_WINDOW_SECONDS", 0.5)
     monkeypatch.setattr(service, "INDEX_PACE", replace(service.INDEX_PACE, per_minute=1))
     wayback.links = False
     wayback.add(PAGE, "20220101", "Later.")

@@ -1,40 +1,60 @@
 """The `as_of` block: the cutoff in force, the run that records what happens inside it, and its ledger."""
 
-from backsearch._block.block import as_of
-from backsearch._block.failing import fail_block, guard, raise_if_failed, report_cancelled
+from backsearch._block.block import (
+    Run,
+    as_of,
+    check_history,
+    current_as_of,
+    current_block,
+    current_run,
+    fail_block,
+    guard,
+    raise_if_failed,
+    record_fatal,
+    record_warning,
+    report_cancelled,
+    require_within_block,
+    resolve_cutoff,
+    warn,
+    warn_if_unanswered,
+    warn_without_raising,
+)
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
-from backsearch._block.pin import current_pin, require_within_block
-from backsearch._block.recording import (
+from backsearch._block.records import (
+    Pinning,
     clear_pending,
     count,
     current_ledgers,
+    describe_arguments,
+    filtered_call,
+    is_in_block,
     record_evidence,
-    record_fatal,
     record_model,
     record_model_call,
     record_pending,
     record_source,
-    record_tool_call,
-    record_warning,
-    warn,
-    warn_without_raising,
+    report_tool_call,
 )
-from backsearch._block.run import Run, current_as_of, current_run
 
 __all__ = [
     "Ledger",
+    "Pinning",
     "Run",
     "add_in_flight",
     "add_unanswered",
     "as_of",
+    "check_history",
     "clear_pending",
     "count",
     "current_as_of",
+    "current_block",
     "current_ledgers",
-    "current_pin",
     "current_run",
+    "describe_arguments",
     "fail_block",
+    "filtered_call",
     "guard",
+    "is_in_block",
     "raise_if_failed",
     "record_evidence",
     "record_fatal",
@@ -42,11 +62,13 @@ __all__ = [
     "record_model_call",
     "record_pending",
     "record_source",
-    "record_tool_call",
     "record_warning",
     "report_cancelled",
+    "report_tool_call",
     "require_within_block",
+    "resolve_cutoff",
     "tally",
     "warn",
+    "warn_if_unanswered",
     "warn_without_raising",
 ]

@@ -1,14 +1,16 @@
 """Carrying a cutoff into work that runs later or elsewhere."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from backsearch._block.failing import finish
-from backsearch._block.pin import Pin, Terms, require_within_block
+if TYPE_CHECKING:
+    from backsearch._block.block import Block, Terms
 
 
 def bind(terms: Terms, work: Any) -> Any:
@@ -38,16 +40,16 @@ class _BoundCallable(functools.partial[Any]):
 class _BoundHandle:
     """Stands in for work that a bound call has started, such as a LlamaIndex handler, until it is awaited."""
 
-    def __init__(self, started: Awaitable[Any], pin: Pin) -> None:
+    def __init__(self, started: Awaitable[Any], block: Block) -> None:
         self._started = started
-        self._pin = pin
+        self._block = block
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._started, name)
 
     def __await__(self) -> Generator[Any, None, Any]:
         result = yield from self._started.__await__()
-        finish(self._pin)
+        self._block.finish()
         return result
 
 
@@ -73,39 +75,39 @@ def decorate(terms: Terms, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def _inside(pin: Pin) -> Iterator[None]:
-    interrupted = pin.resume()
+def _inside(block: Block) -> Iterator[None]:
+    interrupted = block.resume()
     try:
         yield
     finally:
-        pin.suspend(interrupted)
+        block.suspend(interrupted)
 
 
-def _end_call(pin: Pin, result: Any) -> Any:
+def _end_call(block: Block, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
-    pin.raise_if_failed()
+    block.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return bind(pin.terms, result)
+        return bind(block.terms, result)
     # asyncio's own functions take only its own tasks and futures.
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
-        return _BoundHandle(result, pin)
+        return _BoundHandle(result, block)
     if not inspect.isawaitable(result):
-        finish(pin)
+        block.finish()
     return result
 
 
 def _call(terms: Terms, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    pin = terms.start()
-    with _inside(pin):
+    block = terms.start()
+    with _inside(block):
         result = function(*args, **kwargs)
-    return _end_call(pin, result)
+    return _end_call(block, result)
 
 
 async def _acall(terms: Terms, function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
-    pin = terms.start()
-    with _inside(pin):
+    block = terms.start()
+    with _inside(block):
         result = await function(*args, **kwargs)
-    return _end_call(pin, result)
+    return _end_call(block, result)
 
 
 async def _await(terms: Terms, coroutine: Any) -> Any:
@@ -119,29 +121,29 @@ def _iterate(
     terms: Terms, make: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Generator[Any, Any, Any]:
     """Pin each step of an iterator, and leave its consumer unpinned in between."""
-    pin = terms.start()
+    block = terms.start()
     iterator = make(*args, **kwargs)
     step: Callable[[], Any] = iterator.__next__
     while True:
         try:
-            with _inside(pin):
+            with _inside(block):
                 item = step()
-                if pin.failure is not None:  # now, since the consumer may not read to the end
+                if block.failure is not None:  # now, since the consumer may not read to the end
                     getattr(iterator, "close", lambda: None)()
-                    pin.raise_if_failed()
+                    block.raise_if_failed()
         except StopIteration as stop:
             result = stop.value
             break
         try:
             sent = yield item
-            require_within_block(terms.cutoff)  # the consumer may have entered an earlier block meanwhile
+            terms.check()  # the consumer may have entered an earlier block meanwhile
         except BaseException as thrown:
             if not hasattr(iterator, "throw"):
                 raise
             step = functools.partial(iterator.throw, thrown)
         else:
             step = iterator.__next__ if sent is None else functools.partial(iterator.send, sent)
-    finish(pin)
+    block.finish()
     return result
 
 
@@ -149,29 +151,29 @@ def _async_generator_function(terms: Terms, make: Callable[..., Any]) -> Callabl
     """The async twin of `_iterate`. It is a factory because async generators have no `yield from`."""
 
     async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        pin = terms.start()
+        block = terms.start()
         iterator = make(*args, **kwargs)
         step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
         while True:
             try:
-                with _inside(pin):
+                with _inside(block):
                     item = await step()
-                    if pin.failure is not None:
+                    if block.failure is not None:
                         if hasattr(iterator, "aclose"):
                             await iterator.aclose()
-                        pin.raise_if_failed()
+                        block.raise_if_failed()
             except StopAsyncIteration:
                 break
             try:
                 sent = yield item
-                require_within_block(terms.cutoff)
+                terms.check()
             except BaseException as thrown:
                 if not hasattr(iterator, "athrow"):
                     raise
                 step = functools.partial(iterator.athrow, thrown)
             else:
                 step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
-        finish(pin)
+        block.finish()
 
     return pinned
 

@@ -6,31 +6,104 @@ same code.
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
 from backsearch._block import Ledger, current_ledgers, record_evidence, record_source, tally, warn
-from backsearch._client.coverage import coverage_warning
 from backsearch._client.gate import Document, Gate
-from backsearch._client.ranking import age_of, fuse, prefer_recent
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     ConfigurationError,
+    CoverageWarning,
     InvalidRequestError,
     NoCaptureError,
     PageUnavailableError,
     RecoverableError,
     ServiceUnavailableError,
 )
+from backsearch._http import Call
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._support.documents import flaw_in_page, flaw_in_result
-from backsearch._support.domains import DomainFilter
+from backsearch._support.documents import age_in_days, flaw_in_page, flaw_in_result
+from backsearch._support.domains import DomainFilter, respellings, web_url_problem
 from backsearch._support.options import MAX_K
-from backsearch._support.urls import respellings, web_url_problem
 from backsearch.sources import FetchRequest, SearchRequest, Source
-from backsearch.sources._http import Call
+
+_STALE_AFTER = timedelta(days=30)
+
+
+def coverage_warning(
+    source: Source, stated: object, hits: Sequence[Hit], cutoff: Cutoff
+) -> CoverageWarning | None:
+    """The warning for a search that found nothing recent because of its date, if this is one.
+
+    `stated` is the `coverage` field of the source's reply, which overrides what the source declares.
+    """
+    newest = max((hit.crawl_date for hit in hits), default=None)
+    if newest is not None and cutoff.instant - newest <= _STALE_AFTER:
+        return None
+    span = _read_span(stated) or source.coverage()
+    if span is None:
+        return None
+    start, end = (Cutoff.parse(day, tz="UTC").date for day in span)
+    # The span is left out of the text, which a model reads wherever warnings are raised as errors.
+    whose = (
+        "the archive's known coverage"
+        if source.name in ("archive", "hosted")
+        else f"the known coverage of {source.name}"
+    )
+    if cutoff.date < start and newest is None:
+        return CoverageWarning(f"Nothing was found at {cutoff}, which is before {whose}.", start, end)
+    if cutoff.date > end and (newest is None or newest.date() <= end):
+        return CoverageWarning(f"Nothing recent was found at {cutoff}, which is past {whose}.", start, end)
+    return None
+
+
+def _read_span(stated: Any) -> tuple[date, date] | None:
+    try:
+        return (
+            (date.fromisoformat(stated["start"]), date.fromisoformat(stated["end"]))
+            if isinstance(stated, Mapping)
+            else None
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+_FUSION_OFFSET = 60
+
+
+def age_of(hit: Hit, cutoff: Cutoff) -> float:
+    return age_in_days(hit.crawl_date, hit.publish_date, cutoff)
+
+
+def prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) -> list[Hit]:
+    """Halve each score for every half-life of the hit's age, and sort again."""
+    # Halving helps only a score that is positive and for which higher is better. Otherwise the rank serves.
+    scores = [hit.score for hit in hits]
+    if scores != sorted(scores, reverse=True) or any(score <= 0 for score in scores):
+        scores = [1 / rank for rank in range(1, len(hits) + 1)]
+    decayed = [
+        hit.model_copy(update={"score": score * 0.5 ** (age_of(hit, cutoff) / half_life_days)})
+        for hit, score in zip(hits, scores, strict=True)
+    ]
+    return sorted(decayed, key=lambda hit: (-hit.score, age_of(hit, cutoff)))
+
+
+def fuse(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
+    """Reciprocal rank fusion. Of a URL that several sources have, the first source's hit is shown."""
+    if len(rankings) == 1:
+        return list(rankings[0])
+    shown: dict[str, Hit] = {}
+    scores: dict[str, float] = {}
+    for ranking in rankings:
+        for rank, hit in enumerate(ranking, start=1):
+            shown.setdefault(hit.url, hit)
+            scores[hit.url] = scores.get(hit.url, 0) + 1 / (_FUSION_OFFSET + rank)
+    order = sorted(scores, key=lambda url: -scores[url])
+    return [shown[url].model_copy(update={"score": scores[url]}) for url in order]
+
 
 T = TypeVar("T")
 Request = SearchRequest | FetchRequest

@@ -1,1 +1,1 @@
-"""Plumbing that any layer may use: options, domain lists, text, SQLite files and row files."""
+"""Plumbing that any layer may use: options, domain lists, extras and SQLite files."""

@@ -1,15 +1,20 @@
-"""Checking the options that a developer gives, as arguments or in the environment."""
+"""Checking options: a developer's, as arguments or in the environment, and those of a search or fetch."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 from decimal import Decimal, InvalidOperation
+from numbers import Real
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
+from backsearch._cutoff import AsOf, Cutoff
 from backsearch._dates import parse_zone
-from backsearch._errors import ConfigurationError
+from backsearch._errors import ConfigurationError, InvalidRequestError
 
 Dollars = Decimal | float | str
 ENVIRONMENT = (
@@ -104,3 +109,67 @@ def parse_dollars(value: Dollars, option: str) -> Decimal:
     except InvalidOperation:
         pass
     raise ConfigurationError(f"{option} must be a number of dollars, zero or more, not {value!r}.")
+
+
+MAX_QUERY_CHARS = 10_000
+
+
+def encodable(text: str) -> str:
+    """The text with any half of a surrogate pair, which JSON allows and UTF-8 does not, replaced."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def read_text(value: object, name: str, *, shortest: int = 0, longest: int = MAX_QUERY_CHARS) -> str:
+    if not isinstance(value, str):
+        raise InvalidRequestError(f"{name} must be text.")
+    if len(value.strip()) < shortest:
+        raise InvalidRequestError(f"{name} is too short: give {shortest} or more characters.")
+    if len(value) > longest:
+        raise InvalidRequestError(f"{name} is too long: the limit is {longest:,} characters.")
+    return encodable(value)
+
+
+def read_k(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MAX_K:
+        raise InvalidRequestError(f"k must be a whole number from 1 to {MAX_K}.")
+    return value
+
+
+def read_days(value: object, name: str) -> float | None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf
+    ):
+        raise InvalidRequestError(f"{name} must be a number of days above 0, or None.")
+    return value if isinstance(value, int | None) else float(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dated:
+    as_of: AsOf = None
+
+    def __post_init__(self) -> None:
+        if self.as_of is not None and not callable(self.as_of):
+            Cutoff.parse(self.as_of)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # `as_of` may be a method of a simulated clock, and a copy of that clock would never advance.
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecencyOptions(Dated):
+    max_age_days: float | None = None
+    half_life_days: float | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            for name, days in self._recency().items():
+                read_days(days, name)
+        except InvalidRequestError as error:
+            raise ConfigurationError(str(error)) from None
+        super().__post_init__()
+
+    def _recency(self) -> dict[str, float]:
+        """The options that are set. A subclass's `search` may not know the others."""
+        options = {"max_age_days": self.max_age_days, "half_life_days": self.half_life_days}
+        return {name: days for name, days in options.items() if days is not None}

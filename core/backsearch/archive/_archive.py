@@ -17,9 +17,9 @@ from backsearch._dates import DateOrder
 from backsearch._errors import BackSearchWarning, NoCaptureError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.domains import host_of
-from backsearch._support.passages import excerpts
+from backsearch._support.options import read_text
 from backsearch._support.sqlite import format_version
-from backsearch._support.text import read_text
+from backsearch._text.passages import excerpts
 from backsearch.archive import _changes
 from backsearch.archive._arguments import read_cutoff, read_query, read_removal
 from backsearch.archive._capture import SELECT_CAPTURE, Capture, from_microseconds, to_microseconds

@@ -7,7 +7,7 @@ from backsearch._block import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import InvalidRequestError
 from backsearch._support.domains import DomainFilter, host_of
-from backsearch._support.text import read_days, read_text
+from backsearch._support.options import read_days, read_text
 from backsearch.archive._capture import to_microseconds
 from backsearch.archive._index import Query
 

@@ -3,7 +3,7 @@
 import sqlite3
 
 from backsearch._support.sqlite import FileFormat, format_version
-from backsearch._support.terms import tokenizer_version
+from backsearch._text.terms import tokenizer_version
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from backsearch._errors import ConfigurationError
-from backsearch._support.terms import tokenizer_version
+from backsearch._text.terms import tokenizer_version
 from backsearch.archive._index import Embedder, load_embedder
 
 _PULLING = "pulling "

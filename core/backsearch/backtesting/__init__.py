@@ -1,6 +1,5 @@
 """Run a forecaster at many dates, score it, and see when its forecasts moved. Or train it on episodes."""
 
-from backsearch._support.pickles import keep_importable
 from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._episodes import Episode
 from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
@@ -61,6 +60,3 @@ __all__ = [
     "parse_quantiles",
     "score_forecast",
 ]
-
-keep_importable("backsearch.backtesting._forecast", Forecast)
-keep_importable("backsearch.backtesting._scores", Score)

@@ -86,10 +86,6 @@ class Cell:
         if self.forecast is None:
             object.__setattr__(self, "forecast", self.probability)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A cell pickled by an earlier release lacks the newer fields, which take their defaults here.
-        Cell.__init__(self, **state)
-
 
 def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tuple[Flag, ...]:
     applies: dict[Flag, bool] = {

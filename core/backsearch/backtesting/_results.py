@@ -70,10 +70,6 @@ class Results:
         self.samples: int = saved.samples
         self.manifest: dict[str, Any] = saved.manifest
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Results pickled by release 0.1.0 have no samples or manifest.
-        vars(self).update({"samples": 1, "manifest": {"predates_manifest": True}, **state})
-
     @property
     def kinds(self) -> list[str]:
         """The kinds of question in the run, each of which is scored separately."""

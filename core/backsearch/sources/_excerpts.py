@@ -8,6 +8,6 @@ def excerpt_fields(text: str, prompt: str | None) -> dict[str, str | None]:
     if prompt is None:
         return {}
     with requires_extra("web"):
-        from backsearch._support.passages import excerpts
+        from backsearch._text.passages import excerpts
 
     return {"summary": excerpts(text, prompt), "summary_kind": "excerpts"}

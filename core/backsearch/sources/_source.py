@@ -7,7 +7,8 @@ from datetime import date
 from typing import Any, Literal, TypeVar
 
 from backsearch._cutoff import Cutoff
-from backsearch.sources._io_thread import IOThread, current
+from backsearch._http import Service
+from backsearch._http.loop import IOThread, current
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
@@ -170,3 +171,21 @@ def _call(method: Callable[[Any], T], request: object) -> T:
         return method(request)
     except StopIteration as error:  # an asyncio future cannot hold one, and would never finish
         raise RuntimeError("The source raised StopIteration.") from error
+
+
+class HttpSource(Source):
+    """A source that asks its `Service` with `send` and `asend`."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    @property
+    def location(self) -> str:
+        return self._service.base_url
+
+    def check_settings(self) -> None:
+        """Raise `ConfigurationError` if a key or a contact is missing. A client that is online calls this."""
+        self._service.headers()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(base_url={self.location!r})"

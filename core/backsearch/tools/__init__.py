@@ -1,16 +1,12 @@
 """What a model sees of backsearch, free of any framework. An adapter only translates these to its types."""
 
-from backsearch._block import guard
-from backsearch.tools._date_filter import DateFilter
-from backsearch.tools._default_client import default_client, is_configured
-from backsearch.tools._model_calls import ModelCall
-from backsearch.tools._model_tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
-from backsearch.tools._pinned_functions import pin_function, pin_tool, pinning_of, trust_tool
-from backsearch.tools._pinning import AsOf, check_history, resolve_cutoff
-from backsearch.tools._replay import ReplayEntry, ReplayStore
+from backsearch._block import check_history, guard, is_in_block, report_tool_call, resolve_cutoff
+from backsearch._cutoff import AsOf
+from backsearch._pinning import DateFilter, ToolPin, pin_function, pin_tool, pinning_of, trust_tool
+from backsearch._replay import ModelCall, ReplayStore
+from backsearch.tools._options import default_client, is_configured
 from backsearch.tools._retriever import Passage, Retriever
-from backsearch.tools._tool_calls import Pinning, is_in_block, report_tool_call
-from backsearch.tools._tool_pin import PinnedCall, PinOptions, ToolPin
+from backsearch.tools._tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
 
 __all__ = [
     "AsOf",
@@ -18,10 +14,6 @@ __all__ = [
     "FetchTool",
     "ModelCall",
     "Passage",
-    "PinOptions",
-    "PinnedCall",
-    "Pinning",
-    "ReplayEntry",
     "ReplayStore",
     "Retriever",
     "SearchTool",

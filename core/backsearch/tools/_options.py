@@ -1,49 +1,35 @@
-"""The options that tools and retrievers have in common."""
+"""The options that tools and retrievers have in common, and the client that they share when given none."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from pathlib import Path
 
 from backsearch._client import BackSearchClient
-from backsearch._cutoff import Cutoff
 from backsearch._errors import ConfigurationError, InvalidRequestError
+from backsearch._support import options
 from backsearch._support.domains import DomainFilter
-from backsearch._support.text import read_days
-from backsearch.tools._default_client import default_client
-from backsearch.tools._pinning import AsOf
+from backsearch._support.options import Dated
+
+_clients: dict[tuple[str | None, ...], BackSearchClient] = {}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dated:
-    as_of: AsOf = None
-
-    def __post_init__(self) -> None:
-        if self.as_of is not None and not callable(self.as_of):
-            Cutoff.parse(self.as_of)
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # `as_of` may be a method of a simulated clock, and a copy of that clock would never advance.
-        return self
+def default_client() -> BackSearchClient:
+    """The client that the environment variables describe. It is reused until one of them changes."""
+    values = {name: options.from_environment(name) for name in options.ENVIRONMENT}
+    for name in (options.ARCHIVE_VARIABLE, options.CACHE_VARIABLE):
+        if path := values[name]:
+            values[name] = str(Path(path).absolute())
+    environment = tuple(values.values())
+    return _clients.get(environment) or _clients.setdefault(environment, BackSearchClient())
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecencyOptions(Dated):
-    max_age_days: float | None = None
-    half_life_days: float | None = None
-
-    def __post_init__(self) -> None:
-        try:
-            for name, days in self._recency().items():
-                read_days(days, name)
-        except InvalidRequestError as error:
-            raise ConfigurationError(str(error)) from None
-        super().__post_init__()
-
-    def _recency(self) -> dict[str, float]:
-        """The options that are set. A subclass's `search` may not know the others."""
-        options = {"max_age_days": self.max_age_days, "half_life_days": self.half_life_days}
-        return {name: days for name, days in options.items() if days is not None}
+def is_configured() -> bool:
+    """Whether the environment names a source: a key, an archive, `BACKSEARCH_SOURCE` or an offline replay."""
+    named = map(
+        options.from_environment, (options.KEY_VARIABLE, options.ARCHIVE_VARIABLE, options.SOURCE_VARIABLE)
+    )
+    return any(named) or options.read_offline(None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,18 +12,15 @@ from importlib import import_module
 from typing import Any
 
 from backsearch._block import as_of as block_at
-from backsearch._block import fail_block, guard
+from backsearch._block import fail_block, guard, report_tool_call, resolve_cutoff, warn_if_unanswered
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.extras import requires_extra
-from backsearch._support.options import MAX_K, read_count
-from backsearch.tools._options import ClientOptions, RecencyOptions
-from backsearch.tools._pinning import resolve_cutoff
-from backsearch.tools._rendering import to_the_second
-from backsearch.tools._tool_calls import report_tool_call
-from backsearch.tools._unanswered import warn_if_unanswered
+from backsearch._support.options import MAX_K, RecencyOptions, read_count
+from backsearch.tools._options import ClientOptions
+from backsearch.tools._tools import to_the_second
 
 _MAX_FETCH_THREADS = 20
 
@@ -71,7 +68,7 @@ class Retriever(RecencyOptions, ClientOptions):
         if self.passages is not None:
             read_count(self.passages, "passages")
             with requires_extra("archive"):  # said now, before a search is paid for
-                import_module("backsearch._support.passages")
+                import_module("backsearch._text.passages")
         super().__post_init__()
         self._require(self._client.can_search, "search")
 
@@ -181,7 +178,7 @@ def _plain_words(query: str, refusal: InvalidRequestError) -> str:
 
 def _best_parts(text: str, query: str, count: int) -> dict[str, int]:
     """The best passages, each with its offset. One that the page repeats is given once, as its id is one."""
-    from backsearch._support.passages import best_passages
+    from backsearch._text.passages import best_passages
 
     parts: dict[str, int] = {}
     for start, end in best_passages(text, query, count):

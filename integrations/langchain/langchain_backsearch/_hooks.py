@@ -9,15 +9,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
 from backsearch import ConfigurationError
-from backsearch.tools import (
-    Pinning,
-    check_history,
-    guard,
-    is_in_block,
-    pinning_of,
-    report_tool_call,
-    resolve_cutoff,
-)
+from backsearch._block import Pinning
+from backsearch.tools import check_history, guard, is_in_block, pinning_of, report_tool_call, resolve_cutoff
 from langchain_backsearch._model_usage import UsageCounter
 from langchain_backsearch._options import PINNING_KEY, turn_date
 from langchain_backsearch._pinning import is_pinned_call_starting, pinning_in

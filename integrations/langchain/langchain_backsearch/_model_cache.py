@@ -16,7 +16,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch.tools import ReplayEntry, ReplayStore
+from backsearch._replay import ReplayEntry
+from backsearch.tools import ReplayStore
 
 # The parts of a message that never reach the model.
 _BOOKKEEPING = ("id", "usage_metadata", "response_metadata", "artifact")

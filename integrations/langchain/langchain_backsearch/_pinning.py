@@ -14,7 +14,8 @@ from langchain_core.tools import tool as tool_from_function
 from langchain_core.utils.pydantic import get_fields
 
 from backsearch import ConfigurationError
-from backsearch.tools import PinnedCall, PinOptions, ToolPin, guard, pinning_of
+from backsearch._pinning import PinnedCall, PinOptions
+from backsearch.tools import ToolPin, guard, pinning_of
 from langchain_backsearch._options import PINNING_KEY, dates_in_force
 
 ToolT = TypeVar("ToolT", bound=BaseTool)

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch.tools import ModelCall, ReplayEntry, ReplayStore, guard
+from backsearch._replay import ReplayEntry
+from backsearch.tools import ModelCall, ReplayStore, guard
 from llama_index_backsearch._model_usage import replying_model
 
 T = TypeVar("T")

@@ -24,7 +24,8 @@ from llama_index.core.tools.types import BaseToolAsyncAdapter
 from pydantic import BaseModel
 
 from backsearch import LeakError, UnpinnedToolWarning
-from backsearch.tools import Pinning, is_in_block, report_tool_call
+from backsearch._block import Pinning
+from backsearch.tools import is_in_block, report_tool_call
 from llama_index_backsearch._cached_llm import CachedLLM
 from llama_index_backsearch._pinning import mark_of
 

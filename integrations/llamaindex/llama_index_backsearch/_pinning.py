@@ -16,7 +16,8 @@ from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMe
 from workflows.runtime.types.results import WaitingForEvent
 
 from backsearch import ConfigurationError, RecoverableError
-from backsearch.tools import PinnedCall, PinOptions, ToolPin, pin_function, pinning_of
+from backsearch._pinning import PinnedCall, PinOptions
+from backsearch.tools import ToolPin, pin_function, pinning_of
 from llama_index_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
 from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
 

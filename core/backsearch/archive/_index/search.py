@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from backsearch._support.domains import DomainFilter
-from backsearch._support.passages import snippet
-from backsearch._support.terms import query_terms, term_prefixes, terms_of
+from backsearch._text.passages import snippet
+from backsearch._text.terms import query_terms, term_prefixes, terms_of
 from backsearch.archive._capture import SELECT_CAPTURE, Capture
 from backsearch.archive._index.embedding import Embedder
 from backsearch.archive._index.ranking import Index, Mask, Scores

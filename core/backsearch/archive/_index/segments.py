@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from backsearch._support.terms import TERM_BYTES
+from backsearch._text.terms import TERM_BYTES
 
 FULL_SIZE = 1 << 22
 """A segment's size is its terms plus `CAPTURE_SIZE` for each capture. This bounds memory on import."""

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backsearch._support.extras import requires_extra
-from backsearch._support.passages import Span, passage_spans
+from backsearch._text.passages import Span, passage_spans
 from backsearch.archive._index.embedding import Embedder
 
 _CAPTURES_PER_BATCH = 128

@@ -5,7 +5,7 @@ import sqlite3
 import numpy as np
 
 from backsearch._support.domains import host_of
-from backsearch._support.terms import TERM_BYTES, terms_of
+from backsearch._text.terms import TERM_BYTES, terms_of
 from backsearch.archive._capture import Capture
 from backsearch.archive._index.hosts import add_host
 from backsearch.archive._index.segments import (

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from backsearch._errors import ConfigurationError, RowError
+from backsearch._rows import local_file, open_binary, parse_rows
 from backsearch._support.extras import requires_extra
-from backsearch._support.rows import local_file, open_binary, parse_rows
 from backsearch.archive._capture import from_microseconds
 from backsearch.archive._format import FORMAT
 from backsearch.archive._ingest.entry import FILTERED, Entries, Entry

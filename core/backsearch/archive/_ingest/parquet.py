@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from backsearch._errors import RowError
+from backsearch._rows import column_key
 from backsearch._support.extras import requires_extra
-from backsearch._support.rows import column_key
 from backsearch.archive._ingest.entry import Entries, Entry
 
 _BATCH_ROWS = 128

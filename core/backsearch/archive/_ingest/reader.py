@@ -9,9 +9,9 @@ from typing import Any
 
 from backsearch._dates import DateOrder
 from backsearch._errors import ConfigurationError, InvalidRequestError
+from backsearch._rows import ABSENT, look_up
 from backsearch._support.domains import DomainFilter
-from backsearch._support.rows import ABSENT, look_up
-from backsearch._support.text import encodable
+from backsearch._support.options import encodable
 from backsearch.archive._capture import Capture
 from backsearch.archive._ingest.times import TimeReader
 

@@ -11,7 +11,7 @@ from typing import Any
 from backsearch._errors import RowError
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
-from backsearch._support.pages import MAX_PAGE_BYTES, extract_page, is_page, media_type
+from backsearch._text.pages import MAX_PAGE_BYTES, extract_page, is_page, media_type
 from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry, RawPage
 
 with requires_extra("archive"):

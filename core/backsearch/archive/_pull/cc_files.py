@@ -11,8 +11,8 @@ from hashlib import sha256
 from statistics import mean
 
 from backsearch._errors import ConfigurationError, RowError, ServiceUnavailableError
+from backsearch._rows import decompressed
 from backsearch._support.domains import DomainFilter
-from backsearch._support.rows import decompressed
 from backsearch.archive._pull.download import Downloader, NotFound
 
 _PATH = re.compile(r"crawl-data/CC-NEWS/\d{4}/\d\d/CC-NEWS-(?P<day>\d{8})\d{6}-\d+\.warc\.gz", re.ASCII)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from backsearch._dates import read_capture_time
 from backsearch._errors import RowError, ServiceUnavailableError
+from backsearch._rows import decompressed
 from backsearch._support.domains import DomainFilter
-from backsearch._support.rows import decompressed
 from backsearch.archive._ingest import FILTERED, NO_PAGE, RawPage, warc_records
 from backsearch.archive._pull.cc_files import CrawlFile
 from backsearch.archive._pull.destination import Destination

@@ -9,7 +9,8 @@ from typing import Any, Self
 import httpx
 
 from backsearch._errors import ServiceUnavailableError
-from backsearch.sources import Backoff, read_contact, retry_after, user_agent
+from backsearch._http import Backoff, retry_after
+from backsearch.sources import read_contact, user_agent
 
 _BUSY_STATUSES = (429, 500, 502, 503, 504)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._dates import DateOrder, check_date_order
-from backsearch._support.rows import ABSENT, Row, column_key, local_file, look_up, open_binary, read_rows
+from backsearch._rows import ABSENT, Row, column_key, local_file, look_up, open_binary, read_rows
 from backsearch.backtesting._questions.forecastbench import read_forecastbench
 from backsearch.backtesting._questions.question import KIND_NAMES, Question, index_by_id
 from backsearch.backtesting._questions.records import (

@@ -12,7 +12,7 @@ from typing import Any
 
 from backsearch import ConfigurationError, Cutoff
 from backsearch._dates import parse_moment, to_instant
-from backsearch._support.rows import column_key
+from backsearch._rows import column_key
 from backsearch.backtesting._questions.kinds import KINDS, KindName, Outcome, kind_of
 from backsearch.backtesting._questions.parsing import read_share
 

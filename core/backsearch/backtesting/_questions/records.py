@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from backsearch import ConfigurationError
 from backsearch._dates import DateOrder, read_moment
-from backsearch._support.rows import ABSENT, Row, column_key, look_up
+from backsearch._rows import ABSENT, Row, column_key, look_up
 from backsearch.backtesting._questions.kinds import KINDS, OUTCOMES
 from backsearch.backtesting._questions.question import (
     KIND_NAMES,

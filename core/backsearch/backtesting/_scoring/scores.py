@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from backsearch import Cutoff
 
@@ -96,10 +96,6 @@ class Summary(Score):
     market: Comparison | None = field(repr=False)
     baseline: Comparison | None = field(default=None, repr=False, kw_only=True)
     coverage: Mapping[float, float] = field(default_factory=dict, repr=False, hash=False, kw_only=True)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A value pickled by an earlier release lacks the newer fields, which take their defaults here.
-        type(self).__init__(self, **state)
 
 
 @dataclass(frozen=True)

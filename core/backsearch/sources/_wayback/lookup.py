@@ -7,9 +7,9 @@ from urllib.parse import urljoin
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import PageUnavailableError
-from backsearch._support.pages import MAX_PAGE_BYTES, extract_page
-from backsearch._support.urls import web_url_problem
-from backsearch.sources._http import BROKEN_PAGE_MESSAGE
+from backsearch._http import BROKEN_PAGE_MESSAGE
+from backsearch._support.domains import web_url_problem
+from backsearch._text.pages import MAX_PAGE_BYTES, extract_page
 from backsearch.sources._wayback.addresses import (
     Address,
     climbs,

@@ -11,9 +11,10 @@ from hashlib import sha256
 from urllib.parse import urlencode
 
 from backsearch._cutoff import Cutoff
-from backsearch._support.pages import MAX_PAGE_BYTES, is_page
+from backsearch._evidence import Answer
+from backsearch._http import Message, Pace, Response, Retry, Service, send
+from backsearch._text.pages import MAX_PAGE_BYTES, is_page
 from backsearch.sources._contact import user_agent
-from backsearch.sources._http import Answer, Message, Pace, Response, Retry, Service, send
 from backsearch.sources._wayback.addresses import Address, escaped, index_rows, read_address, timestamp_of
 
 # The archive allows 600 replays and 30 index queries a minute, and blocks an address that ignores a 429.

@@ -5,8 +5,7 @@ from backsearch._support.extras import requires_extra
 from backsearch._support.options import WAYBACK_URL_VARIABLE, read_base_url
 from backsearch.sources._contact import read_contact
 from backsearch.sources._excerpts import excerpt_fields
-from backsearch.sources._http import HttpSource
-from backsearch.sources._source import Document, FetchRequest
+from backsearch.sources._source import Document, FetchRequest, HttpSource
 from backsearch.sources._wayback.addresses import read_address
 
 _DEFAULT_BASE_URL = "https://web.archive.org"

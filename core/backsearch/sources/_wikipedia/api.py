@@ -9,10 +9,11 @@ from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode, urljoin
 
 from backsearch._errors import ConfigurationError, ServiceUnavailableError
+from backsearch._evidence import Answer
+from backsearch._http import Message, Pace, Response, Retry, Service, send
 from backsearch._support.domains import host_of, within
 from backsearch._support.options import CONTACT_VARIABLE, WIKIPEDIA_URL_VARIABLE, read_base_url
 from backsearch.sources._contact import read_contact, user_agent
-from backsearch.sources._http import Answer, Message, Pace, Response, Retry, Service, send
 
 # Wikimedia allows 200 requests a minute with a contact. This leaves a margin for clocks and other programs.
 PACE = Pace(per_minute=180, at_once=3, pause_seconds=5)

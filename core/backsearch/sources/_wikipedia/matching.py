@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from backsearch._support.extras import requires_extra
 
 with requires_extra("web"):
-    from backsearch._support.passages import snippet
-    from backsearch._support.terms import TERM_BYTES, query_terms, terms_of
+    from backsearch._text.passages import snippet
+    from backsearch._text.terms import TERM_BYTES, query_terms, terms_of
 
 # Wikipedia refuses a query of more than 300 characters.
 _LONGEST_QUERY = 250

@@ -5,8 +5,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from backsearch._support.domains import DomainFilter, host_of
 from backsearch.sources._excerpts import excerpt_fields
-from backsearch.sources._http import HttpSource
-from backsearch.sources._source import Document, FetchRequest, Hits, SearchRequest
+from backsearch.sources._source import Document, FetchRequest, Hits, HttpSource, SearchRequest
 from backsearch.sources._wikipedia.api import MediaWikiApi
 from backsearch.sources._wikipedia.history import History, Revision
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from backsearch._support.extras import requires_extra
-from backsearch._support.text import encodable
+from backsearch._support.options import encodable
 from backsearch.sources._wikipedia import templates
 from backsearch.sources._wikipedia.templates import BULLET
 
