@@ -158,9 +158,12 @@ def run_sql(path, statement):
 
 
 SPOILERS = {
-    "text": (lambda path: path.write_text("my notes\n" * 200), "not a backsearch cache"),
-    "foreign": (lambda path: (path.unlink(), run_sql(path, "CREATE TABLE t (x)")), "not a backsearch cache"),
-    "archive": (lambda path: shutil.copy(sample_archive(), path), "not a backsearch cache"),
+    "text": (lambda path: path.write_text("my notes\n" * 200), "not a backsearch evidence file"),
+    "foreign": (
+        lambda path: (path.unlink(), run_sql(path, "CREATE TABLE t (x)")),
+        "not a backsearch evidence file",
+    ),
+    "archive": (lambda path: shutil.copy(sample_archive(), path), "not a backsearch evidence file"),
     "newer": (lambda path: run_sql(path, "PRAGMA user_version = 2"), "newer"),
     "truncated": (lambda path: os.truncate(path, 5000), "damaged"),
     "scrambled": (lambda path: path.write_bytes(path.read_bytes()[:4096] + b"\xff" * 8192), "damaged"),

@@ -34,7 +34,7 @@ def test_the_environment_gives_the_path_and_the_mode(file, monkeypatch):
 
 
 def test_replay_from_a_missing_file_is_refused(file):
-    with pytest.raises(ConfigurationError, match="no cache at"):
+    with pytest.raises(ConfigurationError, match="no evidence file at"):
         ReplayStore(file, offline=True)
 
 

@@ -21,7 +21,7 @@ from backsearch._errors import ConfigurationError
 from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, format_version, is_busy
 
 FORMAT = FileFormat(
-    name="cache",
+    name="evidence file",
     application_id=0x42534341,
     version=1,
     schema=[
@@ -82,7 +82,7 @@ class EvidenceFile:
             and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
         ):
             raise ConfigurationError(
-                f"The cache at {path} is read-only. Pass offline=True to replay from it."
+                f"The evidence file at {path} is read-only. Pass offline=True to replay from it."
             )
         with self._open() as connection:
             small = path.stat().st_size < _CHECK_WHOLE_BELOW_BYTES
@@ -190,10 +190,10 @@ def _checksum(key: bytes, status: object, content: bytes) -> int:
 
 
 def cache_info(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """What a cache file holds: how many answers of each kind, their span of cutoffs, and their services.
+    """What an evidence file holds: how many answers of each kind, their span of cutoffs, and their services.
 
     Args:
-        path: The cache file, which is only read.
+        path: The evidence file, which is only read.
     """
-    with closing(EvidenceFile(Path(path).expanduser(), read_only=True)) as cache:
-        return cache.describe()
+    with closing(EvidenceFile(Path(path).expanduser(), read_only=True)) as file:
+        return file.describe()

@@ -171,8 +171,8 @@ class ReplayEntry:
         when = "outside an as_of block" if self._cutoff is None else f"at {self._cutoff}"
         same = "settings, tools, messages and sample" if self._kind == "model" else "arguments"
         return CacheMissError(
-            f"The run is offline, and its cache has no such call to the {self._kind} {self._name!r} {when}. "
-            f"Run it once online with the same cache file and the same {same}.",
+            f"The run is offline, and its evidence file has no such call to the {self._kind} {self._name!r} {when}. "
+            f"Run it once online with the same file and the same {same}.",
             request=json.dumps(self._summary),
         )
 
