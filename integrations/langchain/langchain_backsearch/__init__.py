@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 from backsearch._support.extras import requires_extra
 
 with requires_extra("langchain"):
-    from langchain_backsearch._cache_key import as_of_cache_key
     from langchain_backsearch._hooks import watch_tools as _watch_tools
-    from langchain_backsearch._model_cache import ModelCache
+    from langchain_backsearch._model_cache import ModelCache, as_of_cache_key
     from langchain_backsearch._pinning import pin_tool, trust_tool
     from langchain_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
     from langchain_backsearch._tools import BackFetchTool, BackSearchTool, BackSearchToolkit

@@ -1,9 +1,9 @@
-"""A LangChain cache that keeps a model's replies in the evidence file."""
+"""What LangChain may reuse: a model's replies in the evidence file, and a node's result at the same date."""
 
 import functools
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +15,11 @@ from langchain_core.outputs import ChatGeneration, Generation
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from backsearch import ConfigurationError
+from backsearch import ConfigurationError, MissingCutoffError, current_as_of
 from backsearch._replay import ReplayEntry
+from backsearch._support.extras import requires_extra
 from backsearch.tools import ReplayStore
+from langchain_backsearch._options import STATE_KEY, configured_date
 
 # The parts of a message that never reach the model.
 _BOOKKEEPING = ("id", "usage_metadata", "response_metadata", "artifact")
@@ -191,3 +193,25 @@ def _watch(owner: type, name: str, skips_cache: Callable[[Callable[[], Any], dic
         return call()
 
     setattr(owner, name, watched)
+
+
+def as_of_cache_key(state: Any) -> bytes:
+    """For `CachePolicy(key_func=as_of_cache_key)`: a node's result is reused only at the same date.
+
+    LangGraph does not show a key function the config of the run, so the date must come from an `as_of` block.
+
+        graph.add_node("research", research, cache_policy=CachePolicy(key_func=as_of_cache_key))
+
+    Args:
+        state: The node's input, which LangGraph passes in.
+    """
+    with requires_extra("langchain"):
+        from langgraph.types import CachePolicy
+
+    block = current_as_of()
+    if block is None and not (isinstance(state, Mapping) and state.get(STATE_KEY)):
+        raise MissingCutoffError(
+            'as_of_cache_key needs an as_of block around the run, since it cannot see configurable["as_of"].'
+        )
+    key: str | bytes = CachePolicy().key_func(state)
+    return f"{block} {configured_date()} ".encode() + (key.encode() if isinstance(key, str) else key)

@@ -1,21 +1,25 @@
 """A LlamaIndex LLM that keeps another's replies in the evidence file."""
 
+import json
 import os
-from collections.abc import AsyncGenerator, Generator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
+from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.llms.structured_llm import StructuredLLM
-from llama_index.core.prompts import PromptTemplate
+from llama_index.core.prompts import BasePromptTemplate, PromptTemplate
 from llama_index.core.tools import BaseTool, ToolSelection
 from llama_index.core.types import Model
-from pydantic import Field, PrivateAttr, SerializeAsAny
+from pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny, ValidationError
+from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch.tools import ReplayStore
-from llama_index_backsearch._cached_calls import CachedCall, StructuredCall, async_stream_of, stream_of
+from backsearch._replay import ReplayEntry
+from backsearch.tools import ModelCall, ReplayStore, guard
+from llama_index_backsearch._model_usage import replying_model
 
 # The base class builds prompts from these before it calls chat() or complete().
 _PROMPT_SETTINGS = (
@@ -156,12 +160,12 @@ class CachedLLM(FunctionCallingLLM):
             )
         return self.llm
 
-    def _chat(self, messages: Sequence[ChatMessage], options: dict[str, Any]) -> CachedCall[ChatResponse]:
+    def _chat(self, messages: Sequence[ChatMessage], options: dict[str, Any]) -> "CachedCall[ChatResponse]":
         return CachedCall(self._store, self._model(), ChatResponse, messages, options)
 
     def _completion(
         self, prompt: str, formatted: bool, options: dict[str, Any]
-    ) -> CachedCall[CompletionResponse]:
+    ) -> "CachedCall[CompletionResponse]":
         options = {**options, "formatted": formatted}
         return CachedCall(self._store, self._model(), CompletionResponse, prompt, options)
 
@@ -170,3 +174,200 @@ class CachedLLM(FunctionCallingLLM):
         if self.callback_manager.handlers:
             self.llm.callback_manager = self.callback_manager
         return self.llm
+
+
+T = TypeVar("T")
+Reply = TypeVar("Reply", ChatResponse, CompletionResponse)
+
+
+class CachedCall(Generic[Reply]):
+    """A chat or a completion. Each method takes the LLM's method to call if the file has no reply."""
+
+    def __init__(
+        self,
+        store: ReplayStore,
+        llm: LLM,
+        reply_type: type[Reply],
+        prompt: str | Sequence[ChatMessage],
+        options: dict[str, Any],
+    ) -> None:
+        self._reply_type: type[Reply] = reply_type
+        self._prompt = prompt
+        self._options = options
+        self._model = llm.metadata.model_name
+        self._entry = _entry(store, llm, prompt, options)
+
+    def reply(self, call: Callable[..., Reply]) -> Reply:
+        return self._replayed(self._entry.get()) or self._load(
+            self._entry.put(_dump(call(self._prompt, **self._options)))
+        )
+
+    async def areply(self, call: Callable[..., Awaitable[Reply]]) -> Reply:
+        return self._replayed(await self._entry.aget()) or self._load(
+            await self._entry.aput(_dump(await call(self._prompt, **self._options)))
+        )
+
+    # A stream is read to its end first, because an identical call may store another reply in the meantime.
+
+    def stream(self, call: Callable[..., Iterable[Reply]]) -> Generator[Reply, None, None]:
+        def whole(*arguments: Any, **options: Any) -> Reply:
+            last, deltas = None, []
+            for last in call(*arguments, **options):
+                deltas.append(last.delta or "")
+            return self._joined(last, deltas)
+
+        return stream_of(_with_delta(self.reply(whole)))
+
+    async def astream(
+        self, call: Callable[..., Awaitable[AsyncIterable[Reply]]]
+    ) -> AsyncGenerator[Reply, None]:
+        async def whole(*arguments: Any, **options: Any) -> Reply:
+            last, deltas = None, []
+            async for last in await call(*arguments, **options):
+                deltas.append(last.delta or "")
+            return self._joined(last, deltas)
+
+        return async_stream_of(_with_delta(await self.areply(whole)))
+
+    def _joined(self, last: Reply | None, deltas: list[str]) -> Reply:
+        if last is None:
+            raise ValueError(f"The model {self._model!r} streamed no reply.")
+        return last.model_copy(update={"delta": "".join(deltas)})
+
+    def _replayed(self, stored: dict[str, Any] | None) -> Reply | None:
+        if stored is None:
+            return None
+        reply = self._load(stored)
+        ModelCall(self._model).record_replay(model=replying_model(reply))
+        return reply
+
+    def _load(self, stored: dict[str, Any]) -> Reply:
+        return self._reply_type.model_validate(stored)
+
+
+class StructuredCall(Generic[Model]):
+    """A `structured_predict`, made the LLM's own way, since each provider asks for structure differently.
+
+    Most LLMs ask through their `chat` or `complete`. Those calls are sent through `cached`, so that the
+    model's own words are stored, and even a reply that does not parse is replayed. For an LLM that goes
+    straight to its provider, the parsed object is stored.
+    """
+
+    def __init__(
+        self,
+        store: ReplayStore,
+        llm: LLM,
+        cached: LLM,
+        output_cls: type[Model],
+        prompt: BasePromptTemplate,
+        options: dict[str, Any] | None,
+        prompt_args: dict[str, Any],
+    ) -> None:
+        self._output_cls = output_cls
+        self._arguments = {"output_cls": output_cls, "prompt": prompt, "llm_kwargs": dict(options or {})}
+        self._arguments.update(prompt_args)
+        messages = prompt.format_messages(llm=llm, **prompt_args)
+        self._entry = _entry(store, llm, messages, {**(options or {}), "output_cls": output_cls})
+        self._call = ModelCall(llm.metadata.model_name)
+        self._went_through_cache = False
+        self._llm = llm.model_copy(update={"system_prompt": cached.system_prompt})
+        for name in ("chat", "achat", "complete", "acomplete"):
+            vars(self._llm)[name] = self._noting_use(getattr(cached, name))
+
+    def reply(self) -> Model:
+        stored = self._entry.get()
+        if stored is not None and "output" in stored:
+            return self._replayed(stored)
+        try:
+            output: Model = self._llm.structured_predict(**self._arguments)
+        finally:
+            if stored is None and self._went_through_cache:
+                self._entry.put({"through": "chat"})
+        return output if self._went_through_cache else self._load(self._entry.put(self._dump(output)))
+
+    async def areply(self) -> Model:
+        stored = await self._entry.aget()
+        if stored is not None and "output" in stored:
+            return self._replayed(stored)
+        try:
+            output: Model = await self._llm.astructured_predict(**self._arguments)
+        finally:
+            if stored is None and self._went_through_cache:
+                await self._entry.aput({"through": "chat"})
+        return output if self._went_through_cache else self._load(await self._entry.aput(self._dump(output)))
+
+    def _noting_use(self, method: Callable[..., T]) -> Callable[..., T]:
+        def noted(*arguments: Any, **options: Any) -> T:
+            self._went_through_cache = True
+            return method(*arguments, **options)
+
+        return noted
+
+    def _dump(self, output: Model) -> dict[str, Any]:
+        self._call.record()
+        stored = {"output": output.model_dump(mode="json", by_alias=True, round_trip=True)}
+        with suppress(ValidationError):
+            if self._load(stored) == output:
+                return stored
+        with guard():
+            raise ConfigurationError(
+                f"{self._output_cls.__name__} cannot be cached, because it does not read back the same "
+                "from its own JSON. Move the validators that change its values out of the class."
+            )
+
+    def _replayed(self, stored: dict[str, Any]) -> Model:
+        self._call.record_replay()
+        return self._load(stored)
+
+    def _load(self, stored: dict[str, Any]) -> Model:
+        return self._output_cls.model_validate_json(json.dumps(stored["output"]))
+
+
+def stream_of(reply: T) -> Generator[T, None, None]:
+    yield reply
+
+
+async def async_stream_of(reply: T) -> AsyncGenerator[T, None]:
+    yield reply
+
+
+def _entry(
+    store: ReplayStore, llm: LLM, prompt: str | Sequence[ChatMessage], options: dict[str, Any]
+) -> ReplayEntry:
+    settings = {
+        "class": type(llm).__name__,
+        "fields": llm,
+        "prompt_formats": [llm.messages_to_prompt, llm.completion_to_prompt],
+    }
+    messages = [{"content": prompt}] if isinstance(prompt, str) else [_describe(each) for each in prompt]
+    if tools := options.get("tools"):
+        options = {
+            **options,
+            "tools": [each.metadata if isinstance(each, BaseTool) else each for each in tools],
+        }
+    return store.model_entry(llm.metadata.model_name, settings, messages, options)
+
+
+def _describe(message: ChatMessage) -> dict[str, Any]:
+    is_result = message.role == MessageRole.TOOL
+    return {
+        "role": message.role,
+        "content": message.content,
+        "blocks": [[block.block_type, block] for block in message.blocks],
+        "more": message.additional_kwargs,
+        "tool_call_id": message.additional_kwargs.get("tool_call_id") if is_result else None,
+    }
+
+
+def _dump(reply: BaseModel) -> dict[str, Any]:
+    fields = {name: value for name, value in reply if value is not None}
+    if isinstance(raw := fields.get("raw"), BaseModel):
+        # OpenAI's classes build their serializers only when first asked in this way.
+        fields["raw"] = raw.model_dump(exclude_none=True, exclude={"sdk_http_response"}, warnings=False)
+    return dict(to_jsonable_python(fields, bytes_mode="base64", fallback=lambda unknown: None))
+
+
+def _with_delta(reply: Reply) -> Reply:
+    if reply.delta is None:
+        reply.delta = reply.text if isinstance(reply, CompletionResponse) else reply.message.content or ""
+    return reply
