@@ -6,15 +6,13 @@ start and end in the text. An archive begun in format 1 has one vector, of the o
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from backsearch._support.extras import requires_extra
+from backsearch._support.progress import ProgressBar
 from backsearch._text.passages import Span, passage_spans
 from backsearch.archive._index.embedding import Embedder
 
@@ -31,7 +29,7 @@ def embed_new_captures(
     captures = connection.execute("SELECT id, title, text FROM captures WHERE id > ? ORDER BY id", (last,))
     pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="backsearch-embed")
     try:
-        with _progress_bar(count, progress) as advance:
+        with ProgressBar(count, " captures", shown=progress, extra="hybrid", label="embedding") as bar:
             while batch := list(islice(captures, _CAPTURES_PER_BATCH)):
                 jobs = []
                 for capture_id, title, text in batch:
@@ -39,7 +37,7 @@ def embed_new_captures(
                     jobs.append((capture_id, spans, pool.map(embedder.embed, texts)))
                 for capture_id, spans, vectors in jobs:
                     _store(connection, capture_id, b"".join(vectors), spans)
-                    advance()
+                    bar.advance()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -56,18 +54,6 @@ def _store(connection: sqlite3.Connection, capture_id: int, vectors: bytes, span
         connection.execute("INSERT INTO vectors (id, data, spans) VALUES (?, ?, ?)", row)
     else:  # format 1 has no column for them
         connection.execute("INSERT INTO vectors (id, data) VALUES (?, ?)", (capture_id, vectors))
-
-
-@contextmanager
-def _progress_bar(total: int, wanted: bool) -> Iterator[Callable[[], object]]:
-    if not wanted:
-        yield lambda: None
-        return
-    with requires_extra("hybrid"):
-        from tqdm import tqdm
-
-    with tqdm(desc="embedding", total=total, unit=" captures", leave=False) as bar:
-        yield bar.update
 
 
 class Vectors:

@@ -1,13 +1,13 @@
 """The entries of a list of documents, and of each kind of file that can be imported."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from backsearch._errors import ConfigurationError, RowError
 from backsearch._rows import local_file, open_binary, parse_rows
-from backsearch._support.extras import requires_extra
+from backsearch._support.progress import ProgressBar
 from backsearch.archive._capture import from_microseconds
 from backsearch.archive._format import FORMAT
 from backsearch.archive._ingest.entry import FILTERED, Entries, Entry
@@ -56,7 +56,10 @@ def file_entries(
 ) -> Entries:
     """The entries of one file, whose format is told by its content."""
     expect = [reader.columns.get(field, field) for field in FIELDS]
-    with open_binary(path) as (stream, position), _progress_bar(path, progress) as show:
+    with (
+        open_binary(path) as (stream, position),
+        ProgressBar(path.stat().st_size, "B", shown=progress, extra="archive", label=path.name) as bar,
+    ):
         head = stream.peek()
         if is_warc := head.startswith(b"WARC/"):
             from backsearch.archive._ingest.warc import warc_entries
@@ -75,7 +78,7 @@ def file_entries(
             for entry in entries:
                 yield _filtered(entry, reader)
                 if progress:
-                    show(position())
+                    bar.move_to(position())
     # A crawler's times are real instants, even if they fall on midnight.
     reader.times.warn_and_reset(str(path), fewest_midnights=None if is_warc else 1)
 
@@ -84,18 +87,6 @@ def _filtered(entry: Entry | RowError, reader: CaptureReader) -> Entry | RowErro
     if isinstance(entry, Entry) and reader.is_filtered(entry.document):
         return Entry(entry.where, FILTERED)
     return entry
-
-
-@contextmanager
-def _progress_bar(path: Path, wanted: bool) -> Iterator[Callable[[int], object]]:
-    if not wanted:
-        yield lambda _: None
-        return
-    with requires_extra("archive"):
-        from tqdm import tqdm
-
-    with tqdm(desc=path.name, total=path.stat().st_size, unit="B", unit_scale=True, leave=False) as bar:
-        yield lambda position: bar.update(position - bar.n)
 
 
 def _archive_entries(path: Path) -> Entries:

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from datetime import date
 
 from backsearch._support.options import read_base_url, read_count, read_seconds
+from backsearch._support.progress import ProgressBar
 from backsearch.archive._archive import Archive
 from backsearch.archive._ingest import domain_filter
 from backsearch.archive._pull.days import Dates, read_days
 from backsearch.archive._pull.destination import Destination, PullReport
-from backsearch.archive._pull.progress import announce, format_size, progress_bar
+from backsearch.archive._pull.progress import announce, format_size
 
 _BASE_URL = "https://data.commoncrawl.org"
 _URL_VARIABLE = "BACKSEARCH_COMMON_CRAWL_URL"
@@ -72,7 +73,7 @@ def pull_cc_news(
         if not dry_run:
             with (
                 destination.filling("cc-news", days),
-                progress_bar(size, "B", shown=progress and bool(wanted)) as advance,
+                ProgressBar(size, "B", shown=progress and bool(wanted), extra="archive") as bar,
             ):
-                CrawlStream(server, pool, domains, destination, advance).add_files(wanted)
+                CrawlStream(server, pool, domains, destination, bar.advance).add_files(wanted)
         return destination.report(parts=len(wanted), already_pulled=already_pulled, download_bytes=size)

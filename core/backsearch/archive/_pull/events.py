@@ -4,10 +4,11 @@ import os
 from datetime import date
 
 from backsearch._errors import ConfigurationError
+from backsearch._support.progress import ProgressBar
 from backsearch.archive._archive import Archive
 from backsearch.archive._pull.days import Dates, read_days
 from backsearch.archive._pull.destination import Destination, PullReport
-from backsearch.archive._pull.progress import announce, format_size, progress_bar
+from backsearch.archive._pull.progress import announce, format_size
 from backsearch.sources import MediaWikiApi
 
 _EARLIEST = date(2001, 1, 15)  # the day that Wikipedia began
@@ -55,9 +56,9 @@ def pull_wikipedia_events(
         if not dry_run:
             with (
                 destination.filling("wikipedia-events", days),
-                progress_bar(len(wanted), "page", shown=progress and bool(wanted)) as advance,
+                ProgressBar(len(wanted), "page", shown=progress and bool(wanted), extra="archive") as bar,
             ):
                 for page in wanted:
                     destination.add_part(page.part_name, new_documents(api, page, destination))
-                    advance(1)
+                    bar.advance()
         return destination.report(parts=len(wanted), already_pulled=already_pulled, download_bytes=size)
