@@ -29,7 +29,9 @@ def local(service, run, tmp_path):
     return run(count_hits, QUESTIONS, DATES, out=tmp_path / "local")
 
 
-@pytest.mark.parametrize("make_pool", [process_pool, ThreadPoolExecutor])
+@pytest.mark.parametrize(
+    "make_pool", [pytest.param(process_pool, marks=pytest.mark.full_size), ThreadPoolExecutor]
+)
 def test_a_pool_gives_the_local_results(local, run, tmp_path, make_pool):
     """Cells, evidence and cost are the same, for sync and async forecasters."""
     with make_pool() as pool:
@@ -50,6 +52,7 @@ def test_another_process_sends_back_its_sources_and_sample(run, monkeypatch):
         }
 
 
+@pytest.mark.full_size
 def test_a_killed_pool_worker_stops_the_run_until_a_new_pool_ends_it(local, run, tmp_path):
     """A process pool cannot outlive a worker, so the run stops with its work saved."""
     forecaster = functools.partial(signal_once, tmp_path / "marker", "SIGKILL")

@@ -1,6 +1,5 @@
 """A run's file in each format. Every later release must read these fixtures: never write them again."""
 
-import dataclasses
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,8 +8,8 @@ from decimal import Decimal
 import pytest
 
 from backsearch import BackSearchWarning, ConfigurationError, ToolCall
-from backsearch.backtesting import Question, load_results
-from tests.backtesting.forecasters import ANSWERS, CRITERIA, DATES
+from backsearch.backtesting import load_results
+from tests.backtesting.forecasters import ANSWERS, DATES
 from tests.backtesting.processes import ROOT
 
 
@@ -49,20 +48,6 @@ def test_migration_keeps_every_cell_to_the_last_digit(run, out):
     assert (old.cells[1].forecast, new.usage, len(new.cells)) == (0.1 + 0.2, old.usage, 8)
     with pytest.raises(ConfigurationError, match="another config"):
         run(lambda _: 0.5, old.questions.values(), DATES, name=old.name, config={"a": 2})
-
-
-def test_a_version_1_run_begun_without_criteria_goes_on_without_them(run, out):
-    """All of a question's cells then see the same text. A new question keeps its criteria."""
-    copy_fixture(1, out)
-    old = load_results(out)
-    questions = [
-        dataclasses.replace(each, background=f"{each.background}\n\n{CRITERIA}".strip())
-        for each in [*old.questions.values(), Question("new", "More?")]
-    ]
-    for _ in range(2):
-        with pytest.warns(BackSearchWarning, match="without the questions' resolution criteria"):
-            new = run(lambda view: (0.5, view.background), questions, DATES, name=old.name)
-    assert [CRITERIA in cell.rationale for cell in new.cells] == [False] * 4 + [True] * 2
 
 
 def test_a_version_2_file_opens_and_resumes(run, out):

@@ -5,7 +5,6 @@ import functools
 import gc
 import sys
 import threading
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -144,6 +143,7 @@ def test_failed_cells_do_not_keep_their_frames(service, run, is_async):
     assert all("in forecaster" in cell.traceback for cell in results.failed[::2])
 
 
+@pytest.mark.full_size
 def test_forecasters_that_log_past_their_limit_do_not_hang_the_run(out, tmp_path):
     """An exception injected into such a thread could leave logging's lock held for ever."""
     code = """
@@ -164,12 +164,6 @@ print(sum("CellTimeoutError" in cell.error for cell in results.cells))
     assert "still works" in (tmp_path / "log").read_text()
 
 
-def keep_searching(question):
-    while True:
-        with suppress(Exception):
-            BackSearchClient().search(question.text)
-
-
 async def ignore_cancellation_once(question):
     with suppress(asyncio.CancelledError):
         await asyncio.sleep(600)
@@ -179,17 +173,22 @@ async def ignore_cancellation_once(question):
 def test_a_sync_forecaster_past_its_limit_stops_spending(service, run):
     """Its cell fails and its thread ends, though it catches every Exception."""
     service.delay = 0.01
-    before = set(threading.enumerate())
+    threads, searches = [], []
+
+    def keep_searching(question):
+        threads.append(threading.current_thread())
+        while True:
+            searches.append(question.text)
+            with suppress(Exception):
+                BackSearchClient().search(question.text)
+
     (cell,) = run(keep_searching, QUESTIONS[:1], EARLY, timeout=0.5).cells
     assert cell.error == "CellTimeoutError: The forecaster took more than 0.5 seconds."
-    for thread in set(threading.enumerate()) - before:
-        if thread.name == "backsearch-cell":
-            thread.join(10)
-            assert not thread.is_alive()
-    time.sleep(0.1)
-    sent = len(service.requests)
-    time.sleep(0.1)
-    assert len(service.requests) == sent
+    begun = len(searches)
+    threads[0].join(30)
+    assert not threads[0].is_alive()
+    assert len(searches) <= begun + 1  # the one that was refused
+    assert len(service.requests) <= begun
 
 
 def test_tools_left_running_by_a_timed_out_cell_send_nothing(service, run):

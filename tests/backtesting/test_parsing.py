@@ -240,7 +240,7 @@ def test_a_range_includes_its_end_and_follows_the_clock(arguments, tz, expected)
         ("2026-02-01", "1m", "as a step"),
         ("2026-02-01", timedelta(days=-1), "as a step"),
         ("2026-02-01", "6h", "needs a start with a time"),
-        ("2926-02-01", 1, "at most 100,000"),
+        pytest.param("2926-02-01", 1, "at most 100,000", marks=pytest.mark.full_size),
     ],
 )
 def test_a_senseless_range_is_refused(end, step, message):

@@ -2,10 +2,11 @@
 
 from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._episodes import Episode
-from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
 from backsearch.backtesting._questions import (
     Forecast,
     ForecastScore,
+    InvalidForecastError,
+    NotScorableError,
     Question,
     QuestionView,
     answer_instructions,
@@ -19,7 +20,7 @@ from backsearch.backtesting._questions import (
 )
 from backsearch.backtesting._results import Results, load_results
 from backsearch.backtesting._running import abacktest, backtest, date_range
-from backsearch.backtesting._scoring import (
+from backsearch.backtesting._scores import (
     CalibrationBin,
     Comparison,
     LeadTime,

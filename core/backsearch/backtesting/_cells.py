@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from backsearch import Cutoff, Evidence, ToolCall, Usage
-from backsearch.backtesting._questions import Question, is_before, is_resolved_at
+from backsearch.backtesting._questions import ForecastValue, Question, is_before, is_resolved_at
 
 Flag = Literal[
     "resolved",
@@ -48,7 +48,8 @@ class Cell:
     Attributes:
         question_id: The `id` of the question.
         as_of: The cell's cutoff.
-        probability: The probability of yes. `None` if the cell failed or the question is of another kind.
+        forecast: A probability, `{option: probability}` or `{level: value}`, by the kind of question.
+            `None` if the cell failed.
         error: Why the cell failed, or `None` if it did not.
         flags: Reasons to doubt the cell.
         rationale: The reasoning that came with the forecast.
@@ -58,8 +59,6 @@ class Cell:
         traceback: The traceback of `error`, as text.
         seconds: How long the cell ran.
         sample: Which repeat of the question and date this is, counting from 0.
-        forecast: A probability, `{option: probability}` or `{level: value}`, by the kind of question.
-            `None` if the cell failed.
         tool_calls: The calls to tools and retrievers that its block saw, in order.
         metadata: What the forecaster returned as `metadata`, as JSON values.
         reply: The model's whole reply, if the cell failed because it could not be parsed.
@@ -67,7 +66,7 @@ class Cell:
 
     question_id: str
     as_of: Cutoff
-    probability: float | None
+    forecast: ForecastValue | None = field(default=None, hash=False)
     error: str | None = None
     flags: tuple[Flag, ...] = ()
     rationale: str = field(default="", repr=False)
@@ -77,14 +76,14 @@ class Cell:
     traceback: str | None = field(default=None, repr=False, compare=False)
     seconds: float = field(default=0, repr=False, compare=False)
     sample: int = 0
-    forecast: float | dict[str, float] | dict[float, float] | None = field(default=None, hash=False)
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
     metadata: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     reply: str | None = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        if self.forecast is None:
-            object.__setattr__(self, "forecast", self.probability)
+    @property
+    def probability(self) -> float | None:
+        """The probability of yes. `None` if the cell failed or the question is of another kind."""
+        return None if isinstance(self.forecast, dict) else self.forecast
 
 
 def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tuple[Flag, ...]:

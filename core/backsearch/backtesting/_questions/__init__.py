@@ -2,6 +2,8 @@
 
 from backsearch.backtesting._questions.forecast import (
     Forecast,
+    InvalidForecastError,
+    NotScorableError,
     answer_instructions,
     check_value,
     forecast_schema,
@@ -25,7 +27,6 @@ from backsearch.backtesting._questions.loading import load_questions
 from backsearch.backtesting._questions.question import (
     Question,
     QuestionView,
-    adds_criteria,
     index_by_id,
     is_before,
     is_resolved_at,
@@ -37,11 +38,12 @@ __all__ = [
     "Forecast",
     "ForecastScore",
     "ForecastValue",
+    "InvalidForecastError",
     "Kind",
     "KindName",
+    "NotScorableError",
     "Question",
     "QuestionView",
-    "adds_criteria",
     "answer_instructions",
     "check_value",
     "forecast_schema",

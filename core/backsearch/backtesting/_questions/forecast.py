@@ -7,11 +7,22 @@ from typing import Any, cast
 
 from pydantic import BaseModel, Field, create_model
 
-from backsearch.backtesting._errors import InvalidForecastError, NotScorableError
+from backsearch import BackSearchError
 from backsearch.backtesting._questions.kinds import ForecastScore, ForecastValue, kind_of
 from backsearch.backtesting._questions.question import Question, QuestionView
 
 _ANY_BINARY = Question("any", "Yes or no?")
+
+
+class InvalidForecastError(BackSearchError, ValueError):
+    """A reply or a returned value is not a valid forecast for its question."""
+
+    reply: str | None = None
+    """The whole reply, if the error came from parsing one."""
+
+
+class NotScorableError(BackSearchError):
+    """No score can be given: cells failed or are missing, or the outcome is unknown or could be seen."""
 
 
 @dataclass(frozen=True)

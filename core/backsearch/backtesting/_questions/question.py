@@ -63,9 +63,9 @@ class Question:
     resolved_on: date | None
     market_price: float | None
     market_price_at: date | None
-    kind: KindName = "binary"
-    options: tuple[str, ...] = ()
-    unit: str = ""
+    kind: KindName
+    options: tuple[str, ...]
+    unit: str
 
     def __init__(
         self,
@@ -128,11 +128,6 @@ def view_of(question: Question, cutoff: Cutoff) -> QuestionView:
 
 def with_criteria(background: str, criteria: str) -> str:
     return f"{background}\n\n{_CRITERIA_HEADING} {criteria}".strip()
-
-
-def adds_criteria(old_background: str, background: str) -> bool:
-    """Whether a background is the old one with resolution criteria appended, which release 0.1.0 dropped."""
-    return background.startswith(with_criteria(old_background, ""))
 
 
 def is_resolved_at(question: Question, cutoff: Cutoff) -> bool:

@@ -8,16 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backsearch.backtesting._errors import NotScorableError
-from backsearch.backtesting._questions import Kind
-from backsearch.backtesting._report.audit import Audit, audit
-from backsearch.backtesting._report.run import ReportedRun
+from backsearch.backtesting._questions import Kind, NotScorableError
+from backsearch.backtesting._report.audit import Audit, ReportedRun, audit
 from backsearch.backtesting._report.words import Verdict, count_of, number, verdict
+from backsearch.backtesting._scores import Comparison, Scores, Standing
 from backsearch.backtesting._scoring import (
-    Comparison,
-    Scores,
     Selection,
-    Standing,
     compare_runs,
     distinct_names,
     kinds_in,
@@ -79,7 +75,6 @@ class Section:
     @property
     def verdict(self) -> Verdict:
         baseline, name = self.scores.baseline, self.kind.baseline_name
-        assert baseline is not None
         if baseline.theirs.loss == 0:
             detail = f"{self.loss_name} {number(self.scores.loss)}; lower is better. The outcomes do not vary"
             return Verdict("even", f"No comparison with {name}.", f"{detail}, so hindsight makes it perfect.")

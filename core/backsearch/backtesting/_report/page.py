@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from backsearch._dates import format_instant
@@ -11,14 +12,14 @@ from backsearch._support.extras import requires_extra
 from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, describe_spending
 from backsearch.backtesting._questions import percent
 from backsearch.backtesting._report.analysis import analyse
+from backsearch.backtesting._report.audit import ReportedRun, group_failures, group_warnings
 from backsearch.backtesting._report.data import PageData
-from backsearch.backtesting._report.failures import group_failures, group_warnings
-from backsearch.backtesting._report.manifests import differences, settings_of
-from backsearch.backtesting._report.run import ReportedRun
 from backsearch.backtesting._report.words import count_of, number, span, verdict
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("elements.js", "charts.js", "detail.js", "page.js")
+_NOT_RECORDED = "(none)"
+_FINGERPRINT = " fingerprint at "
 
 
 def render_page(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
@@ -78,3 +79,53 @@ def _policy_hash(script: str) -> str:
     # Browsers hash what they parsed, in which every line ends with a newline alone.
     digest = hashlib.sha256(script.replace("\r\n", "\n").encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
+def settings_of(run: ReportedRun) -> dict[str, str]:
+    return {name: value for name, value in _flatten(run).items() if _FINGERPRINT not in name}
+
+
+def differences(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
+    """Each setting on which the runs differ, with every run's value."""
+    settings = list(map(_flatten, runs))
+    rows: dict[str, list[str]] = {}
+    changed_sources = set()
+    for name in dict.fromkeys(name for each in settings for name in each):
+        values = [each.get(name, _NOT_RECORDED) for each in settings]
+        source, is_fingerprint, _ = name.partition(_FINGERPRINT)
+        if not is_fingerprint:
+            if len(set(values)) > 1:
+                rows[name] = values
+        # A run has no fingerprint for a date that it did not use, and the first that differs says enough.
+        elif len(set(values) - {_NOT_RECORDED}) > 1 and source not in changed_sources:
+            changed_sources.add(source)
+            rows[name] = values
+    return rows
+
+
+def _flatten(run: ReportedRun) -> dict[str, str]:
+    manifest = {
+        name: value for name, value in run.manifest.items() if name not in ("changes", "predates_manifest")
+    }
+    sources = manifest.pop("sources", [])
+    described = {
+        "config": manifest.pop("config", None),
+        "sources": [" ".join(filter(None, [source["name"], source["location"]])) for source in sources],
+        "samples": run.samples,
+        "model_cutoff": run.model_cutoff and run.model_cutoff.label,
+        **manifest,
+    }
+    for source in sources:
+        for day, fingerprint in source["fingerprints"].items():
+            described[f"{source['name']}{_FINGERPRINT}{day}"] = fingerprint
+    return dict(_leaves("", described))
+
+
+def _leaves(path: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(f"{path}.{name}" if path else name, inner)
+    elif value is not None and value != []:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = "\n".join(value)
+        yield path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, describe_spending
 from backsearch.backtesting._report.analysis import Analysis, Section, analyse
-from backsearch.backtesting._report.failures import group_failures
-from backsearch.backtesting._report.run import ReportedRun
+from backsearch.backtesting._report.audit import ReportedRun, group_failures
 from backsearch.backtesting._report.words import count_of, number, span
-from backsearch.backtesting._scoring import Score
+from backsearch.backtesting._scores import Score
 
 _ERRORS_SHOWN = 3
 

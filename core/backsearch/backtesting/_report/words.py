@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from backsearch.backtesting._scoring import Comparison, Interval
+from backsearch.backtesting._scores import Comparison, Interval
 
 _FEW_QUESTIONS = 20
 _FLOAT_ERROR = 1e-12

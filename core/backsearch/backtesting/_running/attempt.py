@@ -1,15 +1,21 @@
-"""Running one cell in a block of its own."""
+"""Running one cell in a block of its own, in this process or on an executor."""
 
 import asyncio
+import contextvars
 import functools
 import inspect
+import logging
+import os
+import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -19,16 +25,18 @@ from backsearch import (
     BudgetExceededError,
     ConfigurationError,
     Cutoff,
+    FatalError,
     LeakError,
     Run,
     as_of,
 )
 from backsearch.backtesting._cells import Cell
-from backsearch.backtesting._errors import CellTimeoutError, InvalidForecastError
-from backsearch.backtesting._questions import Forecast, QuestionView, to_forecast
-from backsearch.backtesting._running.snapshots import SourceLike
-from backsearch.backtesting._running.threads import call_in_thread
+from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
+from backsearch.sources import Source
 
+logger = logging.getLogger("backsearch")
+
+T = TypeVar("T")
 Forecaster = Callable[[QuestionView], object]
 
 # Each would fail every later cell too, or puts the source itself in doubt.
@@ -41,7 +49,13 @@ _STOPS_THE_RUN = (
     KeyboardInterrupt,
 )
 _RECANCEL_SECONDS = 1
+_WIND_DOWN_SECONDS = 5
 _CAN_BE_SUSPENDED = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
+class CellTimeoutError(FatalError):
+    """A forecaster ran past its time limit. That fails its cell, and the run goes on."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,39 @@ class CellTask:
     sample: int
     strict: bool
     timeout: float | None
+
+
+@dataclass(frozen=True)
+class SourceSnapshot:
+    """Stands in for a source, which may not pickle."""
+
+    name: str
+    location: str | None
+    filters_by: str
+    ranks_with_hindsight: bool
+    fingerprints: dict[Cutoff, str | None]
+
+    def fingerprint(self, cutoff: Cutoff) -> str | None:
+        return self.fingerprints.get(cutoff)
+
+
+SourceLike: TypeAlias = Source | SourceSnapshot
+
+
+def take_snapshot(source: SourceLike, cutoffs: list[Cutoff]) -> SourceSnapshot:
+    fingerprints = {cutoff: fingerprint_of(source, cutoff) for cutoff in cutoffs}
+    return SourceSnapshot(
+        source.name, source.location, source.filters_by, source.ranks_with_hindsight, fingerprints
+    )
+
+
+def fingerprint_of(source: SourceLike, cutoff: Cutoff) -> str | None:
+    """A failure costs only the fingerprint. A forecaster may have deleted an archive that it made itself."""
+    try:
+        return source.fingerprint(cutoff)
+    except Exception as error:
+        logger.warning("The manifest has no fingerprint of %s at %s: %s", source.name, cutoff, error)
+        return None
 
 
 @dataclass(frozen=True)
@@ -119,7 +166,6 @@ def describe(error: BaseException) -> str:
 
 def _fields_of_forecast(forecast: Forecast) -> dict[str, Any]:
     return {
-        "probability": None if isinstance(forecast.value, dict) else forecast.value,
         "forecast": forecast.value,
         "rationale": forecast.rationale,
         "metadata": forecast.metadata or {},
@@ -129,7 +175,6 @@ def _fields_of_forecast(forecast: Forecast) -> dict[str, Any]:
 def _fields_of_failure(failure: BaseException) -> dict[str, Any]:
     unparsed = (error.reply for error in _chain(failure) if isinstance(error, InvalidForecastError))
     return {
-        "probability": None,
         "error": describe(failure),
         "traceback": "".join(traceback.format_exception(failure)),
         "reply": next(unparsed, None),
@@ -196,3 +241,108 @@ def _as_json(metadata: Mapping[str, Any]) -> Any:
 def _cancel_until_done(task: asyncio.Task[Any]) -> None:
     if task.cancel():
         task.get_loop().call_later(_RECANCEL_SECONDS, _cancel_until_done, task)
+
+
+@dataclass
+class Job:
+    """A cell for an executor. On a thread it runs in the whole run's block, which a pickled copy cannot."""
+
+    task: CellTask
+    whole_run: Run | None
+    budget_left: Decimal | None
+    """The `max_cost` of a pickled copy."""
+    wants_fingerprints: bool
+    """Whether a pickled copy should send back the fingerprints of its sources."""
+    nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Without it, Dask would give a job that looks like an earlier one the earlier result."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "whole_run": None}
+
+    def run(self) -> Attempt:
+        if self.whole_run is not None:
+            return run_to_end(self.whole_run.bind(attempt_cell(self.task)))
+        attempt = run_to_end(attempt_cell(self.task, self.budget_left))
+        cutoffs = [self.task.view.as_of] if self.wants_fingerprints else []
+        snapshots = tuple(take_snapshot(source, cutoffs) for source in attempt.sources)
+        return replace(attempt, sources=snapshots, remote=True)
+
+
+async def run_on(executor: Executor, job: Job) -> Attempt:
+    """Wait for the job. If the executor fails, so does the cell."""
+    try:
+        future = asyncio.wrap_future(executor.submit(job.run))
+    except Exception as error:
+        return _not_run(job.task, error, stops=True)
+    try:
+        await asyncio.wait([future])
+    finally:
+        future.cancel()
+    failure = asyncio.CancelledError() if future.cancelled() else future.exception()
+    if failure is not None:
+        return _not_run(job.task, failure, stops=isinstance(failure, BrokenExecutor | asyncio.CancelledError))
+    return future.result()
+
+
+def _not_run(task: CellTask, cause: BaseException, *, stops: bool) -> Attempt:
+    error = FatalError(
+        f"The executor could not run the cell ({describe(cause)}). Check that it is still working and that "
+        "the forecaster can be pickled, then call again."
+    )
+    error.__cause__ = cause
+    cell = Cell(task.view.id, task.view.as_of, error=describe(error), sample=task.sample)
+    return Attempt(cell, error if stops else None)
+
+
+async def call_in_thread(function: Callable[[], T]) -> T:
+    """Call a function on a thread of its own. Cancelling ends the wait, but cannot end the thread.
+
+    A pool would not do: each function that hung would take one of its threads for good.
+    """
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function())
+        except StopIteration as error:  # an asyncio future cannot hold this one
+            outcome.set_exception(RuntimeError(f"The forecaster raised {error!r}."))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(work,), name="backsearch-cell", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine, whether or not this thread is running a loop. Ctrl-C cancels it."""
+    ended: Future[None] = Future()
+
+    async def signalled() -> T:
+        try:
+            return await coroutine
+        finally:
+            ended.set_result(None)
+
+    outcome = asyncio.run_coroutine_threadsafe(signalled(), _background_loop())
+    try:
+        # A wait with no timeout ignores Ctrl-C on Windows, and a notebook's interrupt.
+        while not wait([outcome], timeout=0.2).done:
+            pass
+    except BaseException:
+        outcome.cancel()
+        wait([ended], timeout=_WIND_DOWN_SECONDS)
+        raise
+    return outcome.result()
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One loop for the whole process, since a model client's connections work only on their own loop."""
+    if os.getpid() not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(os.getpid(), loop) is loop:
+            threading.Thread(target=loop.run_forever, name="backsearch-backtest", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[os.getpid()]

@@ -1,25 +1,28 @@
-"""A run's manifest: what was run, on what, and what has changed from one call to the next."""
+"""A run's manifest: what was run, on what, and what may change from one call to the next."""
 
 import copy
 import functools
 import platform
+import reprlib
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from backsearch import BackSearchClient, ConfigurationError, Cutoff
-from backsearch.backtesting._journal import Journal, empty_manifest
-from backsearch.backtesting._running.attempt import Attempt
+from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
+from backsearch.backtesting._journal import Journal, Setup, empty_manifest
+from backsearch.backtesting._questions import Question, QuestionView
+from backsearch.backtesting._running.attempt import Attempt, SourceLike, call_in_thread, fingerprint_of
 from backsearch.backtesting._running.code_hash import hash_code
 from backsearch.backtesting._running.plan import Plan
-from backsearch.backtesting._running.resuming import warn_about_run
-from backsearch.backtesting._running.snapshots import SourceLike, fingerprint_of
-from backsearch.backtesting._running.threads import call_in_thread
 from backsearch.sources import Source
 
 _PACKAGES = ("backsearch", "langchain", "langchain-core", "langgraph", "llama-index-core")
+_SHOWN_TO_FORECASTER = {field.name for field in fields(QuestionView)}
+_MOST_NAMED = 3
 
 
 class Manifest:
@@ -193,3 +196,61 @@ def _label(name: str, location: str | None) -> str:
     if not location:
         return name
     return f"{name} ({Path(location).name if Path(location).is_absolute() else location})"
+
+
+def require_same_forecaster(earlier: Setup, plan: Plan) -> None:
+    if earlier.name != plan.name:
+        raise ConfigurationError(
+            f"{plan.folder} holds a run of {earlier.name!r}, not of {plan.name!r}. Use another folder, "
+            f"or if it is the same forecaster, give it the name {earlier.name!r}."
+        )
+    old, new = earlier.manifest["config"] or {}, plan.config or {}
+    # A run from before manifests has no versions either, until a call gives it its first config.
+    if earlier.manifest["versions"] and old != new:
+        key = next(key for key in {**old, **new} if key not in old or key not in new or old[key] != new[key])
+        raise ConfigurationError(
+            f"{plan.folder} holds a run with another config: {key!r} was {_shown(old, key)} and is now "
+            f"{_shown(new, key)}. Use another folder, or the same config."
+        )
+
+
+def merge_questions(earlier: Setup, plan: Plan) -> dict[str, Question]:
+    """The earlier questions, brought up to date, and then the new ones."""
+    merged = {**earlier.questions, **plan.questions}
+    corrections = []
+    for id, old in earlier.questions.items():
+        # Leaving out a question that could be scored would let a run pick its best ones.
+        if id not in plan.questions and old.outcome is not None:
+            raise _other_questions(plan.folder, f"{id!r} is gone")
+        for field, was in vars(old).items():
+            if getattr(merged[id], field) == was:
+                continue
+            if field in _SHOWN_TO_FORECASTER:
+                raise _other_questions(plan.folder, f"{id!r} has another {field}")
+            if was is not None:
+                corrections.append(f"the {field} of {id!r}")
+    if corrections:
+        warn_about_run(
+            plan.folder,
+            f"The questions differ from the last call's in {name_a_few(corrections)}. "
+            "Finished cells are kept, and scored against the new values.",
+        )
+    return merged
+
+
+def warn_about_run(folder: Path, message: str) -> None:
+    # `warnings.warn` shows a message once, so a notebook would miss the forecaster's second edit.
+    warnings.warn_explicit(message, BackSearchWarning, str(folder), 0, module="backsearch")
+
+
+def name_a_few(items: list[str]) -> str:
+    more = len(items) - _MOST_NAMED
+    return ", ".join(items[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _shown(config: dict[str, Any], key: str) -> str:
+    return reprlib.repr(config[key]) if key in config else "not set"
+
+
+def _other_questions(folder: Path, change: str) -> ConfigurationError:
+    return ConfigurationError(f"{folder} holds a run of other questions: {change}. Use another folder.")

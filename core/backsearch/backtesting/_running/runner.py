@@ -1,29 +1,120 @@
-"""Working through the cells of a run, a bounded number at a time."""
+"""`backtest`: working through the cells of a run, a bounded number at a time and within its cost limits."""
 
 import asyncio
+import os
 from collections import deque
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
+from decimal import Decimal
+from typing import Any
 
-from backsearch import BudgetExceededError, Run, Usage, as_of
+from backsearch import BudgetExceededError, ConfigurationError, CutoffLike, FatalError, Run, Usage, as_of
 from backsearch._support.extras import requires_extra
 from backsearch.backtesting._cells import Cell, CellKey
 from backsearch.backtesting._journal import Journal, Setup
-from backsearch.backtesting._questions import view_of
-from backsearch.backtesting._running.attempt import Attempt, CellTask, attempt_cell, require_uncapped
-from backsearch.backtesting._running.executors import Job, run_on
-from backsearch.backtesting._running.limits import (
-    NO_MODEL_CALLS,
-    budget_left,
-    check_model_cost,
-    max_cost_error,
+from backsearch.backtesting._questions import Question, view_of
+from backsearch.backtesting._results import Results, load_results
+from backsearch.backtesting._running.attempt import (
+    Attempt,
+    CellTask,
+    Forecaster,
+    Job,
+    attempt_cell,
+    require_uncapped,
+    run_on,
+    run_to_end,
 )
-from backsearch.backtesting._running.manifest import Manifest
-from backsearch.backtesting._running.plan import Plan
-from backsearch.backtesting._running.resuming import merge_questions, require_same_forecaster, warn_about_run
+from backsearch.backtesting._running.manifest import (
+    Manifest,
+    merge_questions,
+    require_same_forecaster,
+    warn_about_run,
+)
+from backsearch.backtesting._running.plan import Dates, Plan, make_plan
 
 # How often spending is saved while no cell finishes. A killed process loses at most this much of it.
 _SAVE_SECONDS = 0.1
+NO_MODEL_CALLS = (
+    "max_model_cost may not hold, since the first cell ended with no model call counted. Calls are counted "
+    "only through LangChain or LlamaIndex, once langchain_backsearch or llama_index_backsearch is imported."
+)
+
+
+def backtest(
+    forecaster: Forecaster,
+    questions: Iterable[Question],
+    dates: Dates,
+    *,
+    out: str | os.PathLike[str],
+    name: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    samples: int = 1,
+    strict: bool = False,
+    max_concurrency: int = 8,
+    timeout: float | None = 600,
+    max_cost: Decimal | float | str | None = None,
+    max_model_cost: Decimal | float | str | None = None,
+    model_cutoff: CutoffLike | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Results:
+    """Ask every question at every date, each in its own `as_of` block, and save each answer as it comes.
+
+    Called again with the same `out`, it runs only the cells that are missing or failed.
+
+    Args:
+        forecaster: A function, sync or async, from a `QuestionView` to a forecast or a `Forecast`.
+        questions: See `load_questions`. A later call may add questions and fill in outcomes.
+        dates: A list, a `date_range`, or a function from a `Question` to either.
+        out: The run's folder.
+        name: What is being tested. A folder refuses any other. Default: the function's name.
+        config: The forecaster's settings as JSON values, kept in the manifest. A folder refuses any other.
+        samples: How many times to ask each question at each date. The answers are combined for scoring.
+        strict: Whether a tool that is neither pinned nor trusted stops the run, rather than flag its cell.
+        max_concurrency: The most cells in flight.
+        timeout: Seconds for one cell, after which it fails. `None` sets no limit.
+        max_cost: The most dollars of searches and fetches, over all calls with this `out`.
+        max_model_cost: Dollars of model calls, over all calls with this `out`, after which no cell starts.
+        model_cutoff: The model's training date. Earlier cells are flagged.
+        executor: Where to run the cells, such as a process pool or a Dask client's `get_executor()`.
+        progress: Whether to show a progress bar.
+
+    Raises:
+        FatalError: A bad key or setting, an empty balance, a leak or a cost limit stopped the run.
+    """
+    plan = make_plan(**locals())
+    return _conclude(plan, run_to_end(run_plan(plan)))
+
+
+async def abacktest(
+    forecaster: Forecaster,
+    questions: Iterable[Question],
+    dates: Dates,
+    *,
+    out: str | os.PathLike[str],
+    name: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    samples: int = 1,
+    strict: bool = False,
+    max_concurrency: int = 8,
+    timeout: float | None = 600,
+    max_cost: Decimal | float | str | None = None,
+    max_model_cost: Decimal | float | str | None = None,
+    model_cutoff: CutoffLike | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Results:
+    """The async form of `backtest`, with its arguments. An async forecaster runs on the caller's loop."""
+    plan = make_plan(**locals())
+    return _conclude(plan, await run_plan(plan))
+
+
+def _conclude(plan: Plan, stop: BaseException | None) -> Results:
+    if stop is not None:
+        raise stop
+    return load_results(plan.folder)
 
 
 async def run_plan(plan: Plan) -> BaseException | None:
@@ -166,3 +257,32 @@ class _Runner:
         if self._failures:
             parts.append(f"{self._failures} failed")
         return ", ".join(parts)
+
+
+def budget_left(max_cost: Decimal | None, spent: Usage) -> Decimal | None:
+    """What may still go on searches and fetches. An unanswered request may have been billed, so it counts."""
+    return None if max_cost is None else max(max_cost - spent.cost - spent.unanswered_cost, Decimal(0))
+
+
+def max_cost_error(max_cost: Decimal, spent: Usage) -> BudgetExceededError:
+    """The block's own error gives what was left of the cap, and not the figure that the user set."""
+    unanswered = f", and up to ${spent.unanswered_cost:.3f} more on unanswered requests"
+    return BudgetExceededError(
+        f"A max_cost was reached. This backtest has spent ${spent.cost:.3f} of its ${max_cost}"
+        f"{unanswered if spent.unanswered_cost else ''}, earlier calls included. Raise max_cost to go on."
+    )
+
+
+def check_model_cost(max_model_cost: Decimal, spent: Usage) -> FatalError | None:
+    """The error that keeps another cell from starting, if there is one."""
+    if spent.model_cost is None:
+        return ConfigurationError(
+            "max_model_cost cannot be enforced, since the price of a model that this backtest called is "
+            "unknown. Leave max_model_cost out to go on."
+        )
+    if spent.model_cost >= max_model_cost:
+        return BudgetExceededError(
+            f"This backtest has spent ${spent.model_cost:.3f} on model calls, earlier calls included, and "
+            f"its max_model_cost is ${max_model_cost}. Raise max_model_cost to go on."
+        )
+    return None

@@ -29,8 +29,8 @@ class Score:
     brier_interval: Interval | None
     log_score: float | None
     log_score_interval: Interval | None
-    crps: float | None = field(default=None, kw_only=True)
-    crps_interval: Interval | None = field(default=None, kw_only=True)
+    crps: float | None
+    crps_interval: Interval | None
 
     @property
     def loss(self) -> float:
@@ -94,8 +94,8 @@ class Summary(Score):
     base_rate: float | None
     base_rate_score: Score = field(repr=False)
     market: Comparison | None = field(repr=False)
-    baseline: Comparison | None = field(default=None, repr=False, kw_only=True)
-    coverage: Mapping[float, float] = field(default_factory=dict, repr=False, hash=False, kw_only=True)
+    baseline: Comparison = field(repr=False)
+    coverage: Mapping[float, float] = field(repr=False, hash=False)
 
 
 @dataclass(frozen=True)
@@ -143,8 +143,8 @@ class Scores(Summary):
     balanced_by_date: dict[Cutoff, Summary] = field(repr=False)
     calibration: list[CalibrationBin] = field(repr=False)
     left_out: dict[str, int]
-    kind: str = field(default="binary", kw_only=True)
-    by_lead_time: dict[LeadTime, Summary] = field(default_factory=dict, repr=False, kw_only=True)
-    by_sample: dict[int, Score] = field(default_factory=dict, repr=False, kw_only=True)
-    spread: float | None = field(default=None, kw_only=True)
-    caveats: tuple[str, ...] = field(default=(), kw_only=True)
+    kind: str
+    by_lead_time: dict[LeadTime, Summary] = field(repr=False)
+    by_sample: dict[int, Score] = field(repr=False)
+    spread: float | None
+    caveats: tuple[str, ...]
