@@ -33,7 +33,7 @@ from archive_workload import (
 
 from backsearch._text.passages import passage_spans
 from backsearch.archive import Archive
-from backsearch.archive._index import Embedder, load_embedder
+from backsearch.archive._embeddings import Embedder, load_embedder
 
 MODEL, DIMENSIONS = "all-MiniLM-L6-v2", 384
 

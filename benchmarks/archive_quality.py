@@ -24,8 +24,8 @@ from unittest.mock import patch
 from archive_engines import ENGINES, Ours, keywords
 
 from backsearch._rows import read_rows
-from backsearch.archive import Archive
-from backsearch.archive._index import Embedder, search
+from backsearch.archive import Archive, _search
+from backsearch.archive._embeddings import Embedder
 
 CRAWLED, LATE = "2020-01-01T12:00:00Z", "2030-01-01T12:00:00Z"
 MEANING_SHARES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
@@ -64,8 +64,8 @@ def cranfield(beir, folder):
         engine.add(row for row in documents if row["text"])
         print(f"{name:<11} nDCG@10: held out {ndcg(engine, held_out):.3f}, all {ndcg(engine, queries):.3f}")
     for share in MEANING_SHARES:
-        in_use = " (in use)" if share == search.MEANING_SHARE else ""
-        with patch.object(search, "MEANING_SHARE", share):
+        in_use = " (in use)" if share == _search.MEANING_SHARE else ""
+        with patch.object(_search, "MEANING_SHARE", share):
             print(f"  share of meaning {share}: tuning half {ndcg(engine, tuning):.3f}{in_use}")
 
 

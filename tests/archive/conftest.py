@@ -13,4 +13,4 @@ def archive(tmp_path):
 @pytest.fixture
 def word_model(monkeypatch):
     """Hybrid archives with no download. `make test-embedding` runs the real model."""
-    monkeypatch.setattr("backsearch.archive._index.embedding._loaded", WordModel)
+    monkeypatch.setattr("backsearch.archive._embeddings._loaded", WordModel)

@@ -16,7 +16,7 @@ from tests.archive.support import LATE, bulk, capture, found
 
 KILLED = """
 def rows():
-    yield from bulk(40_000)
+    yield from bulk({})
     os.kill(os.getpid(), signal.SIGKILL)
 archive.add(rows())
 """
@@ -33,8 +33,12 @@ archive = Archive(sys.argv[1])
 
 @pytest.mark.parametrize(
     ("script", "message"),
-    [(KILLED, ""), (DISK_FULL.format(300), "Cannot use the"), (DISK_FULL.format(3000), "Cannot use the")],
-    ids=["killed", "full-short", "full-long"],
+    [
+        pytest.param(KILLED.format(4_000), "", id="killed"),
+        pytest.param(KILLED.format(40_000), "", id="killed-after-a-flush", marks=pytest.mark.full_size),
+        pytest.param(DISK_FULL.format(300), "Cannot use the", id="full-short"),
+        pytest.param(DISK_FULL.format(3000), "Cannot use the", id="full-long"),
+    ],
 )
 def test_a_failed_import_changes_nothing(archive, script, message):
     """After a kill or a full disk the archive is as it was, and takes more."""

@@ -5,9 +5,7 @@ from collections import Counter
 import pytest
 
 from backsearch import NoCaptureError
-from backsearch.archive import Archive
-from backsearch.archive._index import ranking as _index
-from backsearch.archive._index import writer as _writer
+from backsearch.archive import Archive, _changes, _search
 from tests.archive.support import LATE, capture, found
 
 WORDS = ["bank", "rate", "oil", "vote", "port", "storm", "gold", "tax"]
@@ -43,8 +41,8 @@ def brute_force(texts, query):
         holders = {url: count for url, count in counts.items() if word in count}
         weight = math.log(1 + (len(counts) - len(holders) + 0.5) / (len(holders) + 0.5))
         for url, count in holders.items():
-            damping = _index.K1 * (1 - _index.B + _index.B * count.total() / mean)
-            scores[url] += weight * count[word] * (_index.K1 + 1) / (count[word] + damping)
+            damping = _search.K1 * (1 - _search.B + _search.B * count.total() / mean)
+            scores[url] += weight * count[word] * (_search.K1 + 1) / (count[word] + damping)
     return dict(scores)
 
 
@@ -95,7 +93,7 @@ def check_guarantee(folder, seed, **options):
 def test_later_captures_change_nothing(tmp_path, monkeypatch, word_model, seed):
     """Results depend on what was visible, and not on later or removed captures or the order of adding."""
     if seed % 2:
-        monkeypatch.setattr(_writer, "FULL_SIZE", 600)
+        monkeypatch.setattr(_changes, "FULL_SIZE", 600)
     check_guarantee(tmp_path, seed, hybrid="words" if seed >= 8 else False)
 
 

@@ -13,9 +13,8 @@ from pyarrow import parquet
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from backsearch import BackSearchWarning, ConfigurationError
+from backsearch import BackSearchWarning, ConfigurationError, _rows
 from backsearch._cli import main
-from backsearch._rows import json_rows as _json
 from backsearch._rows import read_rows
 from backsearch.archive import Archive
 from tests.archive.support import LATE, capture, found
@@ -56,7 +55,7 @@ def test_parquet_and_framework_documents(archive, tmp_path):
 
 def test_json_is_read_across_chunks(tmp_path, monkeypatch):
     """Values and line numbers survive any cut between reads."""
-    monkeypatch.setattr(_json, "_CHUNK_CHARS", 7)
+    monkeypatch.setattr(_rows, "_CHUNK_CHARS", 7)
     rows = [{"id": 10**number, "text": "é" * number} for number in range(40)]
     (tmp_path / "a.json").write_text(json.dumps(rows, indent=1))
     read = [(row.line, row.values) for row in read_rows(tmp_path / "a.json", expect=["id"])]
@@ -260,7 +259,7 @@ def test_domain_lists(archive, write, monkeypatch):
     """A row that is left out is not checked, and a page that is left out is not extracted."""
     extracted = []
     monkeypatch.setattr(
-        "backsearch.archive._ingest.warc.extract_page", lambda body, _: extracted.append(body) or ("", "oil")
+        "backsearch.archive._warc.extract_page", lambda body, _: extracted.append(body) or ("", "oil")
     )
     rows = [
         capture("https://eu.news.example/a", "oil"),

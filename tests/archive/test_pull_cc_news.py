@@ -143,6 +143,7 @@ def test_a_busy_server_and_broken_connections(crawl):
     assert attempts[2][1] - attempts[1][1] >= 1
 
 
+@pytest.mark.full_size
 def test_a_killed_pull_goes_on(crawl, capsys):
     """Its workers end with it: they would otherwise keep its standard error open."""
     command = ["archive", "pull", "a.db", "cc-news", "--dates", "2025-02-01", "--base-url", crawl.url]

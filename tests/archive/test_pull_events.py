@@ -11,7 +11,7 @@ import vcr
 from backsearch import BackSearchClient, ConfigurationError
 from backsearch._cli import main
 from backsearch.archive import Archive, pull_wikipedia_events
-from backsearch.archive._pull.event_items import read_items
+from backsearch.archive._events import read_items
 from tests.archive.support import LATE
 from tests.contract.recording import CASSETTES, NO_SERVER, RECORDING
 from tests.web.mediawiki import MediaWiki

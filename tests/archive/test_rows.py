@@ -15,8 +15,8 @@ import pyarrow
 import pytest
 from pyarrow import feather
 
-from backsearch import ConfigurationError
-from backsearch._rows import json_rows, read_rows
+from backsearch import ConfigurationError, _rows
+from backsearch._rows import read_rows
 from tests.archive.warc_files import zstd
 
 EXPECT = ["url", "title", "text"]
@@ -102,8 +102,8 @@ def test_two_lists_of_rows_are_ambiguous(read):
 
 
 def test_a_wrapped_list_may_be_longer_than_a_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_rows, "MAX_ROW_CHARS", 200)
-    monkeypatch.setattr(json_rows, "_CHUNK_CHARS", 50)
+    monkeypatch.setattr(_rows, "MAX_ROW_CHARS", 200)
+    monkeypatch.setattr(_rows, "_CHUNK_CHARS", 50)
     (tmp_path / "a.json").write_text(json.dumps({"feed": ROWS * 20}, indent=1))
     found = [(row.line, row.values) for row in read_rows(tmp_path / "a.json", expect=EXPECT)]
     assert found == [(3 + 4 * number, row) for number, row in enumerate(ROWS * 20)]

@@ -22,11 +22,18 @@ from backsearch._support.sqlite import format_version
 from backsearch._text.passages import excerpts
 from backsearch.archive import _changes
 from backsearch.archive._arguments import read_cutoff, read_query, read_removal
-from backsearch.archive._capture import SELECT_CAPTURE, Capture, from_microseconds, to_microseconds
-from backsearch.archive._index import Embedder, Index, find_matches, load_embedder
-from backsearch.archive._ingest import CaptureReader, Entries, Ingest, document_entries, import_entries
-from backsearch.archive._reports import AddReport, ArchiveInfo
-from backsearch.archive._settings import Settings
+from backsearch.archive._embeddings import Embedder, load_embedder
+from backsearch.archive._files import document_items, import_items
+from backsearch.archive._format import (
+    SELECT_CAPTURE,
+    ArchiveInfo,
+    Capture,
+    Settings,
+    from_microseconds,
+    to_microseconds,
+)
+from backsearch.archive._ingest import AddReport, CaptureReader, ImportItems, Ingest
+from backsearch.archive._search import Index, find_matches
 from backsearch.archive._store import Store
 
 _DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -102,7 +109,7 @@ class Archive:
             allowed_domains=allowed_domains,
             blocked_domains=blocked_domains,
         )
-        return self._ingest(document_entries(documents, reader), reader, skip_bad, progress)
+        return self._ingest(document_items(documents, reader), reader, skip_bad, progress)
 
     def import_file(
         self,
@@ -142,9 +149,9 @@ class Archive:
             blocked_domains=blocked_domains,
         )
         files = [path, *more_paths]
-        entries = import_entries(files, reader, into=self.path, encoding=encoding, progress=progress)
-        with closing(entries):
-            return self._ingest(entries, reader, skip_bad, progress)
+        items = import_items(files, reader, into=self.path, encoding=encoding, progress=progress)
+        with closing(items):
+            return self._ingest(items, reader, skip_bad, progress)
 
     def remove(self, *, urls: Iterable[str] | None = None, domains: Iterable[str] | None = None) -> int:
         """Erase captures from the file, and return how many. Results are then as if they were never added.
@@ -297,9 +304,9 @@ class Archive:
                 self._loaded = settings, Index(connection)
             yield connection, *self._loaded
 
-    def _ingest(self, entries: Entries, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
+    def _ingest(self, items: ImportItems, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
         adding = partial(_changes.adding, self._store, self._model, progress=progress)
-        return Ingest(reader, skip_bad=skip_bad).run(entries, adding)
+        return Ingest(reader, skip_bad=skip_bad).run(items, adding)
 
 
 def _warn_of_unfinished_pull(settings: Settings, cutoff: Cutoff) -> None:

@@ -8,8 +8,8 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import InvalidRequestError
 from backsearch._support.domains import DomainFilter, host_of
 from backsearch._support.options import read_days, read_text
-from backsearch.archive._capture import to_microseconds
-from backsearch.archive._index import Query
+from backsearch.archive._format import to_microseconds
+from backsearch.archive._search import Query
 
 
 def read_cutoff(as_of: CutoffLike) -> Cutoff:

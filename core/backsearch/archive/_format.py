@@ -1,9 +1,18 @@
-"""The archive's tables, and what each format version added to them."""
+"""What an archive's file holds: its tables in each format version, its captures, and its settings."""
 
+import secrets
 import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
+from backsearch._errors import ConfigurationError
 from backsearch._support.sqlite import FileFormat, format_version
 from backsearch._text.terms import tokenizer_version
+from backsearch.archive._embeddings import Embedder, load_embedder
 
 _FORMAT_1 = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
@@ -33,6 +42,14 @@ FORMAT = FileFormat(
     schema=(*_FORMAT_1, *_ADDED_IN_FORMAT_2),
 )
 
+SELECT_CAPTURE = "SELECT url, title, text, crawled, published FROM captures"
+"""The start of a query whose rows have the fields of a `Capture`."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+_PULLING = "pulling "
+
 
 def move_to_current_format(connection: sqlite3.Connection) -> None:
     """Call this in a transaction that stores something which format 1 cannot hold. No result changes."""
@@ -40,3 +57,131 @@ def move_to_current_format(connection: sqlite3.Connection) -> None:
         for statement in _ADDED_IN_FORMAT_2:
             connection.execute(statement)
         connection.execute("PRAGMA user_version = 2")
+
+
+def to_microseconds(instant: datetime) -> int:
+    return (instant - _EPOCH) // _MICROSECOND
+
+
+def from_microseconds(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+class Capture(NamedTuple):
+    """One copy of a page. Times are microseconds since 1970, UTC."""
+
+    url: str
+    title: str
+    text: str
+    crawled: int
+    published: int | None
+
+    def digest(self) -> bytes:
+        """Identifies the capture, and settles ties the same way whatever order things were added in."""
+        head = f"{self.crawled} {self.published} {len(self.url)} {len(self.title)} {self.url}{self.title}"
+        return sha256((head + self.text).encode()).digest()[:16]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The `settings` table as one transaction saw it. `path` is for messages."""
+
+    path: Path
+    revision: str
+    """Changes whenever the captures do, which tells readers to load the index again."""
+    tokenizer: str
+    model: str | None
+    model_sha256: str | None
+    by_passage: bool
+    """Whether each passage has a vector. Format 1 embedded only the opening of each capture."""
+    unfinished_pull: tuple[str, str] | None
+    """The earliest day that a pull has begun and not finished, as YYYY-MM-DD, and its collection."""
+
+    @classmethod
+    def read(cls, connection: sqlite3.Connection, path: Path) -> Self:
+        values = dict(connection.execute("SELECT name, value FROM settings"))
+        pulling = [(day, name.split()[1]) for name, day in values.items() if name.startswith(_PULLING)]
+        return cls(
+            path,
+            values["revision"],
+            values["tokenizer"],
+            values.get("model"),
+            values.get("model_sha256"),
+            by_passage=values.get("embedded") == "passages",
+            unfinished_pull=min(pulling, default=None),
+        )
+
+    def embedder(self, given: Embedder | None) -> Embedder | None:
+        """The archive's model, if it has one. A `given` model is used in its place if the weights match."""
+        if self.model is None:
+            return None
+        embedder = given or load_embedder(self.model)
+        if embedder.checksum != self.model_sha256:
+            raise ConfigurationError(
+                f"{self.path} was built with other weights ({self.model}) than {embedder.name} has. "
+                "Import it into a new archive: backsearch archive add NEW OLD --hybrid"
+            )
+        return embedder
+
+    def tokenizer_problem(self) -> str | None:
+        if self.tokenizer == tokenizer_version():
+            return None
+        return (
+            f"{self.path} was indexed with tokenizer {self.tokenizer}, and this installation has "
+            f"{tokenizer_version()} (another PyStemmer?), so searches may miss some words. "
+            "Index it again: backsearch archive upgrade ARCHIVE"
+        )
+
+    def pull_problem(self, last_day: date) -> str | None:
+        """What to warn of when reading the captures up to `last_day`. It names no later day."""
+        if self.unfinished_pull is None or self.unfinished_pull[0] > last_day.isoformat():
+            return None
+        day, collection = self.unfinished_pull
+        return (
+            f"A pull of {collection} into {self.path} has not finished, so captures from {day} on may be "
+            "missing. If it was stopped, run the same pull again."
+        )
+
+
+def record_model(connection: sqlite3.Connection, embedder: Embedder) -> None:
+    _record(connection, model=embedder.name, model_sha256=embedder.checksum, embedded="passages")
+
+
+def record_tokenizer(connection: sqlite3.Connection) -> None:
+    _record(connection, tokenizer=tokenizer_version())
+
+
+def record_change(connection: sqlite3.Connection) -> None:
+    _record(connection, revision=secrets.token_hex(8))
+
+
+def record_pull(
+    connection: sqlite3.Connection, collection: str, days: Iterable[date], *, finished: bool
+) -> None:
+    """Each day has a row, so that pulls of other ranges can finish what one has begun."""
+    rows = {f"{_PULLING}{collection} {day}": day.isoformat() for day in days}
+    if finished:
+        connection.executemany("DELETE FROM settings WHERE name = ?", [(name,) for name in rows])
+    else:
+        _record(connection, **rows)
+
+
+def _record(connection: sqlite3.Connection, **values: str) -> None:
+    connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values.items())
+
+
+@dataclass(frozen=True)
+class ArchiveInfo:
+    """What an archive holds."""
+
+    captures: int
+    urls: int
+    first_capture: datetime | None
+    last_capture: datetime | None
+    hosts: dict[str, int]
+    """Captures by host, most first."""
+    embedding_model: str | None
+    format_version: int
+    tokenizer: str
+    embedded: Literal["passages", "openings"] | None = None
+    """What has embeddings. With `"openings"`, search by meaning misses the rest until `upgrade` is run."""

@@ -1,18 +1,26 @@
-"""Entries from WARC and WET files.
+"""Pages from WARC and WET files.
 
 Reading records and extracting their text are separate steps, so that extraction can run in other processes.
 """
 
 import io
+import os
+import pickle
+import subprocess
+import sys
+import threading
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Self
 
-from backsearch._errors import RowError
+from backsearch._errors import ConfigurationError, RowError
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
 from backsearch._text.pages import MAX_PAGE_BYTES, extract_page, is_page, media_type
-from backsearch.archive._ingest.entry import FILTERED, NO_PAGE, Entries, Entry, RawPage
+from backsearch.archive._ingest import FILTERED, NO_PAGE, ImportItem, ImportItems, RawPage
 
 with requires_extra("archive"):
     import urllib3
@@ -23,28 +31,31 @@ with requires_extra("archive"):
 _MAX_WET_TITLE_CHARS = 300
 _MAX_CODINGS = 5
 
+# Enough to keep every worker busy while one is held up by a long page.
+_PAGES_QUEUED_PER_WORKER = 8
 
-def warc_entries(stream: io.BufferedReader, name: str, domains: DomainFilter) -> Entries:
-    """One entry for each record that may hold a page."""
+
+def warc_items(stream: io.BufferedReader, name: str, domains: DomainFilter) -> ImportItems:
+    """One item for each record that may hold a page."""
     for record in warc_records(stream, name, domains):
-        yield page_entry(record) if isinstance(record, RawPage) else record
+        yield page_item(record) if isinstance(record, RawPage) else record
 
 
-def page_entry(page: RawPage) -> Entry:
+def page_item(page: RawPage) -> ImportItem:
     """Extract a page's text. This is most of the work of an import."""
     title, text = extract_page(page.body, page.content_type)
     if not text.strip():
-        return Entry(page.where, NO_PAGE)
+        return ImportItem(page.where, NO_PAGE)
     if page.is_wet and media_type(page.content_type) == "text/plain":  # the first line is the page's title
         title = text.partition("\n")[0][:_MAX_WET_TITLE_CHARS]
     document = {"url": page.url, "crawl_date": page.crawl_date, "title": title, "text": text}
-    return Entry(page.where, document, page.payload)
+    return ImportItem(page.where, document, page.payload)
 
 
 def warc_records(
     stream: io.BufferedReader, name: str, domains: DomainFilter
-) -> Iterator[RawPage | Entry | RowError]:
-    """Like `warc_entries`, but with a `RawPage` wherever there is text to extract."""
+) -> Iterator[RawPage | ImportItem | RowError]:
+    """Like `warc_items`, but with a `RawPage` wherever there is text to extract."""
     # If warcio parses the HTTP headers itself, it ends silently at a record that is cut before them.
     records = WARCIterator(stream, no_record_parse=True)
     try:
@@ -57,7 +68,9 @@ def warc_records(
                 record.http_headers = records.loader.load_http_headers(
                     record.rec_type, url, record.raw_stream, record.length
                 )
-                found = _read_record(record, where) if domains.admits(url or "") else Entry(where, FILTERED)
+                found = (
+                    _read_record(record, where) if domains.admits(url or "") else ImportItem(where, FILTERED)
+                )
             else:
                 found = None
             while record.raw_stream.read(1 << 16):
@@ -70,18 +83,18 @@ def warc_records(
         raise RowError(f"{name} is damaged or cut short. {str(error)[:200]}") from None
 
 
-def _read_record(record: Any, where: str) -> RawPage | Entry | RowError:
+def _read_record(record: Any, where: str) -> RawPage | ImportItem | RowError:
     header, http = record.rec_headers.get_header, record.http_headers
     url, payload = header("WARC-Target-URI") or "", header("WARC-Payload-Digest")
     statuses = ("200", "304") if record.rec_type == "revisit" else ("200",)
     if (http and http.get_statuscode() not in statuses) or _is_robots_file(url):
-        return Entry(where, NO_PAGE)
+        return ImportItem(where, NO_PAGE)
     if record.rec_type == "revisit":
         visit = {"url": url, "crawl_date": header("WARC-Date"), "text": "(as before)"}
-        return Entry(where, visit, payload, revisit=True)
+        return ImportItem(where, visit, payload, revisit=True)
     content_type = (http or record.rec_headers).get_header("Content-Type")
     if not is_page(content_type) or not url.lower().startswith("http"):
-        return Entry(where, NO_PAGE)
+        return ImportItem(where, NO_PAGE)
     try:
         body = _read_body(record)
     except ValueError as reason:
@@ -133,3 +146,80 @@ def _decoded(stream: Any, coding: str) -> Any:
         raise ValueError(f"the page is compressed with {coding}, which this installation cannot read")
     packed = io.BytesIO(stream.read(MAX_PAGE_BYTES + 1))
     return urllib3.HTTPResponse(packed, {"content-encoding": coding}, preload_content=False)
+
+
+class Workers:
+    """Up to `count` processes. Each belongs to one thread, which starts it for its first page.
+
+    They are plain subprocesses. Those of `multiprocessing` would run the user's script again unless it has
+    a `__main__` guard, and would stay behind if the pull were killed. These end when their input closes.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._threads = ThreadPoolExecutor(count, "backsearch-extract")
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in list(self._processes.values()):
+            process.kill()
+        self._threads.shutdown()
+        for process in self._processes.values():
+            with suppress(OSError), process:  # closes its pipes and waits for it
+                process.kill()
+
+    def extract(self, pages: Iterable[RawPage]) -> Iterator[ImportItem | RowError]:
+        """The item of each page, in order."""
+        pending: deque[Future[ImportItem | RowError]] = deque()
+        for page in pages:
+            pending.append(self._threads.submit(self._extract, page))
+            if len(pending) >= self._count * _PAGES_QUEUED_PER_WORKER:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def _extract(self, page: RawPage) -> ImportItem | RowError:
+        thread = threading.get_ident()
+        if thread not in self._processes:
+            self._processes[thread] = _start_process()
+        process = self._processes[thread]
+        assert process.stdin is not None
+        assert process.stdout is not None
+        try:
+            pickle.dump(page, process.stdin)
+            process.stdin.flush()
+            item: ImportItem | RowError = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            raise ConfigurationError(
+                f"A worker process ended while it was extracting {page.where}."
+            ) from None
+        return item
+
+
+def _start_process() -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        start_new_session=True,  # Ctrl-C then reaches only the parent, which stops the workers
+    )
+
+
+def serve() -> None:
+    """A worker's main loop."""
+    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            page = pickle.load(sys.stdin.buffer)
+            try:
+                item: ImportItem | RowError = page_item(page)
+            except Exception as error:  # one odd page among millions must not stop the pull for good
+                item = RowError(f"{page.where}: its text could not be extracted ({error!r}).")
+            pickle.dump(item, replies)
+            replies.flush()
+    os._exit(0)  # a normal exit would report the closed pipe

@@ -1,24 +1,29 @@
-"""The archive that a pull fills, and its record of the parts that are finished.
+"""What all pulls share: their days, the archive that they fill, and its record of finished parts.
 
 A part is one file or page of the collection. It is recorded only after its captures have been added, and
 adding a capture twice changes nothing. So a pull that is killed at any point can simply be run again.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+import reprlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 from typing import Self
 
+from backsearch._dates import parse_moment
+from backsearch._errors import ConfigurationError
 from backsearch._support.options import read_path
 from backsearch.archive._archive import Archive
-from backsearch.archive._capture import from_microseconds
-from backsearch.archive._settings import record_pull
+from backsearch.archive._format import from_microseconds, record_pull
 from backsearch.archive._store import Store
 
 _BATCH_DOCUMENTS = 500
+
+Dates = str | date | Sequence[str | date]
 
 
 @dataclass(frozen=True)
@@ -110,3 +115,43 @@ class Destination:
         if self._archive is None:
             self._archive = Archive(self._path)
         return self._archive
+
+
+def read_days(dates: Dates, *, earliest: date) -> list[date]:
+    """Every day of a range that lies between a collection's `earliest` day and today."""
+    ends = dates.split("..") if isinstance(dates, str) else dates if isinstance(dates, Sequence) else [dates]
+    try:
+        if len(ends) not in (1, 2):
+            raise ValueError("give one day, or the first and the last as in 2025-01-01..2025-01-31")
+        first, last = _read_day(ends[0]), _read_day(ends[-1])
+        if first > last:
+            raise ValueError("the first day is after the last")
+        first, last = max(first, earliest), min(last, datetime.now(UTC).date())
+        if first > last:
+            raise ValueError(f"the collection runs from {earliest} to today")
+    except ValueError as reason:
+        raise ConfigurationError(f"Cannot pull the dates {reprlib.repr(dates)}: {reason}.") from None
+    return [first + timedelta(days=offset) for offset in range((last - first).days + 1)]
+
+
+def _read_day(value: str | date) -> date:
+    moment = parse_moment(value)
+    if not isinstance(moment, datetime):
+        return moment
+    if moment.hour or moment.minute or moment.second or moment.utcoffset():
+        raise ValueError("a pull takes whole UTC days, not times")
+    return moment.date()
+
+
+def format_size(size: int) -> str:
+    """A number of bytes, such as "1.1 GB"."""
+    for unit, power in (("TB", 12), ("GB", 9), ("MB", 6), ("kB", 3)):
+        if size >= 10**power:
+            return f"{size / 10**power:,.1f} {unit}"
+    return f"{size} bytes"
+
+
+def announce(download: str, already_pulled: int) -> None:
+    """State the size of the download, before it starts."""
+    done = f" Already pulled: {already_pulled:,}." if already_pulled else ""
+    print(f"To download: {download}.{done}", file=sys.stderr, flush=True)

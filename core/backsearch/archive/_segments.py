@@ -8,7 +8,7 @@ A segment's terms are spread over blocks by the top bits of their hash. A block 
 import json
 import sqlite3
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -177,3 +177,25 @@ def _postings_in(block: bytes, term: bytes) -> bytes:
         return b""
     start, end = struct.unpack_from("<II", block, offsets_at + (at - 4) // TERM_BYTES * 4)
     return block[postings_at + start * _POSTING.itemsize : postings_at + end * _POSTING.itemsize]
+
+
+def add_host(connection: sqlite3.Connection, host: str) -> int:
+    """A host's id, which is 1 or more."""
+    key = (_reversed(host),)
+    connection.execute("INSERT OR IGNORE INTO hosts (reversed) VALUES (?)", key)
+    return int(connection.execute("SELECT id FROM hosts WHERE reversed = ?", key).fetchone()[0])
+
+
+def host_ids(connection: sqlite3.Connection, domains: Iterable[str]) -> list[int]:
+    """The ids of the domains and of their subdomains."""
+    query = "SELECT id FROM hosts WHERE reversed >= :prefix AND reversed < :prefix || char(1114111)"
+    return [row[0] for domain in domains for row in connection.execute(query, {"prefix": _reversed(domain)})]
+
+
+def host_names(connection: sqlite3.Connection) -> dict[int, str]:
+    return {host: name[:-1][::-1] for host, name in connection.execute("SELECT id, reversed FROM hosts")}
+
+
+def _reversed(host: str) -> str:
+    """The `hosts` table spells each host backwards, so that a domain is a prefix of its subdomains."""
+    return host[::-1] + "."

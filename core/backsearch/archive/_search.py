@@ -1,4 +1,4 @@
-"""Scoring captures from what was visible at a cutoff, and from nothing else.
+"""Searching the captures that were visible at a cutoff, and nothing else.
 
 Results must be the same to the last bit whatever was captured later and whatever order things were added
 in. So every statistic comes from the visible captures, terms are summed in sorted order, fractions are
@@ -8,15 +8,18 @@ never summed across captures, and ties are settled by a capture's own time and c
 import math
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backsearch._support.domains import DomainFilter
-from backsearch.archive._index.hosts import host_ids, host_names
-from backsearch.archive._index.segments import NEVER, Segment, read_facts, read_postings
-from backsearch.archive._index.vectors import Vectors
+from backsearch._text.passages import snippet
+from backsearch._text.terms import query_terms, term_prefixes, terms_of
+from backsearch.archive._embeddings import Embedder, Vectors, closest_passage
+from backsearch.archive._format import SELECT_CAPTURE, Capture
+from backsearch.archive._segments import NEVER, Segment, host_ids, host_names, read_facts, read_postings
 
 K1 = 1.5
 B = 0.75
@@ -26,6 +29,11 @@ Mask = NDArray[np.bool_]
 """A yes or no for each capture id."""
 Scores = NDArray[np.float64]
 """A number for each capture id."""
+
+MEANING_SHARE = 0.6
+"""How much of a hybrid score comes from embeddings. Chosen by `benchmarks/archive_quality.py`."""
+_RANK_FUSION_DEPTH = 1000
+_RANK_FUSION_OFFSET = 60
 
 
 class View(NamedTuple):
@@ -132,3 +140,83 @@ def _replacement_times(facts: NDArray[np.void]) -> NDArray[np.int64]:
     same_page = pages[ids[:-1]] == pages[ids[1:]]
     replaced[ids[:-1][same_page]] = facts["crawled"][ids[1:][same_page]]
     return replaced
+
+
+@dataclass(frozen=True)
+class Query:
+    """A search whose arguments have been checked."""
+
+    text: str
+    cutoff: int
+    k: int
+    domains: DomainFilter
+    mode: str
+    max_age_days: float | None
+    half_life_days: float | None
+
+
+class Match(NamedTuple):
+    capture: Capture
+    score: float
+    snippet: str
+
+
+def find_matches(
+    connection: sqlite3.Connection, index: Index, query: Query, embedder: Embedder | None, *, by_passage: bool
+) -> list[Match]:
+    """The best captures at the query's cutoff, best first. With no embedder, only words count.
+
+    `by_passage` says whether the archive has a vector for each passage, or one for each capture.
+    """
+    view, terms = index.view(query.cutoff), query_terms(query.text)
+    candidates = index.admitted(connection, view, query.domains)
+    if query.max_age_days is not None:
+        candidates = candidates & (index.ages(connection, view) <= query.max_age_days)
+    if not candidates.any():
+        return []
+
+    scores, weights = index.bm25(connection, view, terms)
+    vector = embedder.embed(query.text) if embedder else None
+    if vector is None:
+        candidates = candidates & (scores > 0)
+    elif query.mode == "dense":
+        scores = index.similarities(connection, vector)
+    elif by_passage:
+        scores = _fuse_scores(scores, index.similarities(connection, vector), view.visible)
+    else:
+        scores = _fuse_ranks(index, scores, index.similarities(connection, vector), candidates, query.k)
+    if query.half_life_days is not None:
+        # A negative cosine would gain by being halved.
+        scores = scores.clip(min=0) * np.exp2(index.ages(connection, view) / -query.half_life_days)
+
+    matches, prefixes = [], term_prefixes(query.text)
+    for capture_id in index.best(scores, candidates, query.k):
+        capture = Capture(*connection.execute(f"{SELECT_CAPTURE} WHERE id = ?", (capture_id,)).fetchone())
+        quote = snippet(capture.text, weights, capture.title, prefixes)
+        if vector and by_passage and (query.mode == "dense" or not _has_half(quote, terms)):
+            start, end = closest_passage(connection, capture_id, vector)
+            quote = " ".join(capture.text[start:end].split())
+        matches.append(Match(capture, float(scores[capture_id]), quote))
+    return matches
+
+
+def _has_half(quote: str, terms: list[bytes]) -> bool:
+    """Whether a snippet holds half of the query's terms. If not, the hit counts as found by meaning."""
+    held = terms_of(quote)
+    return 2 * sum(term in held for term in terms) >= max(len(terms), 1)
+
+
+def _fuse_scores(bm25: Scores, cosines: Scores, visible: Mask) -> Scores:
+    """A weighted mean of the two scores, each scaled to run from 0 to 1 over the visible captures."""
+    lowest, highest = cosines[visible].min(), cosines[visible].max()
+    by_meaning = (cosines - lowest) / ((highest - lowest) or 1)
+    by_words = bm25 / (bm25.max() or 1)
+    return np.asarray(MEANING_SHARE * by_meaning + (1 - MEANING_SHARE) * by_words)
+
+
+def _fuse_ranks(index: Index, bm25: Scores, cosines: Scores, candidates: Mask, k: int) -> Scores:
+    """Reciprocal rank fusion, which an archive with one vector for each capture was built to use."""
+    fused, depth = np.zeros(len(bm25)), max(k, _RANK_FUSION_DEPTH)
+    for ids in (index.best(bm25, candidates & (bm25 > 0), depth), index.best(cosines, candidates, depth)):
+        fused[ids] += 1 / (_RANK_FUSION_OFFSET + np.arange(1, len(ids) + 1))
+    return fused
