@@ -284,3 +284,9 @@ def test_a_failed_turn_cannot_be_resumed_into_an_answer(client, service):
             agent.invoke(value, thread())
     assert len(model.prompts) == 1
     assert dates_in(answer(first.invoke(ASK, thread()))) == {EARLY}
+
+
+def test_a_models_own_words_cannot_pass_for_a_fatal_error(client):
+    model = ScriptedChatModel(calls=[("backsearch", {"query": "rates", "allowed_domains": ["LeakError"]})])
+    agent = create_agent(model, [BackSearchTool(client=client)], middleware=[AsOfMiddleware(as_of=EARLY)])
+    assert "'LeakError' is a name" in answer(agent.invoke(ASK))

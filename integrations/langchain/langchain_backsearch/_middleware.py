@@ -1,5 +1,6 @@
 """The middleware that pins a whole `create_agent` agent."""
 
+import operator
 import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,11 +12,12 @@ from typing import Annotated, Any, NotRequired, Self
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import ensure_config
 from langgraph.types import Command
 
 import backsearch
 from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run
-from backsearch.tools import AsOf, FetchTool, SearchTool, check_history, guard, resolve_cutoff
+from backsearch.tools import AsOf, check_history, guard, resolve_cutoff
 from langchain_backsearch._hooks import AgentStep, AnyTool, agent_step, name_of
 from langchain_backsearch._options import PINNING_KEY, STATE_KEY, configured_date
 from langchain_backsearch._pinning import pinning_in
@@ -23,13 +25,16 @@ from langchain_backsearch._pinning import pinning_in
 _DATE_IN_OUR_ANSWERS = re.compile(r'\{"as_of":"([^"]+)"')
 _MOST_FAILURES_KEPT = 1_000
 
-_CallId = tuple[str | None, str | None]
-"""The message that a model or tool call answers, and the tool call's id."""
+_FAILURES_KEY = "backsearch_failures"
+# LangGraph puts a function that writes to the graph's state here. A call that raises can return no update.
+_STATE_WRITER = "__pregel_send"
 
 
 class _State(AgentState[Any]):
     backsearch_as_of: NotRequired[Annotated[str, PrivateStateAttr]]
     backsearch_zone: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    backsearch_failures: NotRequired[Annotated[dict[str, list[str] | None], PrivateStateAttr, operator.or_]]
+    """The class and message of each call's fatal error, for an agent that is rebuilt from the checkpoint."""
 
 
 class _CheckedRequest(ModelRequest[Any]):
@@ -66,7 +71,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         listed = [allowed_tools] if isinstance(allowed_tools, str) else allowed_tools
         self._allowed = None if listed is None else frozenset(map(name_of, listed))
         # Earlier middleware may turn a fatal error into a message, so the errors are remembered here.
-        self._failures: OrderedDict[_CallId, FatalError] = OrderedDict()
+        self._failures: OrderedDict[str, FatalError | None] = OrderedDict()
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -82,7 +87,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         with guard():
             # A resumed run skips `before_agent`, so its history is checked again here.
             self._date_of_turn(state)
-            self._raise_swallowed(state["messages"])
+            self._raise_swallowed(state)
 
     def after_agent(self, state: _State, runtime: Any) -> None:
         self.before_model(state, runtime)
@@ -127,10 +132,10 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     def _pinned_model(self, request: ModelRequest[Any]) -> AbstractContextManager[Run]:
         answered = request.state["messages"][-1].id if request.state["messages"] else None
-        return self._pinned((answered, None), request.state, request.tools, AgentStep(self._allowed))
+        return self._pinned(_call_id(answered), request.state, request.tools, AgentStep(self._allowed))
 
     def _pinned_tool(self, request: ToolCallRequest) -> AbstractContextManager[Run]:
-        call = _last_model_turn(request.state["messages"]), request.tool_call["id"]
+        call = _call_id(_last_model_turn(request.state["messages"]), request.tool_call["id"])
         step, tool = AgentStep(self._allowed), request.tool
         if tool and PINNING_KEY not in (tool.metadata or {}) and pinning_in(tool) != "unpinned":
             # Its function is from `backsearch.tools`, which the callback cannot see, and lists its own calls.
@@ -139,9 +144,10 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     @contextmanager
     def _pinned(
-        self, call: _CallId, state: Mapping[str, Any], tools: Sequence[AnyTool], step: AgentStep
+        self, call: str, state: Mapping[str, Any], tools: Sequence[AnyTool], step: AgentStep
     ) -> Iterator[Run]:
-        self._failures.pop(call, None)
+        if call in self._failures or state.get(_FAILURES_KEY, {}).get(call):  # it is being tried again
+            self._note_failure(call, None)
         token = agent_step.set(step)
         try:
             with guard():
@@ -151,9 +157,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
                 if run.fatal_errors:
                     raise run.fatal_errors[0]
         except FatalError as error:
-            self._failures[call] = error
-            if len(self._failures) > _MOST_FAILURES_KEPT:
-                self._failures.popitem(last=False)
+            self._note_failure(call, error)
             raise
         finally:
             agent_step.reset(token)
@@ -170,28 +174,33 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         check_history(began, now)
         return now if began is None else Cutoff(Cutoff.parse(began).instant, state.get("backsearch_zone"))
 
-    def _raise_swallowed(self, messages: Sequence[AnyMessage]) -> None:
+    def _note_failure(self, call: str, error: FatalError | None) -> None:
+        self._failures[call] = error
+        if len(self._failures) > _MOST_FAILURES_KEPT:
+            self._failures.popitem(last=False)
+        write_state = ensure_config()["configurable"][_STATE_WRITER]
+        write_state([(_FAILURES_KEY, {call: error and [type(error).__name__, str(error)]})])
+
+    def _raise_swallowed(self, state: _State) -> None:
         """Raise the fatal error that other middleware replaced with a message in this turn, if any."""
+        messages, saved = state["messages"], state.get("backsearch_failures") or {}
         start = max((at for at, each in enumerate(messages) if isinstance(each, HumanMessage)), default=0)
         asking = None
         for previous, message in pairwise(messages[start:]):
             if isinstance(message, AIMessage):
-                asking, error = message.id, self._failures.get((previous.id, None))
+                asking, call = message.id, _call_id(previous.id)
             elif isinstance(message, ToolMessage):
-                error = self._failures.get((asking, message.tool_call_id)) or _error_named_in(message)
+                call = _call_id(asking, message.tool_call_id)
             else:
-                error = None
-            if error is not None:
-                raise error
+                continue
+            if failure := saved.get(call):
+                kind, text = failure
+                raise self._failures.get(call) or getattr(backsearch, kind, FatalError)(text)
 
 
-def _error_named_in(message: ToolMessage) -> FatalError | None:
-    """The fatal error that a message names. An agent that was rebuilt has no other record of it."""
-    if message.status == "error" and message.name in (SearchTool.name, FetchTool.name):
-        for name in re.findall(r"\w+Error", message.text):
-            if isinstance(kind := getattr(backsearch, name, None), type) and issubclass(kind, FatalError):
-                return kind(f"A search in this turn failed with {name}. Start a new turn.")
-    return None
+def _call_id(answered: str | None, tool_call: str | None = None) -> str:
+    """Names a model or tool call by the message that it answers, and the tool call's id."""
+    return f"{answered} {tool_call}"
 
 
 def _last_model_turn(messages: Sequence[AnyMessage]) -> str | None:
