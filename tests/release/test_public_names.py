@@ -1,4 +1,4 @@
-"""Every public name. Once released, a name may be added to public_names/ but never removed."""
+"""Every public name. One that the manual shows is removed only with an upgrade step in the changelog."""
 
 import importlib
 import inspect
@@ -17,7 +17,9 @@ def test_all_lists_exactly_the_public_names(package):
     module = importlib.import_module(package)
     assert sorted(module.__all__) == sorted(PUBLIC[package].split())
     for exported in (getattr(module, name) for name in module.__all__):
-        assert exported.__doc__ or not (inspect.isclass(exported) or inspect.isfunction(exported))
+        if inspect.isclass(exported) or inspect.isfunction(exported):
+            # Python gives a dataclass or a named tuple its signature as a `__doc__`.
+            assert not (exported.__doc__ or f"{exported.__name__}(").startswith(f"{exported.__name__}(")
 
 
 def test_the_core_imports_no_extra():
