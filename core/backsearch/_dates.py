@@ -297,18 +297,29 @@ def _usual_instant(value: object) -> datetime | None:
     return None
 
 
-def end_of_stamped_day(moment: datetime, zone: tzinfo) -> datetime | None:
-    """The end of the day that an aware midnight stands for, or `None` if the time is no midnight."""
-    if moment.utcoffset():
-        return to_instant(moment.date(), moment.tzinfo or zone) if moment.time() == time.min else None
-    # In UTC, programs write a day of `zone` either as UTC's midnight or as the local one, converted.
+def stamped_day(moment: datetime, zone: tzinfo) -> tuple[date, tzinfo | None] | None:
+    """The day that a midnight stands for and the zone that it is midnight in, or `None` for another time."""
     if moment.time() == time.min:
-        return max(to_instant(moment.date()), to_instant(moment.date(), zone))
+        return moment.date(), UTC if moment.utcoffset() == timedelta(0) else moment.tzinfo
+    if moment.tzinfo is None:
+        return None
+    # Programs often convert a day of `zone` to UTC, as pandas does when it writes JSON.
     try:
         local = moment.astimezone(zone)
     except OverflowError:
         return None
-    return to_instant(local.date(), zone) if local.time() == time.min else None
+    return (local.date(), zone) if local.time() == time.min else None
+
+
+def end_of_stamped_day(moment: datetime, zone: tzinfo) -> datetime | None:
+    """The end of the day that an aware midnight stands for, or `None` if the time is no midnight."""
+    if (found := stamped_day(moment, zone)) is None:
+        return None
+    day, own_zone = found
+    # UTC's midnight may also be how a program wrote a day of `zone`.
+    return (
+        max(to_instant(day), to_instant(day, zone)) if own_zone is UTC else to_instant(day, own_zone or zone)
+    )
 
 
 def read_publish_time(

@@ -5,8 +5,14 @@ from contextlib import suppress
 
 import pytest
 
-from backsearch import BackSearchWarning, InvalidRequestError, UnansweredCallWarning, as_of
-from backsearch.tools import DateFilter
+from backsearch import (
+    BackSearchWarning,
+    ConfigurationError,
+    InvalidRequestError,
+    UnansweredCallWarning,
+    as_of,
+)
+from backsearch.tools import DateFilter, pin_tool
 from tests.support.service import EARLY, LATE
 
 POLICY = {
@@ -64,3 +70,22 @@ def test_a_store_that_gives_no_answer_leaves_a_warning(error):
     with as_of(EARLY) as run, pytest.warns(UnansweredCallWarning), suppress(error), DateFilter().pinned():
         raise error
     assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2026-01-15", "2026-01-15T00:00:00", "2026-01-15T00:00:00Z", "2026-01-15T00:00:00-05:00"]
+)
+def test_a_midnight_is_its_whole_day_for_documents_and_rows_alike(stamp):
+    store = {"before": {"crawl_date": "2026-01-13"}, "that day": {"crawl_date": stamp}}
+    rows = pin_tool(lambda: list(store.values()), date_key="crawl_date")
+    for cutoff, shown in (("2026-01-15T09:30:00-05:00", 1), ("2026-01-16T09:30:00-05:00", 2)):
+        with as_of(cutoff):
+            assert len(kept(store, cutoff)) == len(rows()) == shown
+
+
+def test_a_time_with_no_offset_needs_a_zone_only_near_the_cutoff():
+    store = {"old": {"crawl_date": "2026-01-10 15:00"}, "afternoon": {"crawl_date": "2026-01-15 14:00"}}
+    morning = "2026-01-15T09:30:00-05:00"
+    with pytest.raises(ConfigurationError, match="tz="):
+        kept(store, morning)
+    assert kept(store, morning, tz="America/New_York") == kept(store, "2026-01-12") == ["old"]

@@ -51,7 +51,7 @@ def test_documents_split_and_go_into_chroma(client, service, tmp_path):
 
 async def test_the_filter_drops_later_and_undated_documents(store):
     """What it keeps is evidence, and the inner retriever is traced as its child."""
-    retriever = AsOfFilterRetriever(retriever=store.as_retriever(search_kwargs={"k": 50}))
+    retriever = AsOfFilterRetriever(retriever=store.as_retriever(search_kwargs={"k": 50}), tz="UTC")
     tracer = RunCollectorCallbackHandler()
     with as_of(EARLY) as run:
         assert names(retriever.invoke("rate", {"callbacks": [tracer], "run_name": "outer"})) == set(KEPT)

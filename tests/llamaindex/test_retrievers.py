@@ -152,7 +152,7 @@ def index():
 
 async def test_the_filter_drops_later_and_undated_nodes(index):
     """Dates may be strings, datetimes or epoch seconds."""
-    retriever = AsOfFilterRetriever(retriever=index.as_retriever(similarity_top_k=50))
+    retriever = AsOfFilterRetriever(retriever=index.as_retriever(similarity_top_k=50), tz="UTC")
     with as_of(EARLY) as run:
         for found in (retriever.retrieve("rate"), await retriever.aretrieve("rate")):
             assert {node.text for node in found} == set(KEPT)

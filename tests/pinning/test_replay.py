@@ -2,7 +2,7 @@
 
 import pickle
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -16,6 +16,7 @@ from llama_index.core import schema
 import langchain_backsearch
 import llama_index_backsearch
 from backsearch import CacheMissError, ConfigurationError, FatalError, as_of
+from backsearch._pinning.dating import Dating
 from backsearch.tools import pin_tool
 from tests.pinning.prices import CLOSES, DAY, VISIBLE, aprices, history, prices
 
@@ -130,3 +131,13 @@ async def test_llamaindex_nodes(cache, make):
 def test_offline_needs_a_cache():
     with pytest.raises(ConfigurationError, match="needs cache="):
         pin_tool(prices, date_key="date", offline=True)
+
+
+def test_replayed_rows_are_checked_again(cache, monkeypatch):
+    """The file may have come from anyone, such as a release whose filter let a later row through."""
+    with monkeypatch.context() as faulty, as_of(DAY):
+        faulty.setattr(Dating, "instant_of", lambda *_, **__: datetime(2020, 1, 1, tzinfo=UTC))
+        assert pin_tool(prices, date_key="date", cache=cache)() == CLOSES
+    with as_of(DAY) as run:
+        assert pin_tool(prices, date_key="date", cache=cache, offline=True)() == VISIBLE
+    assert run.usage.withheld == 1

@@ -18,10 +18,11 @@ from backsearch._block import (
     warn_if_unanswered,
 )
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._dates import parse_zone, read_capture_time, read_publish_time
+from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
+from backsearch._pinning.dating import Dating
 from backsearch._support.documents import age_in_days
-from backsearch._support.options import RecencyOptions, read_zone
+from backsearch._support.options import RecencyOptions
 
 T = TypeVar("T")
 
@@ -54,12 +55,12 @@ class DateFilter(RecencyOptions):
     """
 
     date_key: str = "crawl_date"
-    tz: str | tzinfo = "UTC"
+    tz: str | tzinfo | None = None
     version_key: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        read_zone(self.tz, "tz")
+        Dating.from_options(self.date_key, self.tz)
 
     @contextmanager
     def pinned(self, *as_of: CutoffLike | None, query: str = "") -> Iterator[Cutoff]:
@@ -91,7 +92,7 @@ class DateFilter(RecencyOptions):
             cutoff: The cutoff that `pinned` yielded.
             query: The query, for the record.
         """
-        dated = list(self._dated(documents, read))
+        dated = list(self._dated(documents, read, cutoff))
         if documents and not dated:
             raise ConfigurationError(
                 f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
@@ -112,14 +113,13 @@ class DateFilter(RecencyOptions):
         return [each.document for each in kept]
 
     def _dated(
-        self, documents: Sequence[T], read: Callable[[T], tuple[str, Mapping[str, Any]]]
+        self, documents: Sequence[T], read: Callable[[T], tuple[str, Mapping[str, Any]]], cutoff: Cutoff
     ) -> Iterator[_Found[T]]:
-        zone = parse_zone(self.tz)
+        dating = Dating.from_options(self.date_key, self.tz)
         for document in documents:
             text, metadata = read(document)
-            with suppress(ValueError):
-                if known_from := read_capture_time(metadata.get(self.date_key), zone):
-                    yield _Found(document, text, metadata, known_from)
+            if known_from := dating.known_from(metadata, cutoff):
+                yield _Found(document, text, metadata, known_from)
 
     def _latest_revisions(self, found: list[_Found[T]]) -> list[_Found[T]]:
         """A document with no value under `version_key` is nobody's revision, and stays."""

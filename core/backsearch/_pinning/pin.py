@@ -25,7 +25,8 @@ from backsearch._block import as_of as block_at
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import read_capture_time, read_moment, to_instant
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError, UnansweredCallWarning
-from backsearch._pinning.rows import RowFilter, Selection, read_delay
+from backsearch._pinning.dating import Dating, Span
+from backsearch._pinning.rows import RowFilter, Selection
 from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore, without_connection_settings
 from backsearch._support.options import FilePath, read_zone
 
@@ -45,6 +46,103 @@ class PinOptions(TypedDict, total=False):
     recoverable: type[Exception] | Errors | list[type[Exception]]
     cache: FilePath | bool | None
     offline: bool | None
+
+
+def _check_options(name: str, parameters: Mapping[str, object], options: Mapping[str, Any]) -> None:
+    if unknown := sorted(options.keys() - PinOptions.__annotations__.keys()):
+        raise TypeError(f"pin_tool() got an unexpected keyword argument {unknown[0]!r}")
+    for option in ("date_arg", "date_key", "rows"):
+        if (value := options.get(option)) is not None and not (isinstance(value, str) and value):
+            raise ConfigurationError(f"{option} must be a name, not {value!r}.")
+    date_arg = options.get("date_arg")
+    if not (date_arg or options.get("date_key")):
+        raise ConfigurationError(
+            f"Say how to pin {name!r}: date_arg= names the argument that takes its last date, and date_key= "
+            "the field that dates its rows. For a tool that has no dates, use trust_tool()."
+        )
+    if date_arg and date_arg not in parameters:
+        known = ", ".join(parameters) or "none"
+        raise ConfigurationError(f"The tool {name!r} has no argument {date_arg!r}. It has: {known}.")
+    for option, needed in (("date_value", "date_arg"), ("rows", "date_key"), ("delay", "date_key")):
+        if options.get(option) is not None and not options.get(needed):
+            raise ConfigurationError(f"{option}= has no effect without {needed}=.")
+    if options.get("offline") and not options.get("cache"):
+        raise ConfigurationError("offline=True needs cache=, the file to replay from.")
+    if (spell := options.get("date_value")) is not None and not callable(spell):
+        raise ConfigurationError("date_value must be a function of the cutoff.")
+    if (own_date := options.get("as_of")) is not None and not callable(own_date):
+        Cutoff.parse(own_date)
+
+
+def _read_errors(given: Any) -> Errors:
+    kinds = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise ConfigurationError(f"recoverable must be an exception class or a list of them, not {given!r}.")
+    return kinds
+
+
+_TYPES: dict[str, type] = {"str": str, "datetime": datetime, "date": date, "int": int, "float": float}
+
+
+@dataclass(frozen=True)
+class DateArgument:
+    """Keeps one argument at or before the last whole day, since most tools treat a time as its whole day."""
+
+    name: str
+    value_type: type
+    zone: tzinfo
+    spell: Callable[[Cutoff], object] | None
+
+    def __post_init__(self) -> None:
+        if self.spell is None and self.value_type in (int, float):
+            raise ConfigurationError(
+                f"date_arg {self.name!r} is a number, so give date_value=, a function of the cutoff, such as "
+                "lambda cutoff: int(cutoff.instant.timestamp())."
+            )
+
+    def value(self, given: object, cutoff: Cutoff) -> object:
+        """The model's value if it is readable and early enough, or else the latest that the cutoff allows."""
+        last_day = self._last_whole_day(cutoff)
+        if self._is_by(given, last_day):
+            return given
+        if self.spell is not None:
+            return self.spell(cutoff)
+        if self.value_type is datetime:
+            return to_instant(last_day, self.zone).astimezone(self.zone)
+        return last_day if self.value_type is date else last_day.isoformat()
+
+    def _last_whole_day(self, cutoff: Cutoff) -> date:
+        day = cutoff.instant.astimezone(self.zone).date()
+        return day if to_instant(day, self.zone) <= cutoff.instant else day - timedelta(days=1)
+
+    def _is_by(self, given: object, last_day: date) -> bool:
+        try:
+            written = read_moment(given)
+            instant = read_capture_time(given, self.zone)
+        except ValueError:
+            return False
+        if written is None or instant is None:
+            return False
+        # The tool may read the time, or only the day as it is written. Both must be early enough.
+        written_day = written.date() if isinstance(written, datetime) else written
+        return written_day <= last_day and instant <= to_instant(last_day, self.zone)
+
+
+def type_of(annotation: object) -> type:
+    """The type to give the date as. Of a union's members, the earliest in `_TYPES` is taken."""
+    names = _type_names(annotation)
+    return next((kind for name, kind in _TYPES.items() if name in names), str)
+
+
+def _type_names(annotation: object) -> set[str]:
+    if isinstance(annotation, str):
+        # This is a postponed annotation, such as "datetime.date | None".
+        return {name.rpartition(".")[2] for name in re.findall(r"[\w.]+", annotation)}
+    if get_origin(annotation) is Annotated:
+        return _type_names(get_args(annotation)[0])
+    if members := get_args(annotation):
+        return set().union(*map(_type_names, members))
+    return {getattr(annotation, "__name__", "")}
 
 
 class ToolPin:
@@ -85,9 +183,8 @@ class ToolPin:
             value_type = type_of(parameters[date_arg])
             self.date_argument = DateArgument(date_arg, value_type, zone, options.get("date_value"))
         if date_key := options.get("date_key"):
-            delay = options.get("delay")
-            delay = timedelta(0) if delay is None else read_delay(delay)
-            self.row_filter = RowFilter(name, date_key, options.get("rows"), delay, zone)
+            dating = Dating.from_options(date_key, options.get("tz"), options.get("delay"))
+            self.row_filter = RowFilter(name, date_key, options.get("rows"), dating)
         cache = options.get("cache")
         self.store = None if cache is None or cache is False else ReplayStore(cache, options.get("offline"))
         self.stored_format = AnswerFormat(name, documents, self.recoverable)
@@ -216,7 +313,13 @@ class PinnedCall:
         rules = self.pin.row_filter
         key = {
             "arguments": request | without_connection_settings(plain, nested=False),
-            "filter": rules and [rules.date_key, rules.rows, rules.delay.total_seconds(), str(rules.zone)],
+            "filter": rules
+            and [
+                rules.date_key,
+                rules.rows,
+                (rules.dating.delay or Span()).time.total_seconds(),
+                str(rules.dating.zone or "UTC"),
+            ],
         }
         return self.pin.store.tool_entry(self.pin.name, key, self.cutoff)
 
@@ -247,100 +350,3 @@ class PinnedCall:
         count("withheld", selection.withheld)
         record_evidence(selection.evidence, self.cutoff, self.shown_arguments, self.pin.name)
         return selection.output
-
-
-def _check_options(name: str, parameters: Mapping[str, object], options: Mapping[str, Any]) -> None:
-    if unknown := sorted(options.keys() - PinOptions.__annotations__.keys()):
-        raise TypeError(f"pin_tool() got an unexpected keyword argument {unknown[0]!r}")
-    for option in ("date_arg", "date_key", "rows"):
-        if (value := options.get(option)) is not None and not (isinstance(value, str) and value):
-            raise ConfigurationError(f"{option} must be a name, not {value!r}.")
-    date_arg = options.get("date_arg")
-    if not (date_arg or options.get("date_key")):
-        raise ConfigurationError(
-            f"Say how to pin {name!r}: date_arg= names the argument that takes its last date, and date_key= "
-            "the field that dates its rows. For a tool that has no dates, use trust_tool()."
-        )
-    if date_arg and date_arg not in parameters:
-        known = ", ".join(parameters) or "none"
-        raise ConfigurationError(f"The tool {name!r} has no argument {date_arg!r}. It has: {known}.")
-    for option, needed in (("date_value", "date_arg"), ("rows", "date_key"), ("delay", "date_key")):
-        if options.get(option) is not None and not options.get(needed):
-            raise ConfigurationError(f"{option}= has no effect without {needed}=.")
-    if options.get("offline") and not options.get("cache"):
-        raise ConfigurationError("offline=True needs cache=, the file to replay from.")
-    if (spell := options.get("date_value")) is not None and not callable(spell):
-        raise ConfigurationError("date_value must be a function of the cutoff.")
-    if (own_date := options.get("as_of")) is not None and not callable(own_date):
-        Cutoff.parse(own_date)
-
-
-def _read_errors(given: Any) -> Errors:
-    kinds = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
-        raise ConfigurationError(f"recoverable must be an exception class or a list of them, not {given!r}.")
-    return kinds
-
-
-_TYPES: dict[str, type] = {"str": str, "datetime": datetime, "date": date, "int": int, "float": float}
-
-
-@dataclass(frozen=True)
-class DateArgument:
-    """Keeps one argument at or before the last whole day, since most tools treat a time as its whole day."""
-
-    name: str
-    value_type: type
-    zone: tzinfo
-    spell: Callable[[Cutoff], object] | None
-
-    def __post_init__(self) -> None:
-        if self.spell is None and self.value_type in (int, float):
-            raise ConfigurationError(
-                f"date_arg {self.name!r} is a number, so give date_value=, a function of the cutoff, such as "
-                "lambda cutoff: int(cutoff.instant.timestamp())."
-            )
-
-    def value(self, given: object, cutoff: Cutoff) -> object:
-        """The model's value if it is readable and early enough, or else the latest that the cutoff allows."""
-        last_day = self._last_whole_day(cutoff)
-        if self._is_by(given, last_day):
-            return given
-        if self.spell is not None:
-            return self.spell(cutoff)
-        if self.value_type is datetime:
-            return to_instant(last_day, self.zone).astimezone(self.zone)
-        return last_day if self.value_type is date else last_day.isoformat()
-
-    def _last_whole_day(self, cutoff: Cutoff) -> date:
-        day = cutoff.instant.astimezone(self.zone).date()
-        return day if to_instant(day, self.zone) <= cutoff.instant else day - timedelta(days=1)
-
-    def _is_by(self, given: object, last_day: date) -> bool:
-        try:
-            written = read_moment(given)
-            instant = read_capture_time(given, self.zone)
-        except ValueError:
-            return False
-        if written is None or instant is None:
-            return False
-        # The tool may read the time, or only the day as it is written. Both must be early enough.
-        written_day = written.date() if isinstance(written, datetime) else written
-        return written_day <= last_day and instant <= to_instant(last_day, self.zone)
-
-
-def type_of(annotation: object) -> type:
-    """The type to give the date as. Of a union's members, the earliest in `_TYPES` is taken."""
-    names = _type_names(annotation)
-    return next((kind for name, kind in _TYPES.items() if name in names), str)
-
-
-def _type_names(annotation: object) -> set[str]:
-    if isinstance(annotation, str):
-        # This is a postponed annotation, such as "datetime.date | None".
-        return {name.rpartition(".")[2] for name in re.findall(r"[\w.]+", annotation)}
-    if get_origin(annotation) is Annotated:
-        return _type_names(get_args(annotation)[0])
-    if members := get_args(annotation):
-        return set().union(*map(_type_names, members))
-    return {getattr(annotation, "__name__", "")}

@@ -1,20 +1,17 @@
 """Finding the rows in someone else's tool output, and keeping the ones dated by the cutoff."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime
 from itertools import compress
 from typing import Any
 
 from backsearch._cutoff import Cutoff
-from backsearch._dates import read_capture_time
 from backsearch._errors import ConfigurationError, FatalError
+from backsearch._pinning.dating import Dating
 from backsearch._replay import is_pandas
 
-_DELAY = re.compile(r"(\d{1,5}(?:\.\d+)?) ?(min|h|d|w)")
-_DELAY_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 # What `date_key` may call a data frame's index when the index has no name.
 _UNNAMED_INDEX = ("index", "date")
 
@@ -35,8 +32,7 @@ class RowFilter:
     tool: str
     date_key: str
     rows: str | None
-    delay: timedelta
-    zone: tzinfo
+    dating: Dating
 
     def select(self, output: object, cutoff: Cutoff) -> Selection:
         if not isinstance(output, str):
@@ -97,7 +93,7 @@ class RowFilter:
 
     def _judge(self, dates: list[Any], rows: Sequence[Any], cutoff: Cutoff) -> tuple[list[bool], Selection]:
         """Whether to keep each row, and a selection that still lacks its output."""
-        known = list(map(self._known_from, dates))
+        known = [self.dating.known_from({self.date_key: each}, cutoff) for each in dates]
         if rows and not any(known):
             raise ConfigurationError(
                 f"No row from the tool {self.tool!r} has a readable date under {self.date_key!r}, so nothing "
@@ -112,30 +108,12 @@ class RowFilter:
         value = _read(row, self.date_key)
         return _read(_metadata(row), self.date_key) if value is None else value
 
-    def _known_from(self, value: object) -> datetime | None:
-        try:
-            instant = read_capture_time(value, self.zone, midnight_is_day=True)
-            return None if instant is None else instant + self.delay
-        except (OverflowError, ValueError):
-            return None
-
     def _not_rows(self, what: str) -> ConfigurationError:
         return ConfigurationError(
             f"The tool {self.tool!r} returned {what}, which date_key= cannot filter, so nothing was passed "
             "on. It needs a list of dicts, documents or nodes, a pandas data frame, or JSON of those. If the "
             "list is inside an object, name its key with rows=."
         )
-
-
-def read_delay(delay: object) -> timedelta:
-    if isinstance(delay, str) and (found := _DELAY.fullmatch(delay.strip())):
-        return timedelta(**{_DELAY_UNITS[found[2]]: float(found[1])})
-    if isinstance(delay, timedelta) and delay >= timedelta(0):
-        return delay
-    raise ConfigurationError(
-        'delay must be a time such as "15min", "12h", "45d" or "2w", or a timedelta of zero or more, '
-        f"not {delay!r}."
-    )
 
 
 def _read(row: object, key: str) -> Any:

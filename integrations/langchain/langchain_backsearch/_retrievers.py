@@ -163,7 +163,7 @@ class AsOfFilterRetriever(_ConfigAware):
 
     retriever: SkipValidation[RetrieverLike | Callable[[Cutoff], RetrieverLike]]
     date_key: str = DateFilter.date_key
-    tz: SkipValidation[str | tzinfo] = DateFilter.tz
+    tz: SkipValidation[str | tzinfo | None] = DateFilter.tz
     version_key: str | None = None
 
     def model_post_init(self, context: Any, /) -> None:

@@ -156,7 +156,7 @@ class AsOfFilterRetriever(_Retriever):
         retriever: BaseRetriever | Callable[[Cutoff], BaseRetriever],
         date_key: str = DateFilter.date_key,
         as_of: AsOf = None,
-        tz: str | tzinfo = DateFilter.tz,
+        tz: str | tzinfo | None = DateFilter.tz,
         version_key: str | None = None,
         max_age_days: float | None = None,
         half_life_days: float | None = None,
