@@ -37,17 +37,8 @@ from backsearch.backtesting._scoring import (
 
 _COLUMNS = (
     *("question_id", "question", "as_of", "probability", "outcome", "flags", "documents", "cost", "seconds"),
-    *(
-        "error",
-        "rationale",
-        "kind",
-        "sample",
-        "forecast",
-        *SCORE_NAMES,
-        "model_calls",
-        "model_cost",
-        "metadata",
-    ),
+    *("error", "rationale", "kind", "sample", "forecast", *SCORE_NAMES),
+    *("model_calls", "model_cost", "metadata"),
 )
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f]+")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from backsearch import BudgetExceededError, ConfigurationError, CutoffLike, FatalError, Run, Usage, as_of
-from backsearch._support.extras import requires_extra
+from backsearch._support.progress import ProgressBar
 from backsearch.backtesting._cells import Cell, CellKey
 from backsearch.backtesting._journal import Journal, Setup
 from backsearch.backtesting._questions import Question, view_of
@@ -143,9 +143,6 @@ class _Runner:
     def __init__(
         self, plan: Plan, journal: Journal, manifest: Manifest, to_do: list[CellKey], whole_run: Run
     ) -> None:
-        with requires_extra("backtest"):
-            from tqdm import tqdm
-
         self._plan = plan
         self._journal = journal
         self._manifest = manifest
@@ -156,12 +153,14 @@ class _Runner:
         self._failures = 0
         self._must_confirm_model_calls = plan.max_model_cost is not None
         self._stop: BaseException | None = None
-        self._bar = tqdm(
-            total=len(plan.cells),
-            initial=len(plan.cells) - len(to_do),
-            unit="cell",
-            postfix=self._status(),
-            disable=not plan.progress,
+        total = len(plan.cells)
+        self._bar = ProgressBar(
+            total,
+            "cell",
+            shown=plan.progress,
+            extra="backtest",
+            done=total - len(to_do),
+            status=self._status(),
         )
 
     async def run(self) -> BaseException | None:
@@ -228,8 +227,7 @@ class _Runner:
         elif attempt.stop is not None:
             self._stop_with(attempt.stop)
         if self._plan.progress:
-            self._bar.set_postfix_str(self._status(), refresh=False)
-            self._bar.update()
+            self._bar.advance(status=self._status())
 
     def _save(self, cell: Cell | None = None) -> None:
         self._spent_when_saved = self._spent_in_this_call()
