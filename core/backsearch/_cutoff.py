@@ -113,9 +113,13 @@ def earliest(*candidates: Cutoff | None) -> Cutoff:
     """The cutoff of a call, from the block's, the tool's and the call's own."""
     given = [cutoff for cutoff in candidates if cutoff is not None]
     if not given:
-        raise MissingCutoffError(
-            "No cutoff date is set, so nothing was sent. Wrap the run in `with as_of(DATE):`, pass as_of= to "
-            'the call, tool or retriever, or set LangChain\'s configurable["as_of"]. Thread pools, other '
-            "processes and streams read after the block do not inherit it: wrap those in run.bind()."
-        )
+        raise missing_cutoff()
     return capped(min(given))
+
+
+def missing_cutoff() -> MissingCutoffError:
+    return MissingCutoffError(
+        "No cutoff date is set, so nothing was sent. Wrap the run in `with as_of(DATE):`, pass as_of= to "
+        'the call, tool or retriever, or set LangChain\'s configurable["as_of"]. Thread pools, other '
+        "processes and streams read after the block do not inherit it: wrap those in run.bind()."
+    )

@@ -88,7 +88,7 @@ def test_which_source_is_chosen(service, monkeypatch):
         ({"max_cost": -1}, "max_cost"),
         ({"max_concurrency": 0}, "max_concurrency"),
         ({"timeout": 0}, "timeout"),
-        ({"offline": True}, "cache file"),
+        ({"offline": True}, "evidence file"),
         ({"cache": 3}, "cache"),
     ],
 )

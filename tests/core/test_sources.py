@@ -2,12 +2,14 @@
 
 import asyncio
 import pickle
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
 from backsearch import (
     BackSearchClient,
+    BudgetExceededError,
     ConfigurationError,
     CoverageWarning,
     InvalidRequestError,
@@ -148,6 +150,53 @@ def test_a_sources_failure_is_an_outage(reply):
             call("https://a.example/")
         assert run.fatal_errors == [caught.value]
         assert "2026-07" not in str(caught.value)
+
+
+@pytest.mark.parametrize("marker", [{"success": False}, {"status": "error"}])
+def test_a_reply_that_says_it_failed_is_no_answer(service, marker):
+    for body, job in (({"hits": []}, "search"), ({"hits": [EARLY_PAGE]}, "search"), (EARLY_PAGE, "fetch")):
+        service.faults.append(Fault(200, {**body, **marker}))
+        for client in (service.client(retry_timeout=0), replying({**body, **marker})):
+            with pytest.raises(ServiceUnavailableError, match="reports an error"):
+                getattr(client, job)(EARLY_PAGE["url"], as_of=EARLY)
+
+
+class Subclass(Hosted):
+    def search(self, request):
+        return super().search(replace(request, query=request.query.lower()))
+
+
+class Wrapper(Source):
+    def __init__(self, **options):
+        self.inner = Hosted(**options)
+
+    def search(self, request):
+        return self.inner.search(replace(request, query=request.query.lower()))["hits"]
+
+
+@pytest.mark.parametrize("kind", [Subclass, Wrapper])
+def test_a_source_built_on_one_of_ours_keeps_the_clients_cache_and_budget(service, kind):
+    client = BackSearchClient(source=kind(api_key=KEY, base_url=service.url), max_cost="0.01")
+    for query in ("rate", "RATE"):
+        assert urls(client.search(query, as_of=EARLY)) == [EARLY_PAGE["url"]]
+    assert (client.usage.searches, client.usage.cache_hits, len(service.requests)) == (1, 1, 1)
+    with pytest.raises(BudgetExceededError):
+        client.search("another", as_of=EARLY)
+
+
+def test_an_archive_is_a_source_and_its_own_calls_leave_the_same_evidence():
+    archive = Archive(sample_archive())
+    client = BackSearchClient(source=archive)
+    assert client.sources == (archive,)
+    runs = []
+    for entrance in (archive, client):
+        with as_of(EARLY) as run:
+            entrance.fetch(entrance.search("rate", as_of=EARLY).hits[0].url, as_of=EARLY)
+            with pytest.raises(NoCaptureError):
+                entrance.fetch("https://a.example/none", as_of=EARLY)
+        runs.append((run.evidence, run.usage, run.sources))
+    assert runs[0] == runs[1]
+    assert len(run.evidence) == 6
 
 
 def test_a_search_that_returns_nothing_at_all_is_no_answer():

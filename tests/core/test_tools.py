@@ -167,6 +167,11 @@ def test_no_argument_crashes_a_tool_or_moves_the_date_on(search, fetch, argument
     for tool in (search, fetch):
         answer = shown(tool.call({"query": "rate", "url": LATE_PAGE["url"], **arguments}))
         assert "error" in answer or answer["as_of"] <= EARLY
+    # Arguments that only the other tool takes are no reason to fail.
+    for_search = {name: value for name, value in arguments.items() if name in ("k", "query")}
+    for_fetch = {name: value for name, value in arguments.items() if name in ("offset", "prompt")}
+    assert shown(search.call({**for_fetch, "query": "rate"}))["hits"][0]["url"] == EARLY_PAGE["url"]
+    assert shown(fetch.call({**for_search, "url": EARLY_PAGE["url"]}))["text"] == EARLY_PAGE["text"]
 
 
 def test_the_developers_k_is_default_and_ceiling(client, service):

@@ -12,7 +12,7 @@ import pytest
 import respx
 
 from backsearch import ServiceUnavailableError
-from backsearch._http import Message, Pace, Service, send
+from backsearch._http import Message, Pace, Service, Session
 from backsearch._http.sender import retry_after
 from backsearch._http.transport import proxy_for
 from tests.support.service import EARLY, EARLY_PAGE, KEY, Fault
@@ -85,7 +85,7 @@ def test_retry_after_takes_each_form_of_http_date(spelling):
 
 def paced(service, pace, number):
     body = json.dumps({"query": str(number), "as_of": EARLY, "k": 1}).encode()
-    return send(
+    return Session().send(
         Service(service.url), Message("search", f"{service.url}/search", date(2026, 1, 15), body, pace=pace)
     )
 

@@ -14,8 +14,7 @@ import pytest
 
 from backsearch import BackSearchClient, ConfigurationError, NoCaptureError, ServiceUnavailableError
 from backsearch._http import sender
-from backsearch.sources import Wayback, Wikipedia
-from backsearch.sources._wayback import service
+from backsearch.sources import Wayback, Wikipedia, _wayback
 from backsearch.sources._wikipedia import api
 from tests.web.wayback import Reply, Server
 
@@ -92,8 +91,8 @@ def test_a_language_gives_the_default_address(wiki, monkeypatch):
 def test_the_paces_are_within_the_published_limits():
     assert api.PACE.per_minute <= 200
     assert api.PACE.at_once <= 3
-    assert service.REPLAY_PACE.per_minute <= 0.8 * 600
-    assert service.INDEX_PACE.per_minute <= 0.8 * 30
+    assert _wayback.REPLAY_PACE.per_minute <= 0.8 * 600
+    assert _wayback.INDEX_PACE.per_minute <= 0.8 * 30
 
 
 def test_threads_and_clients_share_wikipedias_limits(wiki, monkeypatch):
@@ -120,7 +119,7 @@ def test_threads_and_clients_share_wikipedias_limits(wiki, monkeypatch):
 
 def test_the_archives_index_has_its_own_tighter_limit(wayback, monkeypatch):
     monkeypatch.setattr(sender, "_WINDOW_SECONDS", 0.5)
-    monkeypatch.setattr(service, "INDEX_PACE", replace(service.INDEX_PACE, per_minute=1))
+    monkeypatch.setattr(_wayback, "INDEX_PACE", replace(_wayback.INDEX_PACE, per_minute=1))
     wayback.links = False
     wayback.add(PAGE, "20220101", "Later.")
     start = time.monotonic()

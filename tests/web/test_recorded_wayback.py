@@ -14,9 +14,8 @@ from pathlib import Path
 import pytest
 
 from backsearch import BackSearchClient, Cutoff, NoCaptureError
-from backsearch.sources import Wayback
-from backsearch.sources._wayback.addresses import Address, neighbours, read_address, timestamp_of
-from backsearch.sources._wayback.service import WaybackService
+from backsearch.sources import FetchRequest, Wayback
+from backsearch.sources._wayback import Address, WaybackService, neighbours, read_address, timestamp_of
 from tests.web.wayback import Reply, Server, html
 
 FOLDER = os.environ.get("WAYBACK_EXCHANGES")
@@ -84,7 +83,9 @@ def test_every_reply_is_a_capture_a_redirect_or_a_refusal(name):
     for exchange in exchanges(f"replay_{name}"):
         with Server(lambda path, exchange=exchange: reply_of(exchange)) as server:
             address = read_address(exchange["url"])
-            replay = WaybackService(server.url, None).replay(address, cutoff_at(address.timestamp))
+            replay = WaybackService(server.url, None).replay(
+                address, FetchRequest(address.url, cutoff_at(address.timestamp))
+            )
         memento = header(exchange, "memento-datetime")
         assert replay.captured == (memento and parsedate_to_datetime(memento))
         assert replay.is_refusal == (name in ("blocked", "never_archived"))
@@ -143,6 +144,8 @@ def test_every_row_of_the_index_is_read(name):
             lines = [" ".join(row) for row in json.loads(exchange["body"])[1:]]
             reply = Reply(200, "\n".join(lines))
         with Server(lambda path, reply=reply: reply) as server:
-            rows = WaybackService(server.url, None).index("https://a.example/", Cutoff.parse("2025-01-01"))
+            rows = WaybackService(server.url, None).index(
+                "https://a.example/", FetchRequest("https://a.example/", Cutoff.parse("2025-01-01"))
+            )
         fields = [] if name == "cdx_blocked" else [line.split() for line in lines]
         assert rows == [(Address(row[1], row[2]), row[4]) for row in fields]

@@ -486,17 +486,23 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
         own: The tool's or retriever's own date, or a function that gives it.
         asked: Dates for this one call, such as the one in a framework's config. `None` is skipped.
     """
-    block, mine = current_as_of(), None
+    return earliest(*dates_of_call(own, *asked))
+
+
+def dates_of_call(own: AsOf, *asked: CutoffLike | None) -> list[Cutoff]:
+    """The dates that `resolve_cutoff` chooses from."""
+    enclosing = current_block()
+    block, mine = enclosing.terms.cutoff if enclosing else None, None
     if own is not None:
         mine = Cutoff.parse(own() if callable(own) else own)
-        if block is not None and mine < block:
+        if block is not None and mine < capped(block):
             warn(
                 BackSearchWarning(
                     "A tool's or retriever's own as_of= is earlier than the block's date and overrides it, "
                     "so every date of a backtest would see the same. Leave as_of= out to follow the block."
                 )
             )
-    return earliest(block, mine, *(Cutoff.parse(value) for value in asked if value is not None))
+    return [Cutoff.parse(value) for value in (block, mine, *asked) if value is not None]
 
 
 def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from backsearch import BackSearchError, CoverageWarning
-from backsearch._cli import archive, backtest, cache, demo, mcp, search, serve
-from backsearch._cli.output import printable
+from backsearch._cli import archive, backtest, demo, search, serve
+from backsearch._cli.options import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"backsearch {version('backsearch')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, search, archive, serve, mcp, cache, backtest):
+    for module in (demo, search, archive, serve, backtest):
         module.register(commands)
     arguments = parser.parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -11,8 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backsearch import ConfigurationError
-from backsearch._cli.options import Commands, add_column_option, add_json_option
-from backsearch._cli.output import one_line, print_added, print_json
+from backsearch._cli.options import (
+    Commands,
+    add_column_option,
+    add_json_option,
+    one_line,
+    print_added,
+    print_json,
+)
 from backsearch._dates import DATE_ORDERS, format_instant
 
 if TYPE_CHECKING:

@@ -9,10 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from backsearch import ConfigurationError
-from backsearch._cli import report, timeline
-from backsearch._cli.dates import add_dates_options, dates_from
-from backsearch._cli.options import Commands, add_source_options, export_source
-from backsearch._cli.output import one_line
+from backsearch._cli import report
+from backsearch._cli.options import (
+    Commands,
+    add_dates_options,
+    add_source_options,
+    dates_from,
+    export_source,
+    one_line,
+)
 from backsearch._cli.questions import add_question_options, questions_from
 from backsearch._cli.report import print_summary
 
@@ -40,7 +45,6 @@ def register(commands: Commands) -> None:
     run.set_defaults(run=_backtest)
 
     report.register(commands)
-    timeline.register(commands)
 
 
 def _backtest(arguments: argparse.Namespace) -> int:

@@ -1,12 +1,23 @@
-"""Options that several commands share."""
+"""What several commands share: their options, and writing to a terminal."""
 
 import argparse
+import json
 import os
+import re
 import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from backsearch import BackSearchClient, Cutoff, MissingCutoffError, sample_archive
+from backsearch import (
+    BackSearchClient,
+    ConfigurationError,
+    Cutoff,
+    CutoffError,
+    MissingCutoffError,
+    sample_archive,
+)
 from backsearch._cutoff import CAP_VARIABLE
 from backsearch._support.options import (
     ARCHIVE_VARIABLE,
@@ -14,6 +25,7 @@ from backsearch._support.options import (
     CONTACT_VARIABLE,
     OFFLINE_VARIABLE,
     SOURCE_VARIABLE,
+    Recency,
     from_environment,
 )
 
@@ -111,6 +123,10 @@ def add_recency_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def recency_from(arguments: argparse.Namespace) -> Recency:
+    return {"max_age_days": arguments.max_age_days, "half_life_days": arguments.half_life_days}
+
+
 def add_cutoff_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--as-of", metavar="DATE", help="the cutoff (default: OPENREWARD_WEB_AS_OF)")
     parser.add_argument("--tz", metavar="ZONE", help="read the cutoff in this time zone instead of UTC")
@@ -122,3 +138,60 @@ def cutoff_from(arguments: argparse.Namespace) -> Cutoff:
     if pinned := from_environment(CAP_VARIABLE):
         return Cutoff.parse(pinned)
     raise MissingCutoffError("No cutoff date is set. Pass --as-of YYYY-MM-DD or set OPENREWARD_WEB_AS_OF.")
+
+
+def add_dates_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dates", nargs="+", required=True, metavar="DATE", help="dates, and ranges written START..END"
+    )
+    parser.add_argument("--step", help="the step of a range, such as 6h, 3d, 2w or 1mo (default: 1w)")
+    parser.add_argument("--tz", metavar="ZONE", help="read the dates in this time zone instead of UTC")
+
+
+def dates_from(arguments: argparse.Namespace) -> list[Cutoff]:
+    from backsearch.backtesting import date_range
+
+    items = [item for text in arguments.dates for item in _split(text)]
+    if arguments.step is not None and not any(".." in item for item in items):
+        raise ConfigurationError("--step needs a range, such as --dates 2026-01-01..2026-03-01.")
+    cutoffs: set[Cutoff] = set()
+    for item in items:
+        start, is_range, end = item.partition("..")
+        if is_range:
+            cutoffs.update(date_range(start.strip(), end.strip(), arguments.step or "1w", tz=arguments.tz))
+        else:
+            cutoffs.add(Cutoff.parse(item, tz=arguments.tz))
+    return sorted(cutoffs)
+
+
+def _split(text: str) -> list[str]:
+    """Split at commas, but not at one inside a date such as "January 5, 2026"."""
+    with suppress(CutoffError):
+        for end in text.split(".."):
+            Cutoff.parse(end.strip(), tz="UTC")
+        return [text]
+    return [item.strip() for item in text.split(",") if item.strip()] or [text]
+
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Archived text without the control characters that a terminal would obey."""
+    return _CONTROL.sub(" ", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def print_added(archive: str, added: int, others: Mapping[str, int], skipped: Iterable[str]) -> None:
+    """Say what went into an archive. Of the `others`, only the counts above zero are shown."""
+    for reason in skipped:
+        print(one_line(f"skipped {reason}"), file=sys.stderr)
+    notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
+    print(f"{archive}: {added:,} added{notes}.")

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backsearch import BackSearchWarning
-from backsearch._cli.options import Commands
-from backsearch._cli.output import printable
+from backsearch._cli.options import Commands, printable
 
 if TYPE_CHECKING:
     from backsearch.backtesting import Results

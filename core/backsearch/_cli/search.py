@@ -1,23 +1,37 @@
-"""`backsearch search` and `backsearch fetch`."""
+"""The commands that look at sources and their evidence: `search`, `fetch`, `timeline` and `cache info`."""
 
 import argparse
 import sys
 import textwrap
+from datetime import datetime
 
-from backsearch import Hit, Page
+from backsearch import ConfigurationError, Hit, Page
 from backsearch._cli.options import (
     Commands,
     add_cutoff_options,
+    add_dates_options,
     add_json_option,
     add_recency_options,
     add_source_options,
     client_from,
     cutoff_from,
+    dates_from,
+    one_line,
+    print_json,
+    printable,
+    recency_from,
 )
-from backsearch._cli.output import one_line, print_json, printable
+from backsearch._support.options import CACHE_VARIABLE, from_environment
+from backsearch.sources import cache_info
 
 
 def register(commands: Commands) -> None:
+    _register_search_and_fetch(commands)
+    _register_timeline(commands)
+    _register_cache(commands)
+
+
+def _register_search_and_fetch(commands: Commands) -> None:
     search = commands.add_parser("search", help="search as of a date")
     search.add_argument("query", nargs="+", metavar="QUERY")
     search.add_argument("-k", "--k", type=int, default=5, help="how many hits (default: 5)")
@@ -46,8 +60,7 @@ def _search(arguments: argparse.Namespace) -> None:
         k=arguments.k,
         allowed_domains=arguments.allow,
         blocked_domains=arguments.block,
-        max_age_days=arguments.max_age_days,
-        half_life_days=arguments.half_life_days,
+        **recency_from(arguments),
     )
     if arguments.json:
         print_json(result.model_dump(mode="json"))
@@ -76,3 +89,75 @@ def _fetch(arguments: argparse.Namespace) -> None:
 
 def _provenance(document: Hit | Page) -> str:
     return f"{one_line(document.url)}  captured {document.crawl_date:%Y-%m-%d %H:%M} UTC"
+
+
+def _register_timeline(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "timeline", help="show what a search found at each date that it had not before"
+    )
+    parser.add_argument("query", nargs="+", metavar="QUERY")
+    parser.add_argument("-k", "--k", type=int, default=10, help="how many hits at each date (default: 10)")
+    add_dates_options(parser)
+    add_recency_options(parser)
+    add_json_option(parser)
+    add_source_options(parser)
+    parser.set_defaults(run=_timeline)
+
+
+def _timeline(arguments: argparse.Namespace) -> None:
+    dates, client = dates_from(arguments), client_from(arguments)
+    captures_seen: set[tuple[str, datetime]] = set()
+    urls_seen: set[str] = set()
+    entries = []
+    for cutoff in dates:
+        result = client.search(
+            " ".join(arguments.query),
+            as_of=cutoff,
+            k=arguments.k,
+            **recency_from(arguments),
+        )
+        new = [hit for hit in result.hits if (hit.url, hit.crawl_date) not in captures_seen]
+        new.sort(key=lambda hit: hit.crawl_date)
+        if arguments.json:
+            dumped = [hit.model_dump(mode="json") for hit in new]
+            entries.append({"as_of": str(result.as_of), "hit_count": len(result.hits), "new": dumped})
+        else:
+            print(f"{result.as_of}  {len(result.hits)} found, {len(new)} new")
+            for hit in new:
+                note = "  (captured again)" if hit.url in urls_seen else ""
+                print(f"  {hit.crawl_date:%Y-%m-%d}  {one_line(hit.title)}{note}\n{'':14}{one_line(hit.url)}")
+        captures_seen.update((hit.url, hit.crawl_date) for hit in new)
+        urls_seen.update(hit.url for hit in new)
+    if arguments.json:
+        print_json(entries)
+
+
+def _register_cache(commands: Commands) -> None:
+    cache = commands.add_parser("cache", help="inspect an evidence file")
+    info = cache.add_subparsers(metavar="ACTION", required=True).add_parser("info", help="show what it holds")
+    info.add_argument("file", nargs="?", metavar="FILE", help="default: BACKSEARCH_CACHE")
+    add_json_option(info)
+    info.set_defaults(run=_info)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    path = arguments.file or from_environment(CACHE_VARIABLE)
+    if not path:
+        raise ConfigurationError("Name the evidence file, or set BACKSEARCH_CACHE.")
+    held = cache_info(path)
+    if arguments.json:
+        print_json(held)
+        return
+    rows = {
+        "Cache": f"{held['path']} (format {held['format_version']}, {held['bytes'] / 1e6:,.1f} MB)",
+        "Searches": f"{held['searches']:,}",
+        "Pages": f"{held['pages']:,}",
+        "Model replies": f"{held['model_replies']:,}",
+        "Tool answers": f"{held['tool_answers']:,}",
+        "No capture": f"{held['no_capture']:,}",
+        "Refused": f"{held['refused']:,}",
+        "Cutoffs": f"{held['first_day']} to {held['last_day']}" if held["first_day"] else "none",
+        "Base URLs": ", ".join(held["base_urls"]) or "none",
+    }
+    for label, value in rows.items():
+        print(f"{label:<15}{one_line(value)}")

@@ -1,43 +1,47 @@
 """`BackSearchClient`: it resolves the cutoff, and takes each search or fetch through its steps."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 from pydantic import SecretStr
 
 from backsearch._block import (
     Ledger,
-    clear_pending,
-    current_as_of,
+    current_block,
     raise_if_failed,
     record_fatal,
-    record_pending,
-    report_cancelled,
     require_within_block,
 )
 from backsearch._client.settings import ShortForms, choose_sources
-from backsearch._client.steps import Lookup, Request, Steps
+from backsearch._client.steps import Lookup, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
 from backsearch._errors import (
-    BackSearchError,
-    BackSearchWarning,
     ConfigurationError,
     FatalError,
-    ServiceUnavailableError,
 )
-from backsearch._http import HttpSettings, Session, caller
+from backsearch._http import HttpClient, HttpSettings
 from backsearch._models import Page, SearchResult, Usage
-from backsearch._support import options
 from backsearch._support.domains import DomainFilter
-from backsearch._support.options import Dollars, FilePath, read_days, read_k, read_text
+from backsearch._support.options import (
+    Dollars,
+    Domains,
+    FilePath,
+    SearchOptions,
+    parse_dollars,
+    read_cache,
+    read_choice,
+    read_count,
+    read_days,
+    read_k,
+    read_offline,
+    read_seconds,
+    read_text,
+)
 from backsearch.sources import FetchRequest, HttpSource, SearchRequest, Source
 
 if TYPE_CHECKING:
     import httpx
-
-    from backsearch.archive import Archive
 
 _DEFAULT_PRICES = {"search_price": "0.01", "fetch_price": "0.002"}
 
@@ -51,15 +55,16 @@ class BackSearchClient:
     One client is safe to share across threads, event loops and forks, and needs no closing.
 
     Args:
-        source: A `Source`, an `Archive`, a name such as `"wikipedia"`, or a list of those. Default: what
-            the arguments below imply, then `BACKSEARCH_SOURCE`, `BACKSEARCH_ARCHIVE` or the hosted service.
+        source: A `Source` (an `Archive` is one), a name like `"wikipedia"`, or a list of those.
+            Default: what the arguments below imply, then `BACKSEARCH_SOURCE`, `BACKSEARCH_ARCHIVE` or the
+            hosted service.
         api_key: The hosted service's key. Default: `OPENREWARD_API_KEY`.
         base_url: Where the hosted service is. Default: `OPENREWARD_SEARCH_URL`, or else the vendor's address.
         archive: The path of an archive file to search.
         contact: Your email address, for a public source that is given by name. Default: `BACKSEARCH_CONTACT`.
         cache: A file to keep HTTP replies in, `True` for memory, `False` for none. Default:
             `BACKSEARCH_CACHE`, or else memory.
-        offline: Whether to answer from the cache file alone. Default: `BACKSEARCH_OFFLINE`.
+        offline: Whether to answer from the evidence file alone. Default: `BACKSEARCH_OFFLINE`.
         max_cost: The most that this client may spend, in dollars.
         max_concurrency: The most HTTP requests in flight.
         timeout: Seconds for one HTTP attempt.
@@ -75,7 +80,7 @@ class BackSearchClient:
     def __init__(
         self,
         *,
-        source: "Source | Archive | str | Sequence[Source | Archive | str] | None" = None,
+        source: Source | str | Sequence[Source | str] | None = None,
         api_key: str | SecretStr | None = None,
         base_url: str | None = None,
         archive: FilePath | None = None,
@@ -94,35 +99,33 @@ class BackSearchClient:
         fetch_price: Dollars = "0.002",
     ) -> None:
         with _recording_fatal_errors():
-            self._drop_leaks = options.read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop"
-            self._ledger = Ledger(None if max_cost is None else options.parse_dollars(max_cost, "max_cost"))
-            self._settings = HttpSettings(
-                cache=options.read_cache(cache),
-                offline=options.read_offline(offline),
-                max_concurrency=options.read_count(max_concurrency, "max_concurrency"),
-                timeout=options.read_seconds(timeout, "timeout"),
-                retry_timeout=options.read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
+            settings = HttpSettings(
+                cache=read_cache(cache),
+                offline=read_offline(offline),
+                max_concurrency=read_count(max_concurrency, "max_concurrency"),
+                timeout=read_seconds(timeout, "timeout"),
+                retry_timeout=read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
                 transport=_read_transport(transport),
+                drop_leaks=read_choice(on_leak, "on_leak", ("raise", "drop")) == "drop",
             )
+            ledger = Ledger(None if max_cost is None else parse_dollars(max_cost, "max_cost"))
+            self._http = HttpClient(settings, ledger)
             prices = {"search_price": search_price, "fetch_price": fetch_price}
             for name, price in prices.items():
-                options.parse_dollars(price, name)
+                parse_dollars(price, name)
             hosted = {"api_key": api_key, "base_url": base_url, "corpus": corpus, **prices}
             forms = ShortForms(
                 archive,
                 contact,
-                options.read_choice(mode, "mode", ("hybrid", "dense", "bm25")),
+                read_choice(mode, "mode", ("hybrid", "dense", "bm25")),
                 {name: value for name, value in hosted.items() if value != _DEFAULT_PRICES.get(name)},
             )
-            self._sources = choose_sources(
-                source, forms, offline_argument=offline, offline=self._settings.offline
-            )
-            self._sessions: list[Session] = []
+            self._sources = choose_sources(source, forms, offline_argument=offline, offline=settings.offline)
             for each in self._sources:
                 if isinstance(each, HttpSource):
-                    if not self._settings.offline:
+                    if not settings.offline:
                         each.check_settings()
-                    self._session()  # an unusable cache file is an error now, not at the first search
+                    self._http.file()  # an unusable evidence file is an error now, not at the first search
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -142,25 +145,17 @@ class BackSearchClient:
     @property
     def usage(self) -> Usage:
         """Requests and cost since the client was built."""
-        return self._ledger.usage
+        return self._http.ledger.usage
 
     def search(
-        self,
-        query: str,
-        *,
-        as_of: CutoffLike | None = None,
-        k: int = 5,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
-        max_age_days: float | None = None,
-        half_life_days: float | None = None,
+        self, query: str, *, as_of: CutoffLike | None = None, **options: Unpack[SearchOptions]
     ) -> SearchResult:
         """The best documents for a query, among those captured by the cutoff.
 
         Args:
             query: What to look for.
             as_of: The cutoff. Default: the enclosing block's, which it may not be later than.
-            k: The most hits, from 1 to 100.
+            k: The most hits, from 1 to 100. Default: 5.
             allowed_domains: Search only these sites and their subdomains.
             blocked_domains: Leave out these sites and their subdomains.
             max_age_days: Keep only documents this recent at the cutoff.
@@ -170,27 +165,15 @@ class BackSearchClient:
             InvalidRequestError: An argument makes no sense, or the source could not read the query.
             FatalError: There is no cutoff, or the search could not be made.
         """
-        return run(
-            self._session,
-            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days),
-        )
+        lookup, steps = self._search(query, as_of, **options)
+        return lookup.run(steps)
 
     async def asearch(
-        self,
-        query: str,
-        *,
-        as_of: CutoffLike | None = None,
-        k: int = 5,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
-        max_age_days: float | None = None,
-        half_life_days: float | None = None,
+        self, query: str, *, as_of: CutoffLike | None = None, **options: Unpack[SearchOptions]
     ) -> SearchResult:
         """The async form of `search`."""
-        return await arun(
-            self._session,
-            *self._search(query, as_of, k, allowed_domains, blocked_domains, max_age_days, half_life_days),
-        )
+        lookup, steps = self._search(query, as_of, **options)
+        return await lookup.arun(steps)
 
     def fetch(
         self,
@@ -198,8 +181,7 @@ class BackSearchClient:
         *,
         as_of: CutoffLike | None = None,
         prompt: str | None = None,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
+        **options: Unpack[Domains],
     ) -> Page:
         """The latest capture of a URL by the cutoff, with its whole text.
 
@@ -215,7 +197,8 @@ class BackSearchClient:
             RecoverableError: The URL makes no sense, or this one page cannot be read.
             FatalError: There is no cutoff, or the fetch could not be made.
         """
-        return run(self._session, *self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
+        lookup, steps = self._fetch(url, as_of, prompt, **options)
+        return lookup.run(steps)
 
     async def afetch(
         self,
@@ -223,18 +206,17 @@ class BackSearchClient:
         *,
         as_of: CutoffLike | None = None,
         prompt: str | None = None,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
+        **options: Unpack[Domains],
     ) -> Page:
         """The async form of `fetch`."""
-        return await arun(self._session, *self._fetch(url, as_of, prompt, allowed_domains, blocked_domains))
+        lookup, steps = self._fetch(url, as_of, prompt, **options)
+        return await lookup.arun(steps)
 
     def close(self) -> None:
-        """Let go of the cache and archive files now. A later call opens them again."""
+        """Let go of the evidence and archive files now. A later call opens them again."""
         for source in self._sources:
             source.close()
-        for session in self._sessions:
-            session.close()
+        self._http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -249,8 +231,8 @@ class BackSearchClient:
         self.close()
 
     def __repr__(self) -> str:
-        first = self._sources[0]
-        replay = f", cache={str(self._settings.cache)!r}, offline=True" if self._settings.offline else ""
+        first, settings = self._sources[0], self._http.settings
+        replay = f", cache={str(settings.cache)!r}, offline=True" if settings.offline else ""
         if len(self._sources) > 1:
             return f"BackSearchClient(source={list(self._sources)!r}{replay})"
         short_form = {"archive": "archive", "hosted": "base_url"}.get(first.name)
@@ -261,24 +243,15 @@ class BackSearchClient:
         # Frameworks copy tools freely; a copy with a cap of its own would let a run overspend.
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The cache opens on first use, since an error while unpickling would break a whole process pool.
-        return {**vars(self), "_ledger": Ledger(self._ledger.max_cost), "_sessions": []}
-
-    def _session(self) -> Session:
-        if not self._sessions:
-            self._sessions.append(Session(self._settings))
-        return self._sessions[0]  # the same one for every thread, should two have raced here
-
     def _search(
         self,
         query: str,
         as_of: CutoffLike | None,
-        k: int,
-        allowed_domains: Iterable[str] | None,
-        blocked_domains: Iterable[str] | None,
-        max_age_days: float | None,
-        half_life_days: float | None,
+        k: int = 5,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
+        max_age_days: float | None = None,
+        half_life_days: float | None = None,
     ) -> tuple[Lookup, Steps[SearchResult]]:
         cutoff, sources = self._prepare(as_of, "search")
         domains = DomainFilter.given(allowed_domains, blocked_domains)
@@ -292,7 +265,7 @@ class BackSearchClient:
             domains.blocked,
             read_days(half_life_days, "half_life_days"),
         )
-        lookup = Lookup(self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
+        lookup = Lookup(self._http, cutoff, domains)
         return lookup, lookup.search(sources, request)
 
     def _fetch(
@@ -300,13 +273,13 @@ class BackSearchClient:
         url: str,
         as_of: CutoffLike | None,
         prompt: str | None,
-        allowed_domains: Iterable[str] | None,
-        blocked_domains: Iterable[str] | None,
+        allowed_domains: Iterable[str] | None = None,
+        blocked_domains: Iterable[str] | None = None,
     ) -> tuple[Lookup, Steps[Page]]:
         cutoff, sources = self._prepare(as_of, "fetch")
         domains = DomainFilter.given(allowed_domains, blocked_domains)
         prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
-        lookup = Lookup(self._ledger, cutoff, domains, drop_leaks=self._drop_leaks)
+        lookup = Lookup(self._http, cutoff, domains)
         return lookup, lookup.fetch(sources, FetchRequest(read_text(url, "url"), cutoff, prompt))
 
     def _prepare(
@@ -326,7 +299,8 @@ class BackSearchClient:
             if not able:
                 names = ", ".join(source.name for source in self._sources)
                 raise ConfigurationError(f"This client cannot {job}, since none of its sources can: {names}.")
-            return earliest(asked, current_as_of()), able
+            block = current_block()
+            return earliest(asked, block.terms.cutoff if block else None), able
 
 
 @contextmanager
@@ -348,77 +322,3 @@ def _read_transport(transport: object) -> object:
                 f"not {type(transport).__name__}."
             )
     return transport
-
-
-T = TypeVar("T")
-
-
-def run(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
-    with _calling_sources(session, lookup, steps):
-        reply: object = None
-        while True:
-            try:
-                source, request = _advance(steps, reply)
-            except StopIteration as finished:
-                return cast(T, finished.value)
-            try:
-                reply = (
-                    source.search(request) if isinstance(request, SearchRequest) else source.fetch(request)
-                )
-            except BackSearchError as error:
-                reply = error
-
-
-async def arun(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> T:
-    with _calling_sources(session, lookup, steps):
-        reply: object = None
-        while True:
-            try:
-                source, request = _advance(steps, reply)
-            except StopIteration as finished:
-                return cast(T, finished.value)
-            try:
-                reply = await (
-                    source.asearch(request) if isinstance(request, SearchRequest) else source.afetch(request)
-                )
-            except BackSearchError as error:
-                reply = error
-
-
-def _advance(steps: Steps[T], reply: object) -> tuple[Source, Request]:
-    """Hand over a source's reply, or the error that it raised, and get the next thing to ask."""
-    return steps.throw(reply) if isinstance(reply, BackSearchError) else steps.send(reply)
-
-
-@contextmanager
-def _calling_sources(session: Callable[[], Session], lookup: Lookup, steps: Steps[T]) -> Iterator[None]:
-    """Lend the sources the client's HTTP session, and record how the call fails."""
-    token = caller.set((session, lookup.call))
-    record_pending(lookup)
-    try:
-        yield
-    except asyncio.CancelledError:
-        report_cancelled(next(iter(list(lookup.call.outages.values())), None))
-        raise
-    except FatalError as error:
-        record_fatal(error)
-        raise
-    except (BackSearchError, BackSearchWarning):
-        raise
-    except Exception as error:
-        # Its own words stay out of the message, which a model may read.
-        name = lookup.asking and lookup.asking.name
-        outage = ServiceUnavailableError(
-            f"The source {name!r} failed with {type(error).__name__}. This is an outage, not an empty "
-            "result.",
-            detail=str(error) or None,
-        )
-        record_fatal(outage)
-        raise outage from error
-    finally:
-        steps.close()
-        clear_pending(lookup)
-        for key in list(lookup.call.outages):
-            lookup.call.clear_outage(key)
-        with suppress(ValueError):  # a task that never finished is closed from another context
-            caller.reset(token)

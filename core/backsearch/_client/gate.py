@@ -1,7 +1,7 @@
 """The gate: the one place where a source's documents are checked against the cutoff and become models."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -54,11 +54,6 @@ class Gate:
             redirect_to=(_text(redirect, "to") or None) if isinstance(redirect, Mapping) else None,
         )
         return Page.model_validate(fields)
-
-    def would_pass(self, source: Source, documents: Iterable[Document]) -> bool:
-        """Whether the documents can be admitted or withheld without a `LeakError`."""
-        captures = filter(None, map(capture_time_of, documents))
-        return self.drop_leaks or not any(self._is_leak(source, captured) for captured in captures)
 
     def _is_leak(self, source: Source, captured: datetime) -> bool:
         """A source that filters by day is not at fault for a document from later on the cutoff's day."""

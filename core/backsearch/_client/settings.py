@@ -3,9 +3,8 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from backsearch._client.archive_source import ArchiveSource
 from backsearch._errors import ConfigurationError
 from backsearch._support.options import (
     ARCHIVE_VARIABLE,
@@ -17,6 +16,9 @@ from backsearch._support.options import (
     read_path,
 )
 from backsearch.sources import Hosted, Source, Wayback, Wikipedia
+
+if TYPE_CHECKING:
+    from backsearch.archive import Archive
 
 SOURCE_NAMES = ("archive", "hosted", "wayback", "wikipedia")
 
@@ -48,7 +50,9 @@ def choose_sources(
             raise ConfigurationError(
                 f"With source=, give {min(forms.hosted)}= to Hosted(...) and not to the client."
             )
-        if forms.mode != "hybrid" and all(isinstance(item, Source) for item in items):
+        if forms.mode != "hybrid" and all(
+            isinstance(item, Source) and not _is_archive(item) for item in items
+        ):
             raise ConfigurationError("With source=, give mode= to Hosted(...) and not to the client.")
     if not items:
         raise ConfigurationError("source is an empty list. Give at least one.")
@@ -88,6 +92,8 @@ def _default_names(forms: ShortForms, offline_argument: bool | None, offline: bo
 
 
 def _build(item: object, forms: ShortForms) -> Source:
+    if _is_archive(item):
+        return item.in_mode(forms.mode)
     if isinstance(item, Source):
         return _checked(item)
     if item == "hosted":
@@ -106,12 +112,9 @@ def _build(item: object, forms: ShortForms) -> Source:
             raise ConfigurationError(
                 f'The source "archive" needs a file: pass archive= or --archive, or set {ARCHIVE_VARIABLE}.'
             )
-        return ArchiveSource(read_path(path, "archive"), forms.mode)
-    if hasattr(item, "span") and not isinstance(item, type):
         from backsearch.archive import Archive
 
-        if isinstance(item, Archive):
-            return ArchiveSource(item.path, forms.mode, item)
+        return Archive(read_path(path, "archive"), create=False).in_mode(forms.mode)
     shown = (
         repr(item)
         if isinstance(item, str)
@@ -123,6 +126,11 @@ def _build(item: object, forms: ShortForms) -> Source:
         f"Cannot use {shown} as a source. Give an instance of Source or Archive, or one of the names "
         f"{', '.join(SOURCE_NAMES)}."
     )
+
+
+def _is_archive(item: object) -> "TypeGuard[Archive]":
+    # Importing the class would need the archive extra.
+    return isinstance(item, Source) and hasattr(item, "in_mode")
 
 
 def _checked(source: Source) -> Source:

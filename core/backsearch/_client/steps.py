@@ -1,126 +1,117 @@
-"""A search and a fetch from start to end, with no I/O.
+"""A search and a fetch from start to end.
 
-Each is a generator that yields what to ask a source and is sent the reply, so sync and async calls run the
-same code.
+Each is a generator that yields what to ask a source and is sent the reply, so sync and async calls differ
+only in the few lines that drive it.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
-from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from backsearch._block import Ledger, current_ledgers, record_evidence, record_source, tally, warn
+from backsearch._block import current_ledgers, record_evidence, record_fatal, record_source, tally, warn
 from backsearch._client.gate import Document, Gate
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
+    BackSearchError,
+    BackSearchWarning,
     ConfigurationError,
     CoverageWarning,
+    FatalError,
     InvalidRequestError,
     NoCaptureError,
     PageUnavailableError,
     RecoverableError,
     ServiceUnavailableError,
 )
-from backsearch._http import Call
+from backsearch._http import HttpClient, Reply, Session
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._support.documents import age_in_days, flaw_in_page, flaw_in_result
+from backsearch._support.documents import age_in_days, decayed, flaw_in_page, flaw_in_result
 from backsearch._support.domains import DomainFilter, respellings, web_url_problem
 from backsearch._support.options import MAX_K
 from backsearch.sources import FetchRequest, SearchRequest, Source
 
-_STALE_AFTER = timedelta(days=30)
-
-
-def coverage_warning(
-    source: Source, stated: object, hits: Sequence[Hit], cutoff: Cutoff
-) -> CoverageWarning | None:
-    """The warning for a search that found nothing recent because of its date, if this is one.
-
-    `stated` is the `coverage` field of the source's reply, which overrides what the source declares.
-    """
-    newest = max((hit.crawl_date for hit in hits), default=None)
-    if newest is not None and cutoff.instant - newest <= _STALE_AFTER:
-        return None
-    span = _read_span(stated) or source.coverage()
-    if span is None:
-        return None
-    start, end = (Cutoff.parse(day, tz="UTC").date for day in span)
-    # The span is left out of the text, which a model reads wherever warnings are raised as errors.
-    whose = (
-        "the archive's known coverage"
-        if source.name in ("archive", "hosted")
-        else f"the known coverage of {source.name}"
-    )
-    if cutoff.date < start and newest is None:
-        return CoverageWarning(f"Nothing was found at {cutoff}, which is before {whose}.", start, end)
-    if cutoff.date > end and (newest is None or newest.date() <= end):
-        return CoverageWarning(f"Nothing recent was found at {cutoff}, which is past {whose}.", start, end)
-    return None
-
-
-def _read_span(stated: Any) -> tuple[date, date] | None:
-    try:
-        return (
-            (date.fromisoformat(stated["start"]), date.fromisoformat(stated["end"]))
-            if isinstance(stated, Mapping)
-            else None
-        )
-    except (KeyError, TypeError, ValueError):
-        return None
-
-
-_FUSION_OFFSET = 60
-
-
-def age_of(hit: Hit, cutoff: Cutoff) -> float:
-    return age_in_days(hit.crawl_date, hit.publish_date, cutoff)
-
-
-def prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) -> list[Hit]:
-    """Halve each score for every half-life of the hit's age, and sort again."""
-    # Halving helps only a score that is positive and for which higher is better. Otherwise the rank serves.
-    scores = [hit.score for hit in hits]
-    if scores != sorted(scores, reverse=True) or any(score <= 0 for score in scores):
-        scores = [1 / rank for rank in range(1, len(hits) + 1)]
-    decayed = [
-        hit.model_copy(update={"score": score * 0.5 ** (age_of(hit, cutoff) / half_life_days)})
-        for hit, score in zip(hits, scores, strict=True)
-    ]
-    return sorted(decayed, key=lambda hit: (-hit.score, age_of(hit, cutoff)))
-
-
-def fuse(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
-    """Reciprocal rank fusion. Of a URL that several sources have, the first source's hit is shown."""
-    if len(rankings) == 1:
-        return list(rankings[0])
-    shown: dict[str, Hit] = {}
-    scores: dict[str, float] = {}
-    for ranking in rankings:
-        for rank, hit in enumerate(ranking, start=1):
-            shown.setdefault(hit.url, hit)
-            scores[hit.url] = scores.get(hit.url, 0) + 1 / (_FUSION_OFFSET + rank)
-    order = sorted(scores, key=lambda url: -scores[url])
-    return [shown[url].model_copy(update={"score": scores[url]}) for url in order]
-
-
 T = TypeVar("T")
 Request = SearchRequest | FetchRequest
-Steps = Generator[tuple[Source, Request], Any, T]
+Steps = Generator[tuple[Source, Request], Reply, T]
 
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
+_FUSION_OFFSET = 60
+_STALE_AFTER = timedelta(days=30)
 
 
 class Lookup:
-    """One search or fetch. It belongs to the blocks that enclose its creation."""
+    """One search or fetch."""
 
-    def __init__(self, ledger: Ledger, cutoff: Cutoff, domains: DomainFilter, *, drop_leaks: bool) -> None:
-        self._gate = Gate(cutoff, domains, drop_leaks)
+    def __init__(self, http: HttpClient, cutoff: Cutoff, domains: DomainFilter) -> None:
+        self._http = http
         self._cutoff = cutoff
-        self.call = Call((ledger, *current_ledgers()))
-        self.asking: Source | None = None
+        self._gate = Gate(cutoff, domains, http.settings.drop_leaks)
+        self._ledgers = (http.ledger, *current_ledgers())
+        self._asking: Source | None = None
+        self._all_from_cache: bool | None = None
+
+    def run(self, steps: Steps[T]) -> T:
+        with self._recording_failures(steps):
+            try:
+                question = next(steps)
+                while True:
+                    question = steps.send(self._call(*question))
+            except StopIteration as finished:
+                return cast(T, finished.value)
+
+    async def arun(self, steps: Steps[T]) -> T:
+        with self._recording_failures(steps):
+            try:
+                question = next(steps)
+                while True:
+                    question = steps.send(await self._acall(*question))
+            except StopIteration as finished:
+                return cast(T, finished.value)
+
+    def _call(self, source: Source, request: Request) -> Reply:
+        """What the source returned, or the error that it raised."""
+        with Session(self._http) as session:
+            try:
+                if isinstance(request, SearchRequest):
+                    return session.reply(source.search(replace(request, session=session)))
+                return session.reply(source.fetch(replace(request, session=session)))
+            except Exception as error:
+                return session.reply(error)
+
+    async def _acall(self, source: Source, request: Request) -> Reply:
+        with Session(self._http) as session:
+            try:
+                if isinstance(request, SearchRequest):
+                    return session.reply(await source.asearch(replace(request, session=session)))
+                return session.reply(await source.afetch(replace(request, session=session)))
+            except Exception as error:
+                return session.reply(error)
+
+    @contextmanager
+    def _recording_failures(self, steps: Steps[T]) -> Iterator[None]:
+        try:
+            yield
+        except FatalError as error:
+            record_fatal(error)
+            raise
+        except (BackSearchError, BackSearchWarning):
+            raise
+        except Exception as error:
+            # Its own words stay out of the message, which a model may read.
+            name = self._asking and self._asking.name
+            outage = ServiceUnavailableError(
+                f"The source {name!r} failed with {type(error).__name__}. This is an outage, not an empty "
+                "result.",
+                detail=str(error) or None,
+            )
+            record_fatal(outage)
+            raise outage from error
+        finally:
+            steps.close()
 
     def search(self, sources: Sequence[Source], request: SearchRequest) -> Steps[SearchResult]:
         found = []
@@ -129,11 +120,11 @@ class Lookup:
                 found.append((source, *(yield from self._search_one(source, request))))
         finally:
             self._count()
-        hits = fuse([hits for _, hits, _ in found])[: request.k]
+        hits = _fuse([hits for _, hits, _ in found])[: request.k]
         uncovered = False
         for source, own_hits, reply in found:
-            self.asking = source
-            if warning := coverage_warning(source, reply.get("coverage"), own_hits, self._cutoff):
+            self._asking = source
+            if warning := _coverage_warning(source, reply.get("coverage"), own_hits, self._cutoff):
                 warn(warning)
                 uncovered = True
         for name, served in groupby(hits, lambda hit: hit.source):
@@ -179,7 +170,7 @@ class Lookup:
             earlier = yield from self._ask_search(source, replace(asked, cutoff=self._day_before()))
             hits = self._admit_hits(source, earlier, hits, request)
         if by_age and request.half_life_days:
-            hits = prefer_recent(hits, self._cutoff, request.half_life_days)
+            hits = _prefer_recent(hits, self._cutoff, request.half_life_days)
         return hits[:k], reply
 
     def _admit_hits(
@@ -190,7 +181,7 @@ class Lookup:
             hit = self._gate.admit_hit(source, document, rank=len(hits) + 1)
             if hit is None or hit.url in seen:
                 continue
-            if request.max_age_days is None or age_of(hit, self._cutoff) <= request.max_age_days:
+            if request.max_age_days is None or _age_of(hit, self._cutoff) <= request.max_age_days:
                 hits.append(hit)
         return hits
 
@@ -209,7 +200,7 @@ class Lookup:
                     "help. Use a URL exactly as a search returned it."
                 )
         except (NoCaptureError, PageUnavailableError):
-            tally(self.call.ledgers, "failed_fetches")
+            tally(self._ledgers, "failed_fetches")
             raise
         finally:
             self._count()
@@ -269,26 +260,24 @@ class Lookup:
         return result
 
     def _ask(self, source: Source, request: Request) -> Steps[Any]:
-        self.asking = source
+        self._asking = source
         record_source((source.name, source.location), source)
-        call = self.call
-        call.passes_gate = partial(self._gate.would_pass, source)
-        answers, priced = len(call.cached), call.priced
         reply = yield source, request
-        if len(call.cached) == answers:  # it made no HTTP request, so no cache answered
-            call.cached.append(False)
-        if reply is not None and call.priced == priced and not all(call.cached[answers:]):
-            tally(call.ledgers, "searches" if isinstance(request, SearchRequest) else "fetches")
-        return reply
+        self._all_from_cache = reply.from_cache and self._all_from_cache is not False
+        if isinstance(reply.value, Exception):
+            raise reply.value
+        if reply.value is not None and not (reply.from_cache or reply.billed):
+            tally(self._ledgers, "searches" if isinstance(request, SearchRequest) else "fetches")
+        return reply.value
 
     def _day_before(self) -> Cutoff:
         return Cutoff.parse(self._cutoff.date - timedelta(days=1))
 
     def _count(self) -> None:
-        if self.call.cached and all(self.call.cached):
-            tally(self.call.ledgers, "cache_hits")
+        if self._all_from_cache:
+            tally(self._ledgers, "cache_hits")
         if self._gate.withheld:
-            tally(self.call.ledgers, "withheld", len(self._gate.withheld))
+            tally(self._ledgers, "withheld", len(self._gate.withheld))
 
 
 def _widened(request: SearchRequest, factor: int) -> SearchRequest:
@@ -313,3 +302,71 @@ def _note(request: SearchRequest, found: int, uncovered: bool) -> str | None:
             f"{request.max_age_days:g} days. Older ones were left out."
         )
     return None
+
+
+def _coverage_warning(
+    source: Source, stated: object, hits: Sequence[Hit], cutoff: Cutoff
+) -> CoverageWarning | None:
+    """The warning for a search that found nothing recent because of its date, if this is one.
+
+    `stated` is the `coverage` field of the source's reply, which overrides what the source declares.
+    """
+    newest = max((hit.crawl_date for hit in hits), default=None)
+    if newest is not None and cutoff.instant - newest <= _STALE_AFTER:
+        return None
+    span = _read_span(stated) or source.coverage()
+    if span is None:
+        return None
+    start, end = (Cutoff.parse(day, tz="UTC").date for day in span)
+    # The span is left out of the text, which a model reads wherever warnings are raised as errors.
+    whose = (
+        "the archive's known coverage"
+        if source.name in ("archive", "hosted")
+        else f"the known coverage of {source.name}"
+    )
+    if cutoff.date < start and newest is None:
+        return CoverageWarning(f"Nothing was found at {cutoff}, which is before {whose}.", start, end)
+    if cutoff.date > end and (newest is None or newest.date() <= end):
+        return CoverageWarning(f"Nothing recent was found at {cutoff}, which is past {whose}.", start, end)
+    return None
+
+
+def _read_span(stated: Any) -> tuple[date, date] | None:
+    try:
+        return (
+            (date.fromisoformat(stated["start"]), date.fromisoformat(stated["end"]))
+            if isinstance(stated, Mapping)
+            else None
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _age_of(hit: Hit, cutoff: Cutoff) -> float:
+    return age_in_days(hit.crawl_date, hit.publish_date, cutoff)
+
+
+def _prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) -> list[Hit]:
+    """Halve each score for every half-life of the hit's age, and sort again."""
+    # Halving helps only a score that is positive and for which higher is better. Otherwise the rank serves.
+    scores = [hit.score for hit in hits]
+    if scores != sorted(scores, reverse=True) or any(score <= 0 for score in scores):
+        scores = [1 / rank for rank in range(1, len(hits) + 1)]
+    aged = [(hit, score, _age_of(hit, cutoff)) for hit, score in zip(hits, scores, strict=True)]
+    weighed = [(decayed(score, age, half_life_days), age, hit) for hit, score, age in aged]
+    weighed.sort(key=lambda each: (-each[0], each[1]))
+    return [hit.model_copy(update={"score": score}) for score, _, hit in weighed]
+
+
+def _fuse(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
+    """Reciprocal rank fusion. Of a URL that several sources have, the first source's hit is shown."""
+    if len(rankings) == 1:
+        return list(rankings[0])
+    shown: dict[str, Hit] = {}
+    scores: dict[str, float] = {}
+    for ranking in rankings:
+        for rank, hit in enumerate(ranking, start=1):
+            shown.setdefault(hit.url, hit)
+            scores[hit.url] = scores.get(hit.url, 0) + 1 / (_FUSION_OFFSET + rank)
+    order = sorted(scores, key=lambda url: -scores[url])
+    return [shown[url].model_copy(update={"score": scores[url]}) for url in order]

@@ -1,24 +1,23 @@
 """Our own requests: the cache, offline replay, retries, pacing and the budget that HTTP sources share."""
 
+from backsearch._http.loop import background_loop
 from backsearch._http.sender import BROKEN_PAGE_MESSAGE, Backoff, retry_after
-from backsearch._http.service import Call, HttpSettings, Message, Pace, Response, Retry, Send, Service
-from backsearch._http.session import Session, asend, caller, passes_gate, send
+from backsearch._http.service import HttpSettings, Message, Pace, Reply, Response, Retry, Send, Service
+from backsearch._http.session import HttpClient, Session
 
 __all__ = [
     "BROKEN_PAGE_MESSAGE",
     "Backoff",
-    "Call",
+    "HttpClient",
     "HttpSettings",
     "Message",
     "Pace",
+    "Reply",
     "Response",
     "Retry",
     "Send",
     "Service",
     "Session",
-    "asend",
-    "caller",
-    "passes_gate",
+    "background_loop",
     "retry_after",
-    "send",
 ]

@@ -1,7 +1,7 @@
-"""The one event loop in each process that carries every request.
+"""Event loops on background threads, and the one of them in each process that carries every request.
 
 Callers may be threads, or loops that come and go or are blocked by a sync call. Since slots, reservations
-and shared requests are all held on this loop, no caller can stall another, and connections outlive
+and shared requests are all held on that loop, no caller can stall another, and connections outlive
 `asyncio.run`.
 """
 
@@ -17,8 +17,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, Generic, TypeVar, cast
 
-from backsearch._block import raise_if_failed
-
 T = TypeVar("T")
 
 # An endless wait cannot be interrupted by Ctrl-C on Windows.
@@ -29,7 +27,7 @@ setting_up = threading.RLock()
 
 
 class _Workers(ThreadPoolExecutor):
-    """For name lookups and the cache file. At exit Python shuts pools down while other threads still run."""
+    """For name lookups and files. At exit Python shuts pools down while other threads still run."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         with suppress(RuntimeError):
@@ -62,23 +60,58 @@ class _Job(Generic[T]):
         self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
-class IOThread:
+class BackgroundLoop:
+    """A loop on a daemon thread. It lasts, since connections work only on the loop that opened them."""
+
+    def __init__(self, name: str, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._loop = loop or asyncio.new_event_loop()
+        threading.Thread(target=self._serve, name=f"backsearch-{name}", daemon=True).start()
+
+    def _serve(self) -> None:
+        # This frame is never unwound, even in a forked child. So it keeps the child from finalising
+        # the loop and its connections, whose sockets are still its parent's.
+        self._loop.run_forever()
+
+    def run(
+        self, work: Coroutine[Any, Any, T], check: Callable[[], None] | None = None, wind_down: float = 0
+    ) -> T:
+        """Wait for the work, whether or not this thread is running a loop.
+
+        It is cancelled at Ctrl-C or when `check` raises, and then has `wind_down` seconds to end.
+        """
+        ended = threading.Event()
+
+        async def signalled() -> T:
+            try:
+                return await work
+            finally:
+                ended.set()
+
+        future = asyncio.run_coroutine_threadsafe(signalled() if wind_down else work, self._loop)
+        try:
+            while not wait([future], _POLL_SECONDS).done:
+                if check is not None:
+                    check()
+        except BaseException:
+            future.cancel()
+            ended.wait(wind_down)
+            raise
+        return future.result()
+
+
+class IOThread(BackgroundLoop):
+    """The loop that carries requests, with the objects that they share."""
+
     def __init__(self, *, is_forked: bool) -> None:
-        self.is_forked = is_forked
         # Not new_event_loop(): a policy set by uvloop or nest_asyncio is meant for the program's own loops.
-        self._loop = asyncio.SelectorEventLoop(_FewAtATime())
+        super().__init__("io", asyncio.SelectorEventLoop(_FewAtATime()))
+        self.is_forked = is_forked
         self._loop.set_default_executor(_Workers(thread_name_prefix="backsearch"))
         self._shared: dict[tuple[Hashable, ...], Any] = {}
         self._submitted: deque[_Job[Any]] = deque()
         self._is_start_scheduled = False
         self._running: dict[asyncio.Task[Any], asyncio.Future[None]] = {}
         self._to_wake: defaultdict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = defaultdict(list)
-        threading.Thread(target=self._serve, name="backsearch-io", daemon=True).start()
-
-    def _serve(self) -> None:
-        # This frame is never unwound, even in a forked child. So it keeps the child from finalising
-        # the loop and the connections in `_shared`, whose sockets are still its parent's.
-        self._loop.run_forever()
 
     def shared(self, kind: Callable[..., T], *arguments: Hashable) -> T:
         """The one `kind(*arguments)` of this process."""
@@ -86,17 +119,6 @@ class IOThread:
         if key not in self._shared:
             self._shared.setdefault(key, kind(*arguments))
         return cast(T, self._shared[key])
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Wait for the work. It stops at Ctrl-C, or when the caller's block has failed."""
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            while not wait([future], _POLL_SECONDS).done:
-                raise_if_failed()
-        except BaseException:
-            future.cancel()
-            raise
-        return future.result()
 
     async def arun(self, work: Coroutine[Any, Any, T]) -> T:
         """Await the work. Jobs cross between threads in batches, since each wake-up costs a system call."""
@@ -158,6 +180,12 @@ def current() -> IOThread:
         with setting_up:
             _thread = _thread or IOThread(is_forked=_is_forked)
     return _thread
+
+
+def background_loop(name: str) -> BackgroundLoop:
+    """This process's loop of that name, for users' coroutines, which might block the I/O thread."""
+    with setting_up:
+        return current().shared(BackgroundLoop, name)
 
 
 def _start_afresh() -> None:

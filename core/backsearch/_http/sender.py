@@ -1,4 +1,4 @@
-"""When to try a request again, and which error to raise when time runs out."""
+"""Sending one request: its turn, its price, when to try it again, and the error when time runs out."""
 
 import asyncio
 import logging
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from backsearch._block import Ledger, add_in_flight, add_unanswered, tally
@@ -25,7 +25,7 @@ from backsearch._errors import (
 )
 from backsearch._evidence import Answer
 from backsearch._http import loop
-from backsearch._http.service import Call, HttpSettings, Message, NetworkFault, Pace, Response, Retry, Service
+from backsearch._http.service import HttpSettings, Message, NetworkFault, Pace, Response, Retry, Service
 
 BROKEN_PAGE_MESSAGE = "This page cannot be read from the archive. Use another result."
 
@@ -34,6 +34,11 @@ _LONGEST_WAIT = 8.0
 _MOST_BILLED_ATTEMPTS = 4
 _PAGES_THAT_MAKE_AN_OUTAGE = 3
 _PAGE_FAULTS = (500, 502, 504)
+_WINDOW_SECONDS = 60
+_COUNTERS = {"search": "searches", "fetch": "fetches"}
+_UNPACED = nullcontext()
+
+logger = logging.getLogger("backsearch")
 
 # Not the global generator, whose seeded sequence belongs to the user's experiment.
 _jitter = random.SystemRandom()
@@ -121,9 +126,6 @@ class OutageWatch:
         return outage(message, last, attempts, "Run it again later, or raise retry_timeout.")
 
 
-_WINDOW_SECONDS = 60
-
-
 class Pacer:
     """The turns of all of a process's requests to one service."""
 
@@ -202,10 +204,13 @@ class Reservations:
         return fits
 
 
-logger = logging.getLogger("backsearch")
+class Caller(NamedTuple):
+    """Whom a request is sent for."""
 
-_COUNTERS = {"search": "searches", "fetch": "fetches"}
-_UNPACED = nullcontext()
+    ledgers: Sequence[Ledger]
+    """Those that pay: the client's, and each enclosing block's."""
+    note_outage: Callable[[FatalError], None]
+    """Told before each retry of the error that stands if the request gets no further."""
 
 
 class Sender:
@@ -222,18 +227,15 @@ class Sender:
         self._pacer = loop.current().shared(Pacer, service.pacing_key)
         self._outages = OutageWatch()
 
-    async def send(
-        self, service: Service, message: Message, *, call: Call, note_outage: Callable[[FatalError], None]
-    ) -> tuple[Answer, Any]:
+    async def send(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Any]:
         """The service's answer and its decoded value."""
         backoff = Backoff(self._settings.retry_timeout)
-        call.priced += message.price is not None
         while True:
             response = Response()
             turn = self._pacer.turn(message.pace, self._settings.retry_timeout) if message.pace else _UNPACED
             try:
                 async with turn, self._slots:
-                    await self._attempt(service, message, call, response)
+                    await self._attempt(service, message, caller.ledgers, response)
                 answer = service.accept(message, response)
                 value = service.decode(message, answer)
             except NetworkFault as fault:
@@ -248,7 +250,7 @@ class Sender:
             wait = backoff.after(retry_after(response.headers), billed, asyncio.get_running_loop().time())
             if wait is None:
                 raise self._outages.gave_up(message, failure, backoff.failures)
-            note_outage(
+            caller.note_outage(
                 outage(
                     message, failure, backoff.failures, "The call was abandoned before a retry could succeed."
                 )
@@ -261,12 +263,14 @@ class Sender:
             unasked = message.pace.pause_seconds if response.status == 429 else 0
             self._pacer.pause(retry_after(response.headers) or unasked)
 
-    async def _attempt(self, service: Service, message: Message, call: Call, response: Response) -> None:
+    async def _attempt(
+        self, service: Service, message: Message, ledgers: Sequence[Ledger], response: Response
+    ) -> None:
         """Fill in the response, and account for the request however it ends."""
         price = message.price
         if price is not None:
-            await self._reservations.reserve(call.ledgers, price)
-            add_in_flight(call.ledgers, price)
+            await self._reservations.reserve(ledgers, price)
+            add_in_flight(ledgers, price)
         sent = True  # a cancelled request may have been billed
         try:
             async with asyncio.timeout(self._settings.timeout):
@@ -282,8 +286,8 @@ class Sender:
         finally:
             if price is not None:
                 if response.status == 200:
-                    tally(call.ledgers, _COUNTERS[message.kind], cost=price)
+                    tally(ledgers, _COUNTERS[message.kind], cost=price)
                 elif response.status is None and sent:
-                    add_unanswered(call.ledgers, price)
-                add_in_flight(call.ledgers, -price)
-                self._reservations.release(call.ledgers, price)
+                    add_unanswered(ledgers, price)
+                add_in_flight(ledgers, -price)
+                self._reservations.release(ledgers, price)

@@ -1,15 +1,14 @@
 """What passes between a source and the HTTP layer: its requests, their replies, and what those mean."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from backsearch._block import Ledger, clear_pending, record_pending
-from backsearch._errors import ConfigurationError, FatalError, ServiceUnavailableError
+from backsearch._errors import ConfigurationError, ServiceUnavailableError
 from backsearch._evidence import Answer
 
 
@@ -22,6 +21,8 @@ class HttpSettings:
     retry_timeout: float = 60
     transport: Any = None
     """An httpx transport to use in place of the process's connection pool."""
+    drop_leaks: bool = False
+    """Whether a run goes on after an answer that holds a later document, so that it is worth keeping."""
 
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -52,7 +53,7 @@ class Message:
     page_url: str | None = None
     """For a fetch, the page that it is about, so that one broken page is not taken for an outage."""
     key: bytes = field(init=False)
-    """A hash of all that shapes the answer. Cache files depend on it, so the recipe must not change."""
+    """A hash of all that shapes the answer. Evidence files depend on it, so the recipe must not change."""
 
     def __post_init__(self) -> None:
         self.key = sha256(f"{self.url}\n".encode() + self.body).digest()
@@ -74,6 +75,16 @@ class Response:
         return not self.too_large
 
 
+class Reply(NamedTuple):
+    """An answer as its service decoded it, and how it was come by."""
+
+    value: Any
+    from_cache: bool = False
+    """Whether it took no request of the caller's own."""
+    billed: bool = False
+    """Whether it took a request with a price, which `Usage` has counted along with its cost."""
+
+
 class Retry(Exception):
     """Raised by a source for a reply that is no answer. Its text completes "the attempt ended in ..."."""
 
@@ -86,30 +97,6 @@ class NetworkFault(Exception):
         self.problem = problem
         self.detail = detail
         self.sent = sent
-
-
-@dataclass
-class Call:
-    """What the HTTP layer needs from the client for one search or fetch, and what it reports back."""
-
-    ledgers: Sequence[Ledger]
-    """Those that pay: the client's, and each enclosing block's."""
-    passes_gate: Callable[[Iterable[Mapping[str, Any]]], bool] = lambda documents: True
-    """Whether the client would take these documents without a `LeakError`."""
-    cached: list[bool] = field(default_factory=list)
-    """For each answer so far, whether it came without a request of this call's own."""
-    priced: int = 0
-    """How many of its requests had a price, and so were counted in `Usage` one by one."""
-    outages: dict[bytes, FatalError] = field(default_factory=dict)
-    """For each request that is being retried, the error that stands if the call gets no further."""
-
-    def note_outage(self, key: bytes, error: FatalError) -> None:
-        self.outages[key] = error
-        record_pending((id(self), key), error)
-
-    def clear_outage(self, key: bytes) -> None:
-        if self.outages.pop(key, None) is not None:
-            clear_pending((id(self), key))
 
 
 PROXY_REFUSED = "A proxy blocked the request. Allow the service's host there."
@@ -169,9 +156,9 @@ class Service:
     async def verify(self, message: Message, answer: Answer, send: Send) -> None:
         """Raise if a new answer is not to be believed. `send` makes a further request to find that out."""
 
-    def may_keep(self, message: Message, value: Any) -> bool:
-        """Whether a new answer may be cached."""
-        return True
+    def is_leak(self, message: Message, value: Any) -> bool:
+        """Whether a decoded answer holds something from after the message's day."""
+        return False
 
     def without_secrets(self, text: str) -> str:
         return text

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from math import log2
 from typing import Any, Generic, TypeVar
 
 from backsearch._block import as_of as block_at
@@ -21,7 +20,7 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._pinning.dating import Dating
-from backsearch._support.documents import age_in_days
+from backsearch._support.documents import age_in_days, decay_order
 from backsearch._support.options import RecencyOptions
 
 T = TypeVar("T")
@@ -147,9 +146,9 @@ class DateFilter(RecencyOptions):
             found = [each for each in found if _age_of(each, cutoff) <= self.max_age_days]
         if self.half_life_days is None:
             return found
-        # Compared as logarithms, since the weights of old documents would all round to zero.
         costs = [
-            log2(rank) + _age_of(each, cutoff) / self.half_life_days for rank, each in enumerate(found, 1)
+            decay_order(1 / rank, _age_of(each, cutoff), self.half_life_days)
+            for rank, each in enumerate(found, 1)
         ]
         return [found[index] for index in sorted(range(len(found)), key=costs.__getitem__)]
 

@@ -19,7 +19,7 @@ from backsearch import (
     SearchResult,
 )
 from backsearch._dates import format_instant, parse_moment
-from backsearch._servers.access import refusal
+from backsearch._servers import refusal
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
 
@@ -34,7 +34,7 @@ with requires_extra("serve"):
 from backsearch.archive import Archive
 
 MAX_BODY_BYTES = 256 * 1024
-MAX_K = 1000
+_MOST_HITS = 1000
 
 _logger = logging.getLogger("backsearch.serve")
 _Body = TypeVar("_Body", bound=BaseModel)
@@ -54,7 +54,7 @@ class _Dated(BaseModel):
 
 class _Search(_Dated):
     query: str
-    k: Annotated[int, Field(ge=1, le=MAX_K)] = 5
+    k: Annotated[int, Field(ge=1, le=_MOST_HITS)] = 5
     mode: Literal["hybrid", "dense", "bm25"] | None = None
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None

@@ -1,13 +1,16 @@
 """The tools as an MCP server, pinned to the earliest date that the operator or the host gives."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, as_of
-from backsearch._servers.access import refusal
-from backsearch._servers.call_log import CallLog
+from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run, as_of
+from backsearch._dates import format_instant
+from backsearch._servers import refusal
 from backsearch._support.extras import requires_extra
 from backsearch.tools import Tool, ToolResult, guard, resolve_cutoff
 
@@ -26,6 +29,43 @@ with requires_extra("mcp"):
 MAX_BODY_BYTES = 256 * 1024
 
 _logger = logging.getLogger("backsearch.mcp")
+
+
+class CallLog:
+    """Appends one line of JSON for each call, before the call is answered."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._append(b"")  # so that a file that cannot be written stops the server from starting
+
+    def record(
+        self,
+        label: object,
+        tool: str,
+        arguments: Mapping[str, Any],
+        run: Run | None,
+        failure: BaseException | None,
+    ) -> None:
+        """`label` is the host's name for its run. There is no `run` if the date could not be read."""
+        entry = {
+            "time": format_instant(datetime.now(UTC)),
+            "run": label,
+            "tool": tool,
+            "arguments": arguments,
+            "as_of": str(run.as_of) if run else None,
+            "evidence": [each.model_dump(mode="json") for each in run.evidence] if run else [],
+            "cost": str(run.usage.cost if run else 0),
+            "warnings": [str(warning) for warning in run.warnings] if run else [],
+            "fatal_error": None
+            if failure is None
+            else {"type": type(failure).__name__, "message": str(failure)},
+        }
+        self._append(json.dumps(entry).encode() + b"\n")
+
+    def _append(self, line: bytes) -> None:
+        # Opened each time, so that the file can be moved away or shared by several servers.
+        with self._path.open("ab") as file:
+            file.write(line)
 
 
 class PinnedServer:

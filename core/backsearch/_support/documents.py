@@ -1,19 +1,24 @@
 """A source's documents: their dates, and telling an answer from a failure that has the shape of one."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
+from math import log2
 from typing import Any
 
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time
 
 _SECONDS_IN_A_DAY = 86_400
+_LAST_PLACEHOLDER_YEAR = 1970
 
 
 def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
     """When a document was captured, or `None` if it has no readable `crawl_date`."""
+    value = document.get("crawl_date")
+    if type(value) is datetime and value.tzinfo is UTC and value.year > _LAST_PLACEHOLDER_YEAR:
+        return value  # it has been read already
     try:
-        return read_capture_time(document.get("crawl_date"))
+        return read_capture_time(value)
     except ValueError:
         return None
 
@@ -22,6 +27,16 @@ def age_in_days(captured: datetime, published: datetime | None, cutoff: Cutoff) 
     """Age runs from publication, where that is known and earlier than the capture."""
     since = min(captured, published or captured)
     return (cutoff.instant - since).total_seconds() / _SECONDS_IN_A_DAY
+
+
+def decayed(score: Any, age_days: Any, half_life_days: float) -> Any:
+    """The score, halved for each half-life of age. It takes numbers or NumPy arrays."""
+    return score * 0.5 ** (age_days / half_life_days)
+
+
+def decay_order(score: float, age_days: float, half_life_days: float) -> float:
+    """A sort key that puts the highest `decayed` score first, even among those that round to zero."""
+    return age_days / half_life_days - log2(score)
 
 
 def flaw_in_result(result: object) -> str | None:

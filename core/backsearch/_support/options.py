@@ -3,13 +3,13 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from decimal import Decimal, InvalidOperation
 from numbers import Real
 from pathlib import Path
-from typing import Self
+from typing import Self, TypedDict
 from urllib.parse import urlsplit
 
 from backsearch._cutoff import AsOf, Cutoff
@@ -17,6 +17,8 @@ from backsearch._dates import parse_zone
 from backsearch._errors import ConfigurationError, InvalidRequestError
 
 Dollars = Decimal | float | str
+FilePath = str | os.PathLike[str]
+
 ENVIRONMENT = (
     KEY_VARIABLE := "OPENREWARD_API_KEY",
     URL_VARIABLE := "OPENREWARD_SEARCH_URL",
@@ -32,7 +34,18 @@ MAX_K = 100
 """The most hits that one search may ask for."""
 
 
-FilePath = str | os.PathLike[str]
+class Domains(TypedDict, total=False):
+    allowed_domains: Iterable[str] | None
+    blocked_domains: Iterable[str] | None
+
+
+class Recency(TypedDict, total=False):
+    max_age_days: float | None
+    half_life_days: float | None
+
+
+class SearchOptions(Domains, Recency, total=False):
+    k: int
 
 
 def from_environment(name: str) -> str | None:

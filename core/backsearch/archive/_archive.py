@@ -5,23 +5,24 @@ import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from datetime import datetime, tzinfo
+from copy import copy
+from datetime import date, datetime, tzinfo
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
 
-from backsearch._block import warn
+from backsearch._block import count, current_block, record_evidence, record_source, warn
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import DateOrder
-from backsearch._errors import BackSearchWarning, NoCaptureError
-from backsearch._models import Hit, Page, SearchResult
+from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
+from backsearch._models import Page, SearchResult
 from backsearch._support.domains import host_of
-from backsearch._support.options import read_text
+from backsearch._support.options import SearchOptions, read_text
 from backsearch._support.sqlite import format_version
 from backsearch._text.passages import excerpts
 from backsearch.archive import _changes
-from backsearch.archive._arguments import read_cutoff, read_query, read_removal
+from backsearch.archive._arguments import query_of, read_cutoff, read_query, read_removal
 from backsearch.archive._embeddings import Embedder, load_embedder
 from backsearch.archive._files import document_items, import_items
 from backsearch.archive._format import (
@@ -33,15 +34,16 @@ from backsearch.archive._format import (
     to_microseconds,
 )
 from backsearch.archive._ingest import AddReport, CaptureReader, ImportItems, Ingest
-from backsearch.archive._search import Index, find_matches
+from backsearch.archive._search import Index, Query, find_matches
 from backsearch.archive._store import Store
+from backsearch.sources import Document, FetchRequest, SearchRequest, Source
 
 _DEFAULT_MODEL = "all-MiniLM-L6-v2"
 
 _PathLike = str | os.PathLike[str]
 
 
-class Archive:
+class Archive(Source):
     """Dated captures in one SQLite file. Adding later ones never changes a result at an earlier cutoff.
 
     An archive is safe across threads and forks, needs no closing, and pickles as its path.
@@ -53,10 +55,14 @@ class Archive:
             The archive remembers its model, so this is needed only once.
     """
 
+    name = "archive"
+    ranks_with_hindsight = False
+    applies_recency = True
+
+    _model: Embedder | None
+
     def __init__(self, path: _PathLike, *, create: bool = True, hybrid: bool | _PathLike = False) -> None:
-        self._store = Store(Path(path).expanduser().absolute())
-        self._loaded: tuple[Settings, Index] | None = None
-        self._model: Embedder | None = None
+        self.__setstate__((Path(path).expanduser().absolute(), "hybrid"))
         if hybrid:
             self._model = load_embedder(_DEFAULT_MODEL if hybrid is True else os.fspath(hybrid))
         if create:
@@ -174,22 +180,26 @@ class Archive:
         """
         _changes.upgrade(self._store, self._model, progress=progress)
 
+    @overload
+    def search(self, request: SearchRequest, /) -> Document: ...
+
+    @overload
+    def search(
+        self, query: str, *, as_of: CutoffLike, mode: str | None = None, **options: Unpack[SearchOptions]
+    ) -> SearchResult: ...
+
     def search(
         self,
-        query: str,
+        query: str | SearchRequest,
         *,
-        as_of: CutoffLike,
-        k: int = 5,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
+        as_of: CutoffLike | None = None,
         mode: str | None = None,
-        max_age_days: float | None = None,
-        half_life_days: float | None = None,
-    ) -> SearchResult:
-        """Search the latest capture of each URL at a cutoff.
+        **options: Unpack[SearchOptions],
+    ) -> SearchResult | Document:
+        """Search the latest capture of each URL at a cutoff. Inside a block, the hits are evidence.
 
         Args:
-            query: Any text. There are no operators.
+            query: Any text. There are no operators. A client gives a `SearchRequest`, as to any source.
             as_of: The cutoff. It may not be later than that of an enclosing `as_of` block.
             k: The most hits to return.
             allowed_domains: Return only hits from these domains and their subdomains.
@@ -199,49 +209,62 @@ class Archive:
                 `publish_date` where that is known and earlier, and otherwise from `crawl_date`.
             half_life_days: Prefer recent documents, by halving a score for each such period of age.
         """
+        if isinstance(query, SearchRequest):
+            self._require_captures()
+            return self._find_hits(query_of(query, self._mode), query.cutoff)
         cutoff = read_cutoff(as_of)
-        asked = read_query(
-            query, cutoff, k, allowed_domains, blocked_domains, mode, max_age_days, half_life_days
-        )
-        with self._indexed() as (connection, settings, index):
-            embedder = None if mode == "bm25" else settings.embedder(self._model)
-            matches = find_matches(connection, index, asked, embedder, by_passage=settings.by_passage)
-        _warn_of_unfinished_pull(settings, cutoff)
-        hits = [
-            Hit(**_fields(found.capture, cutoff), snippet=found.snippet, score=found.score)
-            for found in matches
-        ]
-        return SearchResult(
-            query=asked.text, as_of=cutoff, hits=hits, mode=asked.mode if embedder else "bm25"
-        )
+        asked = read_query(query, cutoff, mode, **options)
+        result = SearchResult(query=asked.text, as_of=cutoff, **self._find_hits(asked, cutoff))
+        served = [(hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in result.hits]
+        self._record("searches", served, cutoff, asked.text)
+        return result
 
-    def fetch(self, url: str, *, as_of: CutoffLike, prompt: str | None = None) -> Page:
+    @overload
+    def fetch(self, request: FetchRequest, /) -> Document | None: ...
+
+    @overload
+    def fetch(self, url: str, *, as_of: CutoffLike, prompt: str | None = None) -> Page: ...
+
+    def fetch(
+        self, url: str | FetchRequest, *, as_of: CutoffLike | None = None, prompt: str | None = None
+    ) -> Page | Document | None:
         """Return the latest capture of a URL at a cutoff, or raise `NoCaptureError`.
 
         Args:
-            url: The URL, exactly as it was added.
+            url: The URL, exactly as it was added. A client gives a `FetchRequest`, as to any source.
             as_of: The cutoff. It may not be later than that of an enclosing `as_of` block.
             prompt: What you want from the page. The passages that match it best are put in `summary`.
         """
+        if isinstance(url, FetchRequest):
+            self._require_captures()
+            return self._find_page(url)
         cutoff = read_cutoff(as_of)
-        with self._store.reading() as connection:
-            settings = Settings.read(connection, self.path)
-            row = connection.execute(
-                f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
-                (read_text(url, "url"), to_microseconds(cutoff.instant)),
-            ).fetchone()
-        _warn_of_unfinished_pull(settings, cutoff)
-        if row is None:
+        prompt = read_text(prompt, "prompt") if prompt else None
+        found = self._find_page(FetchRequest(read_text(url, "url"), cutoff, prompt))
+        if found is None:
+            self._record("failed_fetches", [], cutoff, None)
             raise NoCaptureError(f"The archive has no capture of that URL on or before {cutoff}.")
-        capture = Capture(*row)
-        summary = excerpts(capture.text, read_text(prompt, "prompt")) if prompt else None
-        return Page(
-            **_fields(capture, cutoff),
-            as_of=cutoff,
-            text=capture.text,
-            summary=summary,
-            summary_kind="excerpts" if summary else None,
-        )
+        page = Page(**found, as_of=cutoff)
+        self._record("fetches", [(page.url, page.title, page.crawl_date, page.text)], cutoff, None)
+        return page
+
+    def in_mode(self, mode: str) -> Self:
+        """This archive, ranking in a client's `mode`. Other clients of it keep their own."""
+        if mode == self._mode:
+            return self
+        other = copy(self)
+        vars(other).update(vars(self), _mode=mode)
+        return other
+
+    @property
+    def location(self) -> str:
+        """The archive's file, for a backtest's manifest."""
+        return str(self.path)
+
+    def coverage(self) -> tuple[date, date] | None:
+        """The days of the first and last captures, or `None` if there are none."""
+        span = self.span()
+        return span and (span[0].date(), span[1].date())
 
     def fingerprint(self, as_of: CutoffLike) -> str:
         """A hash of the captures visible at a cutoff, whatever order they were added in.
@@ -289,11 +312,65 @@ class Archive:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), create=False), (self.path,)
+    def __getstate__(self) -> tuple[Path, str]:
+        return self.path, self._mode
+
+    def __setstate__(self, state: tuple[Path, str]) -> None:
+        # The file opens on first use, since an error while unpickling would break a whole process pool.
+        path, self._mode = state
+        self._store = Store(path)
+        self._loaded: tuple[Settings, Index] | None = None
+        self._model = None
 
     def __repr__(self) -> str:
         return f"Archive({str(self.path)!r})"
+
+    def _find_hits(self, query: Query, cutoff: Cutoff) -> dict[str, Any]:
+        with self._indexed() as (connection, settings, index):
+            embedder = None if query.mode == "bm25" else settings.embedder(self._model)
+            matches = find_matches(connection, index, query, embedder, by_passage=settings.by_passage)
+        _warn_of_unfinished_pull(settings, cutoff)
+        hits = [
+            {**_fields(found.capture, cutoff), "snippet": found.snippet, "score": found.score}
+            for found in matches
+        ]
+        return {"hits": hits, "mode": query.mode if embedder else "bm25"}
+
+    def _find_page(self, request: FetchRequest) -> dict[str, Any] | None:
+        with self._store.reading() as connection:
+            settings = Settings.read(connection, self.path)
+            row = connection.execute(
+                f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
+                (request.url, to_microseconds(request.cutoff.instant)),
+            ).fetchone()
+        _warn_of_unfinished_pull(settings, request.cutoff)
+        if row is None:
+            return None
+        capture = Capture(*row)
+        summary = excerpts(capture.text, request.prompt) if request.prompt else None
+        return {
+            **_fields(capture, request.cutoff),
+            "text": capture.text,
+            "summary": summary,
+            "summary_kind": "excerpts" if summary else None,
+        }
+
+    def _require_captures(self) -> None:
+        """An empty archive would answer a client's every question with "no results"."""
+        if self.span() is None:
+            raise ConfigurationError(
+                f"The archive at {self.path} is empty, so it cannot be searched. Add captures with "
+                "`backsearch archive add`. If an import was interrupted, run it again."
+            )
+
+    def _record(
+        self, counter: str, served: list[tuple[str, str, datetime, str]], cutoff: Cutoff, query: str | None
+    ) -> None:
+        """Tell the enclosing blocks of a direct call. A client does this for its own."""
+        if current_block() is not None:
+            count(counter)
+            record_source((self.name, self.location), self)
+            record_evidence(served, cutoff, query, self.name)
 
     @contextmanager
     def _indexed(self) -> Iterator[tuple[sqlite3.Connection, Settings, Index]]:

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 
 from backsearch._block import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._errors import InvalidRequestError
+from backsearch._errors import InvalidRequestError, MissingCutoffError
 from backsearch._support.domains import DomainFilter, host_of
 from backsearch._support.options import read_days, read_text
 from backsearch.archive._format import to_microseconds
 from backsearch.archive._search import Query
+from backsearch.sources import SearchRequest
 
 
-def read_cutoff(as_of: CutoffLike) -> Cutoff:
+def read_cutoff(as_of: CutoffLike | None) -> Cutoff:
+    if as_of is None:
+        raise MissingCutoffError("No cutoff date is set. Pass as_of=.")
     cutoff = Cutoff.parse(as_of)
     require_within_block(cutoff)
     return cutoff
@@ -21,12 +24,12 @@ def read_cutoff(as_of: CutoffLike) -> Cutoff:
 def read_query(
     text: str,
     cutoff: Cutoff,
-    k: int,
-    allowed_domains: Iterable[str] | None,
-    blocked_domains: Iterable[str] | None,
     mode: str | None,
-    max_age_days: float | None,
-    half_life_days: float | None,
+    k: int = 5,
+    allowed_domains: Iterable[str] | None = None,
+    blocked_domains: Iterable[str] | None = None,
+    max_age_days: float | None = None,
+    half_life_days: float | None = None,
 ) -> Query:
     if not isinstance(k, int) or k < 1:
         raise InvalidRequestError("k must be a whole number, 1 or more.")
@@ -43,6 +46,19 @@ def read_query(
         mode=mode or "hybrid",
         max_age_days=read_days(max_age_days, "max_age_days"),
         half_life_days=read_days(half_life_days, "half_life_days"),
+    )
+
+
+def query_of(request: SearchRequest, mode: str) -> Query:
+    """A client has checked its request already."""
+    return Query(
+        text=request.query,
+        cutoff=to_microseconds(request.cutoff.instant),
+        k=request.k,
+        domains=DomainFilter(request.allowed_domains, request.blocked_domains),
+        mode=mode,
+        max_age_days=request.max_age_days,
+        half_life_days=request.half_life_days,
     )
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backsearch._support.documents import decayed
 from backsearch._support.domains import DomainFilter
 from backsearch._text.passages import snippet
 from backsearch._text.terms import query_terms, term_prefixes, terms_of
@@ -187,7 +188,7 @@ def find_matches(
         scores = _fuse_ranks(index, scores, index.similarities(connection, vector), candidates, query.k)
     if query.half_life_days is not None:
         # A negative cosine would gain by being halved.
-        scores = scores.clip(min=0) * np.exp2(index.ages(connection, view) / -query.half_life_days)
+        scores = decayed(scores.clip(min=0), index.ages(connection, view), query.half_life_days)
 
     matches, prefixes = [], term_prefixes(query.text)
     for capture_id in index.best(scores, candidates, query.k):

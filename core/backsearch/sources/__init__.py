@@ -1,10 +1,11 @@
 """Where documents come from: `Source` to write your own, and the services that come with the package."""
 
-# The names imported `as` themselves are for the archive's downloads, and are not public.
+# The names imported `as` themselves are for the client and the archive, and are not public.
 from backsearch._evidence import cache_info
 from backsearch.sources._contact import read_contact as read_contact
 from backsearch.sources._contact import user_agent as user_agent
 from backsearch.sources._hosted import Hosted
+from backsearch.sources._source import Document as Document
 from backsearch.sources._source import FetchRequest, SearchRequest, Source
 from backsearch.sources._source import HttpSource as HttpSource
 from backsearch.sources._wayback import Wayback

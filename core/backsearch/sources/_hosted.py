@@ -20,7 +20,7 @@ from backsearch._errors import (
     RecoverableError,
 )
 from backsearch._evidence import Answer
-from backsearch._http import Message, Response, Retry, Send, Service, asend, passes_gate, send
+from backsearch._http import Message, Response, Retry, Send, Service
 from backsearch._support.documents import capture_time_of, flaw_in_page, flaw_in_result
 from backsearch._support.domains import web_url_problem
 from backsearch._support.options import (
@@ -36,6 +36,9 @@ from backsearch._support.options import (
 )
 from backsearch.sources._source import Document, FetchRequest, Hits, HttpSource, SearchRequest
 
+_DEFAULT_BASE_URL = "https://search.openreward.ai"
+_COVERAGE_AT_LAUNCH = date(2025, 12, 1), date(2026, 7, 31)
+
 _REFUSED, _NO_CAPTURE = 400, 404
 _UNDATED_REDIRECT = 302
 """The status under which such a reply is cached, without its target."""
@@ -49,6 +52,130 @@ _UNKNOWN_ROUTE = re.compile(
 _ABOUT_A_CAPTURE = re.compile(
     r"captur|archiv|crawl|snapshot|as.of|corpus|\b(?:document|article)s?\b", re.IGNORECASE
 )
+
+
+class Hosted(HttpSource):
+    """The hosted BackSearch news archive, or a `backsearch serve`.
+
+        client = BackSearchClient(source=Hosted(api_key="or_..."), cache="evidence.db")
+
+    Args:
+        api_key: The service's key. Default: `OPENREWARD_API_KEY`. An offline client needs none.
+        base_url: Where the service is. Default: `OPENREWARD_SEARCH_URL`, or else the vendor's address.
+        corpus: The corpora to search, or `"service-default"`. Default: `["cc_news"]`.
+        mode: How to rank: by meaning and words together, by meaning, or by words.
+        search_price: Dollars for a search.
+        fetch_price: Dollars for a fetch.
+    """
+
+    name = "hosted"
+    description = "a news archive"
+    filters_by = "day"
+
+    def __init__(
+        self,
+        *,
+        api_key: str | SecretStr | None = None,
+        base_url: str | None = None,
+        corpus: Sequence[str] | None = None,
+        mode: Literal["hybrid", "dense", "bm25"] = "hybrid",
+        search_price: Dollars = "0.01",
+        fetch_price: Dollars = "0.002",
+    ) -> None:
+        self._mode = read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
+        self._corpora = _read_corpora(corpus, mode)
+        self._search_price = parse_dollars(search_price, "search_price")
+        self._fetch_price = parse_dollars(fetch_price, "fetch_price")
+        url = read_base_url(base_url, URL_VARIABLE, _DEFAULT_BASE_URL)
+        super().__init__(HostedService(url, api_key, self._plain_search))
+
+    def search(self, request: SearchRequest) -> Hits:
+        return self._checked(request.session.send(self._service, self._search_message(request)))
+
+    async def asearch(self, request: SearchRequest) -> Hits:
+        return self._checked(await request.session.asend(self._service, self._search_message(request)))
+
+    def fetch(self, request: FetchRequest) -> Document | None:
+        if web_url_problem(request.url):
+            return None
+        return _result_of(request.session.send(self._service, self._fetch_message(request)))
+
+    async def afetch(self, request: FetchRequest) -> Document | None:
+        if web_url_problem(request.url):
+            return None
+        return _result_of(await request.session.asend(self._service, self._fetch_message(request)))
+
+    def coverage(self) -> tuple[date, date]:
+        """The vendor's span at launch. A `backsearch serve` states its own in each search reply."""
+        return _COVERAGE_AT_LAUNCH
+
+    def _search_message(self, request: SearchRequest) -> Message:
+        # The service takes one domain list. The client enforces both.
+        blocked = () if request.allowed_domains else request.blocked_domains
+        query = read_text(request.query, "query", shortest=2)
+        return self._search_for(request.cutoff.date, query, request.k, request.allowed_domains, blocked)
+
+    def _plain_search(self, day: date) -> Message:
+        """A search that a working service has no reason to refuse."""
+        return self._search_for(day, PLAIN_QUERY, 1, (), ())
+
+    def _search_for(
+        self, day: date, query: str, k: int, allowed: Sequence[str], blocked: Sequence[str]
+    ) -> Message:
+        body = _to_body(
+            day,
+            query=query,
+            k=k,
+            mode=self._mode,
+            corpus=self._corpora,
+            allowed_domains=allowed,
+            blocked_domains=blocked,
+        )
+        return Message("search", f"{self.location}/search", day, body, self._search_price)
+
+    def _fetch_message(self, request: FetchRequest) -> Message:
+        day = request.cutoff.date
+        body = _to_body(day, url=request.url, prompt=request.prompt, summarize=request.prompt is not None)
+        return Message("fetch", f"{self.location}/fetch", day, body, self._fetch_price, page_url=request.url)
+
+    def _checked(self, value: object) -> Hits:
+        result = _result_of(value)
+        assert result is not None  # only a fetch can end in "no capture"
+        found = {str(corpus) for hit in result["hits"] if (corpus := hit.get("corpus"))}
+        if self._corpora and (others := found.difference(self._corpora)):
+            warn(
+                BackSearchWarning(
+                    f"Hits came from {', '.join(sorted(others))}, but corpus={list(self._corpora)} was asked "
+                    "for. The service ignores a name it does not know, and names are case-sensitive."
+                )
+            )
+        return {**result, "note": None}  # the service's own words, which have no date, never reach a model
+
+
+def _to_body(day: date, **fields: object) -> bytes:
+    """Cache keys are made from these bytes, so their order and spelling must not change."""
+    fields["as_of"] = day.isoformat()
+    return to_json({name: value for name, value in sorted(fields.items()) if value})
+
+
+def _read_corpora(given: Sequence[str] | None, mode: str) -> tuple[str, ...]:
+    """The corpora to name in a search. With none, the service chooses."""
+    if given is None:
+        return () if mode == "bm25" else ("cc_news",)
+    if given == "service-default":
+        return ()
+    names = [given] if isinstance(given, str) else given
+    if (
+        not names
+        or not isinstance(names, Sequence)
+        or not all(name and isinstance(name, str) for name in names)
+    ):
+        raise ConfigurationError('corpus must be a list of names, such as ["cc_news"], or "service-default".')
+    if mode == "bm25":
+        raise ConfigurationError(
+            'With mode="bm25" the service finds nothing in a named corpus. Leave corpus out.'
+        )
+    return tuple(dict.fromkeys(names))
 
 
 class HostedService(Service):
@@ -121,6 +248,8 @@ class HostedService(Service):
         body = _parse(answer.content)
         if isinstance(body, dict) and body.get("degraded"):
             raise Retry("a degraded reply, with part of the archive unsearched")
+        for document in _documents_in(message, body):
+            document["crawl_date"] = capture_time_of(document)  # read here, once for all later checks
         if flaw := flaw_in_result(body) if message.kind == "search" else flaw_in_page(body):
             raise Retry(flaw)
         return body
@@ -158,13 +287,17 @@ class HostedService(Service):
         self._fields_answered.add(_fields_of(message))
         self._refused_in_a_row[message.kind] = 0
 
-    def may_keep(self, message: Message, value: Any) -> bool:
-        return not isinstance(value, dict) or passes_gate(
-            value["hits"] if message.kind == "search" else [value]
-        )
+    def is_leak(self, message: Message, value: Any) -> bool:
+        captures = map(capture_time_of, _documents_in(message, value))
+        return any(captured.date() > message.day for captured in captures if captured)
 
 
-def result_of(value: object) -> dict[str, Any] | None:
+def _documents_in(message: Message, body: object) -> list[dict[str, Any]]:
+    documents = body.get("hits") if isinstance(body, dict) and message.kind == "search" else [body]
+    return [each for each in documents if isinstance(each, dict)] if isinstance(documents, list) else []
+
+
+def _result_of(value: object) -> dict[str, Any] | None:
     """What `decode` gave, unless it is an error to raise."""
     if isinstance(value, RecoverableError):
         raise value
@@ -248,131 +381,3 @@ def _read_key(given: str | SecretStr | None) -> SecretStr | None:
             "The API key is empty, or holds a space or a stray character. Copy it again."
         )
     return SecretStr(key.strip())
-
-
-_DEFAULT_BASE_URL = "https://search.openreward.ai"
-_COVERAGE_AT_LAUNCH = date(2025, 12, 1), date(2026, 7, 31)
-
-
-class Hosted(HttpSource):
-    """The hosted BackSearch news archive, or a `backsearch serve`.
-
-        client = BackSearchClient(source=Hosted(api_key="or_..."), cache="evidence.db")
-
-    Args:
-        api_key: The service's key. Default: `OPENREWARD_API_KEY`. An offline client needs none.
-        base_url: Where the service is. Default: `OPENREWARD_SEARCH_URL`, or else the vendor's address.
-        corpus: The corpora to search, or `"service-default"`. Default: `["cc_news"]`.
-        mode: How to rank: by meaning and words together, by meaning, or by words.
-        search_price: Dollars for a search.
-        fetch_price: Dollars for a fetch.
-    """
-
-    name = "hosted"
-    description = "a news archive"
-    filters_by = "day"
-
-    def __init__(
-        self,
-        *,
-        api_key: str | SecretStr | None = None,
-        base_url: str | None = None,
-        corpus: Sequence[str] | None = None,
-        mode: Literal["hybrid", "dense", "bm25"] = "hybrid",
-        search_price: Dollars = "0.01",
-        fetch_price: Dollars = "0.002",
-    ) -> None:
-        self._mode = read_choice(mode, "mode", ("hybrid", "dense", "bm25"))
-        self._corpora = _read_corpora(corpus, mode)
-        self._search_price = parse_dollars(search_price, "search_price")
-        self._fetch_price = parse_dollars(fetch_price, "fetch_price")
-        url = read_base_url(base_url, URL_VARIABLE, _DEFAULT_BASE_URL)
-        super().__init__(HostedService(url, api_key, self._plain_search))
-
-    def search(self, request: SearchRequest) -> Hits:
-        return self._checked(send(self._service, self._search_message(request)))
-
-    async def asearch(self, request: SearchRequest) -> Hits:
-        return self._checked(await asend(self._service, self._search_message(request)))
-
-    def fetch(self, request: FetchRequest) -> Document | None:
-        if web_url_problem(request.url):
-            return None
-        return result_of(send(self._service, self._fetch_message(request)))
-
-    async def afetch(self, request: FetchRequest) -> Document | None:
-        if web_url_problem(request.url):
-            return None
-        return result_of(await asend(self._service, self._fetch_message(request)))
-
-    def coverage(self) -> tuple[date, date]:
-        """The vendor's span at launch. A `backsearch serve` states its own in each search reply."""
-        return _COVERAGE_AT_LAUNCH
-
-    def _search_message(self, request: SearchRequest) -> Message:
-        # The service takes one domain list. The client enforces both.
-        blocked = () if request.allowed_domains else request.blocked_domains
-        query = read_text(request.query, "query", shortest=2)
-        return self._search_for(request.cutoff.date, query, request.k, request.allowed_domains, blocked)
-
-    def _plain_search(self, day: date) -> Message:
-        """A search that a working service has no reason to refuse."""
-        return self._search_for(day, PLAIN_QUERY, 1, (), ())
-
-    def _search_for(
-        self, day: date, query: str, k: int, allowed: Sequence[str], blocked: Sequence[str]
-    ) -> Message:
-        body = _to_body(
-            day,
-            query=query,
-            k=k,
-            mode=self._mode,
-            corpus=self._corpora,
-            allowed_domains=allowed,
-            blocked_domains=blocked,
-        )
-        return Message("search", f"{self.location}/search", day, body, self._search_price)
-
-    def _fetch_message(self, request: FetchRequest) -> Message:
-        day = request.cutoff.date
-        body = _to_body(day, url=request.url, prompt=request.prompt, summarize=request.prompt is not None)
-        return Message("fetch", f"{self.location}/fetch", day, body, self._fetch_price, page_url=request.url)
-
-    def _checked(self, value: object) -> Hits:
-        result = result_of(value)
-        assert result is not None  # only a fetch can end in "no capture"
-        found = {str(corpus) for hit in result["hits"] if (corpus := hit.get("corpus"))}
-        if self._corpora and (others := found.difference(self._corpora)):
-            warn(
-                BackSearchWarning(
-                    f"Hits came from {', '.join(sorted(others))}, but corpus={list(self._corpora)} was asked "
-                    "for. The service ignores a name it does not know, and names are case-sensitive."
-                )
-            )
-        return {**result, "note": None}  # the service's own words, which have no date, never reach a model
-
-
-def _to_body(day: date, **fields: object) -> bytes:
-    """Cache keys are made from these bytes, so their order and spelling must not change."""
-    fields["as_of"] = day.isoformat()
-    return to_json({name: value for name, value in sorted(fields.items()) if value})
-
-
-def _read_corpora(given: Sequence[str] | None, mode: str) -> tuple[str, ...]:
-    """The corpora to name in a search. With none, the service chooses."""
-    if given is None:
-        return () if mode == "bm25" else ("cc_news",)
-    if given == "service-default":
-        return ()
-    names = [given] if isinstance(given, str) else given
-    if (
-        not names
-        or not isinstance(names, Sequence)
-        or not all(name and isinstance(name, str) for name in names)
-    ):
-        raise ConfigurationError('corpus must be a list of names, such as ["cc_news"], or "service-default".')
-    if mode == "bm25":
-        raise ConfigurationError(
-            'With mode="bm25" the service finds nothing in a named corpus. Leave corpus out.'
-        )
-    return tuple(dict.fromkeys(names))

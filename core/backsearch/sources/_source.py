@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, TypeVar
 
+from backsearch._block import raise_if_failed
 from backsearch._cutoff import Cutoff
-from backsearch._http import Service
-from backsearch._http.loop import IOThread, current
+from backsearch._http import Service, Session, background_loop
+from backsearch._support.extras import requires_extra
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
@@ -16,7 +17,13 @@ Hits = Iterable[Document] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class SearchRequest:
+class _Request:
+    session: Session = field(default_factory=Session, kw_only=True, repr=False, compare=False)
+    """How our HTTP sources reach the client's cache and budget. `dataclasses.replace` passes it on."""
+
+
+@dataclass(frozen=True)
+class SearchRequest(_Request):
     """What a source is asked to search for. The client enforces every limit here again.
 
     Args:
@@ -39,7 +46,7 @@ class SearchRequest:
 
 
 @dataclass(frozen=True)
-class FetchRequest:
+class FetchRequest(_Request):
     """What a source is asked to fetch.
 
     Args:
@@ -158,12 +165,7 @@ class Source:
         return getattr(type(self), method) is not getattr(Source, method)
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        """Run on one lasting loop for the class, since a source's connections are tied to their first."""
-        return current().shared(_new_loop, type(self).__qualname__).run(work)
-
-
-def _new_loop(owner: str) -> IOThread:
-    return IOThread(is_forked=current().is_forked)
+        return background_loop(type(self).__qualname__).run(work, raise_if_failed)
 
 
 def _call(method: Callable[[Any], T], request: object) -> T:
@@ -174,7 +176,7 @@ def _call(method: Callable[[Any], T], request: object) -> T:
 
 
 class HttpSource(Source):
-    """A source that asks its `Service` with `send` and `asend`."""
+    """A source that asks its `Service` through the `session` of each request."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -189,3 +191,13 @@ class HttpSource(Source):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(base_url={self.location!r})"
+
+
+def excerpt_fields(text: str, prompt: str | None) -> dict[str, str | None]:
+    """A page's `summary` and `summary_kind`: the passages that best match the prompt, if there is one."""
+    if prompt is None:
+        return {}
+    with requires_extra("web"):
+        from backsearch._text.passages import excerpts
+
+    return {"summary": excerpts(text, prompt), "summary_kind": "excerpts"}

@@ -4,9 +4,22 @@ from backsearch._block import check_history, guard, is_in_block, report_tool_cal
 from backsearch._cutoff import AsOf
 from backsearch._pinning import DateFilter, ToolPin, pin_function, pin_tool, pinning_of, trust_tool
 from backsearch._replay import ModelCall, ReplayStore
-from backsearch.tools._options import default_client, is_configured
 from backsearch.tools._retriever import Passage, Retriever
-from backsearch.tools._tools import FetchTool, SearchTool, Tool, ToolResult, make_tools
+
+# For the adapters, and not public.
+from backsearch.tools._tools import ClientArguments as ClientArguments
+from backsearch.tools._tools import (
+    FetchTool,
+    SearchTool,
+    Tool,
+    ToolResult,
+    default_client,
+    is_configured,
+    make_tools,
+)
+from backsearch.tools._tools import FetchToolOptions as FetchToolOptions
+from backsearch.tools._tools import SearchToolOptions as SearchToolOptions
+from backsearch.tools._tools import ToolkitOptions as ToolkitOptions
 
 __all__ = [
     "AsOf",

@@ -19,8 +19,7 @@ from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import MAX_K, RecencyOptions, read_count
-from backsearch.tools._options import ClientOptions
-from backsearch.tools._tools import to_the_second
+from backsearch.tools._tools import ClientOptions, to_the_second
 
 _MAX_FETCH_THREADS = 20
 

@@ -1,31 +1,112 @@
-"""The two tools that a model calls: how it is told of them, and what it reads of their results."""
+"""The two tools that a model calls: their options, how it is told of them, and what it reads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, ClassVar, cast
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, TypedDict, Unpack, cast
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from backsearch._block import guard, report_tool_call, resolve_cutoff
+from backsearch._block import dates_of_call, guard, report_tool_call
 from backsearch._client import BackSearchClient
-from backsearch._cutoff import AsOf, Cutoff, CutoffLike, earliest
+from backsearch._cutoff import AsOf, Cutoff, CutoffLike, earliest, missing_cutoff
 from backsearch._errors import (
     AuthenticationError,
     BalanceExhaustedError,
+    ConfigurationError,
     InvalidRequestError,
-    MissingCutoffError,
     RecoverableError,
 )
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.domains import DomainFilter
-from backsearch._support.options import RecencyOptions, read_count
+from backsearch._support.options import (
+    ARCHIVE_VARIABLE,
+    CACHE_VARIABLE,
+    ENVIRONMENT,
+    KEY_VARIABLE,
+    SOURCE_VARIABLE,
+    Dated,
+    Recency,
+    RecencyOptions,
+    from_environment,
+    read_count,
+    read_offline,
+)
 from backsearch.sources import Hosted
 from backsearch.tools import _arguments
 from backsearch.tools._arguments import Arguments
-from backsearch.tools._options import ClientOptions, is_configured, read_client
+
+_DEFAULT_K = 5
+_MOST_HITS = 20
+# Some harnesses drop a tool's whole output if it is large.
+_MAX_TITLE_CHARS = 200
+_MAX_SNIPPET_CHARS = 1_000
+_DEFAULT_MAX_CHARS = 15_000
+
+_clients: dict[tuple[str | None, ...], BackSearchClient] = {}
+
+
+def default_client() -> BackSearchClient:
+    """The client that the environment variables describe. It is reused until one of them changes."""
+    values = {name: from_environment(name) for name in ENVIRONMENT}
+    for name in (ARCHIVE_VARIABLE, CACHE_VARIABLE):
+        if path := values[name]:
+            values[name] = str(Path(path).absolute())
+    environment = tuple(values.values())
+    return _clients.get(environment) or _clients.setdefault(environment, BackSearchClient())
+
+
+def is_configured() -> bool:
+    """Whether the environment names a source: a key, an archive, `BACKSEARCH_SOURCE` or an offline replay."""
+    named = map(from_environment, (KEY_VARIABLE, ARCHIVE_VARIABLE, SOURCE_VARIABLE))
+    return any(named) or read_offline(None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClientOptions(Dated):
+    client: BackSearchClient | None = None
+    allowed_domains: Collection[str] | None = None
+    blocked_domains: Collection[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "client", read_client(self.client))
+        _ = self._domain_filter  # so that a mistake is raised now
+
+    @property
+    def _client(self) -> BackSearchClient:
+        assert self.client is not None
+        return self.client
+
+    @cached_property
+    def _domain_filter(self) -> DomainFilter:
+        if not all(
+            isinstance(each, Collection | None) for each in (self.allowed_domains, self.blocked_domains)
+        ):
+            raise ConfigurationError("allowed_domains and blocked_domains must be lists of domains.")
+        if self.allowed_domains is not None and len(self.allowed_domains) == 0:
+            raise ConfigurationError(
+                "allowed_domains is empty, which allows nothing. Pass None to allow all."
+            )
+        try:
+            return DomainFilter.given(self.allowed_domains, self.blocked_domains)
+        except InvalidRequestError as error:
+            raise ConfigurationError(str(error)) from None
+
+    def _require(self, able: bool, job: str) -> None:
+        if not able:
+            names = ", ".join(source.name for source in self._client.sources)
+            raise ConfigurationError(f"This needs a source that can {job}, and the client has only {names}.")
+
+
+def read_client(client: BackSearchClient | None) -> BackSearchClient:
+    if not isinstance(client, BackSearchClient | None):
+        raise ConfigurationError(f"client must be a BackSearchClient, not {type(client).__name__}.")
+    return default_client() if client is None else client
 
 
 class _Description:
@@ -66,11 +147,6 @@ def _phrase(client: BackSearchClient | None, ability: str) -> str:
         return Hosted.description
     phrases = (source.description for source in client.sources if getattr(source, ability))
     return " and ".join(dict.fromkeys(phrases))
-
-
-# Some harnesses drop a tool's whole output if it is large.
-_MAX_TITLE_CHARS = 200
-_MAX_SNIPPET_CHARS = 1_000
 
 
 def _describe(document: Hit | Page) -> dict[str, Any]:
@@ -114,11 +190,6 @@ def to_the_second(utc: datetime) -> str:
 
 def _clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
-
-
-_DEFAULT_K = 5
-_MAX_K = 20
-_DEFAULT_MAX_CHARS = 15_000
 
 
 @dataclass(frozen=True)
@@ -183,15 +254,14 @@ class Tool(ClientOptions, ABC):
             *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
         """
         with guard(any_error=True):
-            return self._fixed_cutoff(as_of)
+            fixed = self._fixed_dates(as_of)
+            return earliest(*fixed) if fixed else None
 
-    def _fixed_cutoff(self, as_of: Sequence[CutoffLike | None]) -> Cutoff | None:
-        try:
-            return resolve_cutoff(self.as_of, *as_of)
-        except MissingCutoffError:
-            if self.expose_as_of:
-                return None
-            raise
+    def _fixed_dates(self, as_of: Sequence[CutoffLike | None]) -> list[Cutoff]:
+        dates = dates_of_call(self.as_of, *as_of)
+        if not (dates or self.expose_as_of):
+            raise missing_cutoff()
+        return dates
 
     def call(
         self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None, name: str | None = None
@@ -238,12 +308,13 @@ class Tool(ClientOptions, ABC):
         return _result(shown, {**shown, "failure": failure}, is_error=True)
 
     def _read(self, sent: object, as_of: Sequence[CutoffLike | None]) -> tuple[Arguments, Cutoff]:
-        fixed = self._fixed_cutoff(as_of)
+        dates = self._fixed_dates(as_of)
         arguments = Arguments(sent, self._main_argument)
-        asked = arguments.cutoff()
-        if fixed is None and asked is None:
+        if asked := arguments.cutoff():
+            dates.append(asked)
+        if not dates:
             raise InvalidRequestError("as_of is required: give the date to look from, written YYYY-MM-DD.")
-        return arguments, earliest(fixed, asked)
+        return arguments, min(dates)
 
     @abstractmethod
     def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult: ...
@@ -294,14 +365,14 @@ class SearchTool(RecencyOptions, Tool):
 
     def _options(self, arguments: Arguments) -> dict[str, Any]:
         k = arguments.whole_number("k") or self.k or _DEFAULT_K
-        options = {"k": max(1, min(k, self.k or _MAX_K, _MAX_K)), **self._recency()}
+        options = {"k": max(1, min(k, self.k or _MOST_HITS, _MOST_HITS)), **self._recency()}
         if days := arguments.days("max_age_days"):
             options["max_age_days"] = min(days, self.max_age_days or days)
         return {**options, **self._domains_for(arguments).as_arguments()}
 
     def _show(self, result: SearchResult) -> ToolResult:
-        fields = {"query", "as_of", "hits", "note"} if result.note else {"query", "as_of", "hits"}
-        return _result(render_search(result), result.model_dump(mode="json", include=fields))
+        kept = {"query", "as_of", "hits", "note"} if result.note else {"query", "as_of", "hits"}
+        return _result(render_search(result), result.model_dump(mode="json", include=kept))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -355,48 +426,46 @@ class FetchTool(Tool):
         return _result(render_page(page, offset, self.max_chars), page.model_dump(mode="json"))
 
 
-def make_tools(
-    *,
-    client: BackSearchClient | None = None,
-    as_of: AsOf = None,
-    k: int | None = None,
-    allowed_domains: Collection[str] | None = None,
-    blocked_domains: Collection[str] | None = None,
-    expose_as_of: bool = False,
-    max_chars: int = _DEFAULT_MAX_CHARS,
-    allow_summaries: bool = True,
-    optional: bool = False,
-    max_age_days: float | None = None,
-    half_life_days: float | None = None,
-) -> list[Tool]:
+class ClientArguments(TypedDict, total=False):
+    client: BackSearchClient | None
+    as_of: AsOf
+    allowed_domains: Collection[str] | None
+    blocked_domains: Collection[str] | None
+
+
+class _ToolOptions(ClientArguments, total=False):
+    expose_as_of: bool
+
+
+class SearchToolOptions(_ToolOptions, Recency, total=False):
+    k: int | None
+
+
+class FetchToolOptions(_ToolOptions, total=False):
+    max_chars: int
+    allow_summaries: bool
+
+
+class ToolkitOptions(SearchToolOptions, FetchToolOptions, total=False):
+    pass
+
+
+def make_tools(*, optional: bool = False, **options: Unpack[ToolkitOptions]) -> list[Tool]:
     """The search tool and the fetch tool, or the one of them that the client's sources can serve.
 
     Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the tools' own, or a function that returns one at each call.
-        k: How many hits a search returns, and the most that the model may ask for.
-        allowed_domains: The only sites that the model may see, subdomains included.
-        blocked_domains: Sites that the model may not see.
-        expose_as_of: Whether the model gets an `as_of` argument.
-        max_chars: The most text in one answer of the fetch tool.
-        allow_summaries: `False` removes the fetch tool's `prompt`.
         optional: With no client and no source in the environment, return no tools instead of raising.
-        max_age_days: Find only documents this recent at the cutoff. The model may ask for a lower limit.
-        half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        **options: The arguments of `SearchTool` and `FetchTool`. Each tool gets those that it takes.
     """
-    if optional and client is None and not is_configured():
+    if unknown := options.keys() - ToolkitOptions.__optional_keys__:
+        raise TypeError(f"make_tools() got an unexpected keyword argument {min(unknown)!r}")
+    if optional and options.get("client") is None and not is_configured():
         return []
-    client = read_client(client)
-    shared: dict[str, Any] = {
-        "client": client,
-        "as_of": as_of,
-        "allowed_domains": allowed_domains,
-        "blocked_domains": blocked_domains,
-        "expose_as_of": expose_as_of,
-    }
-    tools: list[Tool] = []
-    if client.can_search:
-        tools.append(SearchTool(k=k, max_age_days=max_age_days, half_life_days=half_life_days, **shared))
-    if client.can_fetch:
-        tools.append(FetchTool(max_chars=max_chars, allow_summaries=allow_summaries, **shared))
-    return tools
+    client = read_client(options.get("client"))
+    given: dict[str, Any] = {**options, "client": client}
+    kinds: dict[type[Tool], bool] = {SearchTool: client.can_search, FetchTool: client.can_fetch}
+    return [
+        kind(**{option.name: given[option.name] for option in fields(kind) if option.name in given})
+        for kind, is_served in kinds.items()
+        if is_served
+    ]

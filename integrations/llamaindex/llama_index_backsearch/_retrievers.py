@@ -13,7 +13,7 @@ from llama_index.core.utils import get_tokenizer
 
 from backsearch import BackSearchClient, ConfigurationError, Cutoff
 from backsearch.tools import AsOf, DateFilter, Passage, Retriever
-from llama_index_backsearch._options import one_k
+from llama_index_backsearch._tools import one_k
 
 _SHOWN_TO_THE_MODEL = ("crawl_date", "title", "url")
 # Splitters repeat the shown metadata in every chunk; this leaves a 128-token chunk room for text.

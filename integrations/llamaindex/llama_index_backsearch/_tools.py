@@ -2,16 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Unpack
 
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
 from llama_index.core.tools.tool_spec.base import SPEC_FUNCTION_TYPE, BaseToolSpec
 from llama_index.core.workflow import Context
 
 from backsearch import BackSearchClient, ConfigurationError
-from backsearch.tools import AsOf, FetchTool, SearchTool, Tool, ToolResult, guard, make_tools
+from backsearch.tools import (
+    FetchTool,
+    FetchToolOptions,
+    SearchTool,
+    SearchToolOptions,
+    Tool,
+    ToolkitOptions,
+    ToolResult,
+    guard,
+    make_tools,
+)
 from llama_index_backsearch._agents import stamp
-from llama_index_backsearch._options import one_k
 
 
 class _Metadata(ToolMetadata):
@@ -112,29 +121,14 @@ class BackSearchTool(_BuiltInTool):
     def __init__(
         self,
         *,
-        client: BackSearchClient | None = None,
-        as_of: AsOf = None,
-        k: int | None = None,
         similarity_top_k: int | None = None,
-        allowed_domains: Sequence[str] | None = None,
-        blocked_domains: Sequence[str] | None = None,
-        max_age_days: float | None = None,
-        half_life_days: float | None = None,
-        expose_as_of: bool = False,
         name: str | None = None,
         description: str | None = None,
         return_direct: bool = False,
+        **options: Unpack[SearchToolOptions],
     ) -> None:
-        core = SearchTool(
-            client=client,
-            as_of=as_of,
-            k=one_k(k, similarity_top_k),
-            allowed_domains=allowed_domains,
-            blocked_domains=blocked_domains,
-            max_age_days=max_age_days,
-            half_life_days=half_life_days,
-            expose_as_of=expose_as_of,
-        )
+        options["k"] = one_k(options.get("k"), similarity_top_k)
+        core = SearchTool(**options)
         super().__init__(core, name, description, return_direct)
 
 
@@ -167,26 +161,12 @@ class BackFetchTool(_BuiltInTool):
     def __init__(
         self,
         *,
-        client: BackSearchClient | None = None,
-        as_of: AsOf = None,
-        allowed_domains: Sequence[str] | None = None,
-        blocked_domains: Sequence[str] | None = None,
-        expose_as_of: bool = False,
-        max_chars: int = FetchTool.max_chars,
-        allow_summaries: bool = True,
         name: str | None = None,
         description: str | None = None,
         return_direct: bool = False,
+        **options: Unpack[FetchToolOptions],
     ) -> None:
-        core = FetchTool(
-            client=client,
-            as_of=as_of,
-            allowed_domains=allowed_domains,
-            blocked_domains=blocked_domains,
-            expose_as_of=expose_as_of,
-            max_chars=max_chars,
-            allow_summaries=allow_summaries,
-        )
+        core = FetchTool(**options)
         super().__init__(core, name, description, return_direct)
 
 
@@ -215,8 +195,15 @@ class BackSearchToolSpec(BaseToolSpec):
 
     spec_functions = [SearchTool.name, FetchTool.name]  # noqa: RUF012
 
-    def __init__(self, *, k: int | None = None, similarity_top_k: int | None = None, **options: Any) -> None:
-        self._cores = make_tools(k=one_k(k, similarity_top_k), **options)
+    def __init__(
+        self,
+        *,
+        similarity_top_k: int | None = None,
+        optional: bool = False,
+        **options: Unpack[ToolkitOptions],
+    ) -> None:
+        options["k"] = one_k(options.get("k"), similarity_top_k)
+        self._cores = make_tools(optional=optional, **options)
 
     def backsearch(self, query: str, **arguments: Any) -> str:
         """Search, and return the JSON that a model would read.
@@ -282,3 +269,9 @@ def _adapt(core: Tool, metadata: ToolMetadata | None) -> FunctionTool:
         options.update(name=metadata.name, description=metadata.description)
         options.update(return_direct=metadata.return_direct)
     return _ADAPTERS[core.name](**options)
+
+
+def one_k(k: int | None, similarity_top_k: int | None) -> int | None:
+    if k is not None and similarity_top_k not in (None, k):
+        raise ConfigurationError("k and similarity_top_k are the same option. Give one of them.")
+    return similarity_top_k if k is None else k

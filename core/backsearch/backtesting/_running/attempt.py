@@ -5,13 +5,12 @@ import contextvars
 import functools
 import inspect
 import logging
-import os
 import threading
 import time
 import traceback
 import uuid
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -30,6 +29,7 @@ from backsearch import (
     Run,
     as_of,
 )
+from backsearch._http import background_loop
 from backsearch.backtesting._cells import Cell
 from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
 from backsearch.sources import Source
@@ -51,7 +51,6 @@ _STOPS_THE_RUN = (
 _RECANCEL_SECONDS = 1
 _WIND_DOWN_SECONDS = 5
 _CAN_BE_SUSPENDED = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
 class CellTimeoutError(FatalError):
@@ -317,32 +316,4 @@ async def call_in_thread(function: Callable[[], T]) -> T:
 
 def run_to_end(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine, whether or not this thread is running a loop. Ctrl-C cancels it."""
-    ended: Future[None] = Future()
-
-    async def signalled() -> T:
-        try:
-            return await coroutine
-        finally:
-            ended.set_result(None)
-
-    outcome = asyncio.run_coroutine_threadsafe(signalled(), _background_loop())
-    try:
-        # A wait with no timeout ignores Ctrl-C on Windows, and a notebook's interrupt.
-        while not wait([outcome], timeout=0.2).done:
-            pass
-    except BaseException:
-        outcome.cancel()
-        wait([ended], timeout=_WIND_DOWN_SECONDS)
-        raise
-    return outcome.result()
-
-
-def _background_loop() -> asyncio.AbstractEventLoop:
-    """One loop for the whole process, since a model client's connections work only on their own loop."""
-    if os.getpid() not in _loops:
-        loop = asyncio.new_event_loop()
-        if _loops.setdefault(os.getpid(), loop) is loop:
-            threading.Thread(target=loop.run_forever, name="backsearch-backtest", daemon=True).start()
-        else:
-            loop.close()
-    return _loops[os.getpid()]
+    return background_loop("backtest").run(coroutine, wind_down=_WIND_DOWN_SECONDS)

@@ -1,17 +1,198 @@
-"""Turning wikitext into plain text, with no help from the wiki."""
+"""Turning wikitext into plain text, with no help from the wiki.
+
+A template's own page is never read, since the wiki would expand the version it has today.
+"""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import encodable
-from backsearch.sources._wikipedia import templates
-from backsearch.sources._wikipedia.templates import BULLET
 
 with requires_extra("web"):
     import mwparserfromhell
     from mwparserfromhell import nodes
     from mwparserfromhell.wikicode import Wikicode
+
+BULLET = "\x01"
+"""Stands for one level of a list while a page is being rendered."""
+
+# Footnotes, pronunciations, icons, layout and notes to editors, whose arguments are not part of the text.
+_SILENT = re.compile(
+    r"cit(e|ation)\b.*|sfn.*|efn.*|harv.*|ref(n|list|begin|end|[ -].*)?|notelist.*|note|r|rp|cn|fact|clarify"
+    r"|ipa.*|respell|audio|pronunciation|listen|flag ?icon.*|flagdeco|coord|anchors?|clear|toc.*|use .*"
+    r"|short description|multiple (image|issues)|location map.*|maplink|.*\b(navbox(es)?|sidebar)|webarchive"
+    r"|dead link|dubious|update.*|color ?box|party (color|stripe).*"
+    r"|current(year|month|day|time).*|age( in .*)?"
+)
+_SYMBOLS = {
+    "!": "|",
+    "=": "=",
+    "'": "\u2019",
+    "'s": "\u2019s",
+    "nbsp": " ",
+    "spaces": " ",
+    "ndash": "\u2013",
+    "mdash": "\u2014",
+    "snd": " \u2013 ",
+    "spaced ndash": " \u2013 ",
+    "dot": ", ",
+    "\u00b7": ", ",
+    "br": "; ",
+}
+# Infobox fields that set its looks.
+_LAYOUT_FIELD = re.compile(
+    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|upright)\d*([ _].*)?"
+    r"|(image|logo|map)size|(body|title|header|label|data|above)(style|class)|embed|child",
+    re.IGNORECASE,
+)
+_MEDIA_FILE = re.compile(r".*\.(jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|mp3|wav|flac|pdf|djvu)", re.I)
+_BODY_FIELDS = ("content", "text", "quote")
+_RANGE_WORDS = frozenset({"-", "\u2013", "to", "and", "or", "by", "x", "\u00d7", "+/-"})
+_FEWEST_INFOBOX_LINES = 3
+
+
+@dataclass(frozen=True)
+class Template:
+    """A use of a template, with its arguments already rendered and the empty ones left out."""
+
+    name: str
+    positional: list[str]
+    named: dict[str, str]
+    lines: int
+    """How many lines of wikitext it takes."""
+    stands_alone: bool
+    """Whether it is outside any sentence, table or other template, as banners and hatnotes are."""
+
+
+def is_silent(name: str) -> bool:
+    """Whether the template shows nothing worth reading. `name` is in lower case, with spaces."""
+    return bool(_SILENT.fullmatch(name))
+
+
+def is_media_file(name: str) -> bool:
+    return bool(_MEDIA_FILE.fullmatch(name.strip()))
+
+
+def show(template: Template) -> str:
+    if template.name in _SYMBOLS:
+        return _SYMBOLS[template.name]
+    if ":" in template.name:
+        # A parser function. Only this one is sure not to read another page or the clock.
+        function, _, number = template.name.partition(":")
+        return number.strip() if function == "formatnum" else ""
+    for pattern, rule in _RULES:
+        if pattern.fullmatch(template.name):
+            return rule(template)
+    if body := next((template.named[field] for field in _BODY_FIELDS if field in template.named), None):
+        return f"\n{body}\n" if template.stands_alone else body
+    # Infoboxes have other names in other languages, but are always written one field to a line.
+    if template.named and template.lines > _FEWEST_INFOBOX_LINES:
+        return _fields(template)
+    return "" if template.stands_alone else " ".join(template.positional)
+
+
+def one_line(text: str) -> str:
+    """The lines or list items of a text, joined with semicolons."""
+    items = (line.strip(BULLET + " ,;") for line in text.splitlines())
+    return "; ".join(item for item in items if item)
+
+
+def _fields(template: Template) -> str:
+    lines = [
+        f"{name.replace('_', ' ')}: {one_line(value)}"
+        for name, value in template.named.items()
+        if not _LAYOUT_FIELD.fullmatch(name) and not is_media_file(value)
+    ]
+    return "\n" + "\n".join(lines) + "\n"
+
+
+def _quantity(template: Template) -> str:
+    """The amount as it was written: `5|to|7|km|mi` gives "5 to 7 km", and `6|ft|2|in|m` gives "6 ft 2 in"."""
+    words = template.positional
+    end = 1
+    while end + 1 < len(words) and words[end] in _RANGE_WORDS:
+        end += 2
+    while end + 2 < len(words) and words[end + 1].replace(".", "", 1).isdecimal():
+        end += 2
+    return " ".join(words[: end + 1])
+
+
+def _date(template: Template) -> str:
+    """The date alone. Any age beside it would be counted to today."""
+    parts = template.positional[:3]
+    if parts and all(part.isdecimal() for part in parts):
+        return "-".join(part.zfill(2) for part in parts)
+    return parts[0] if parts else ""
+
+
+def _year(template: Template) -> str:
+    return template.positional[0] if template.positional else ""
+
+
+def _as_of(template: Template) -> str:
+    return template.named.get("alt") or f"{'as' if 'lc' in template.named else 'As'} of {_date(template)}"
+
+
+def _first(template: Template) -> str:
+    return "".join(template.positional[:1])
+
+
+def _last(template: Template) -> str:
+    return template.named.get("text") or "".join(template.positional[-1:])
+
+
+def _labelled(template: Template) -> str:
+    return f"{template.name.upper()}: {_first(template)}"
+
+
+def _money(template: Template) -> str:
+    return f"{template.name.upper()}{' ' if template.name.isalpha() else ''}{_first(template)}"
+
+
+def _list(template: Template) -> str:
+    return one_line("\n".join(template.positional))
+
+
+def _block(template: Template) -> str:
+    return (
+        "\n"
+        + "\n".join([template.named.get("text") or template.named.get("quote", ""), *template.positional])
+        + "\n"
+    )
+
+
+def _own_name(template: Template) -> str:
+    return _first(template) or template.name.upper()
+
+
+_RULES: list[tuple[re.Pattern[str], Callable[[Template], str]]] = [
+    (re.compile(pattern), rule)
+    for pattern, rule in [
+        (r".*infobox.*|taxobox|speciesbox", _fields),
+        (r"convert|cvt", _quantity),
+        (r"(birth|death) year and age", _year),
+        (r"((birth|death|start|end|film|release)[ -])?date( and age)?2?|dts|bda|dob", _date),
+        (r"as of", _as_of),
+        (r"circa|c\.", lambda template: f"c. {_first(template)}"),
+        (
+            r"s?frac",
+            lambda template: " ".join([*template.positional[:-2], "/".join(template.positional[-2:])]),
+        ),
+        (r"ill|interlanguage link|abbr|tooltip|url|flag(country|u)?|nihongo|lang-.*", _first),
+        (r"lang|langx|transl|transliteration|sort|colou?r|font color|resize", _last),
+        (r"nyse|nasdaq|lse|tsx|asx|tyo|isbn|issn", _labelled),
+        (r"[a-z]{0,3}[$\u20ac\u00a3\u00a5]|usd|eur|gbp|jpy|cny|inr", _money),
+        (r"ubl|ublist|hlist|(plain|flat|bulleted|unbulleted|ordered|collapsible) ?list", _list),
+        (r"(block|c)?quote|columns-list", _block),
+        (r"(increase|decrease|steady)(negative|positive|neutral)?", lambda template: ""),
+        (r"yes|no|n/a|won|nom|tba", lambda template: _first(template) or template.name),
+        (r"usa|gbr|can|aus|deu|ger|fra|ita|esp|rus|ukr|chn|jpn|ind|bra|uk|eu", _own_name),
+    ]
+]
+
 
 _MAX_NAME_CHARS = 200
 # Comments and footnotes are half of a long article, so cutting them first halves the time to parse it.
@@ -113,7 +294,7 @@ def _node(node: nodes.Node) -> str:
             return f"\n{'#' * node.level} {_render(node.title).strip()}\n"
         case nodes.Wikilink():
             title = _render(node.title).strip()
-            if ":" in title and (templates.is_media_file(title) or title.lower().startswith("category:")):
+            if ":" in title and (is_media_file(title) or title.lower().startswith("category:")):
                 return ""
             return _render(node.text) or title.lstrip(":")
         case nodes.ExternalLink():
@@ -125,7 +306,7 @@ def _node(node: nodes.Node) -> str:
 
 def _template(node: nodes.Template, stands_alone: bool) -> str:
     name = " ".join(_render(node.name).replace("_", " ").lower().split()).removeprefix("template:")
-    if templates.is_silent(name):
+    if is_silent(name):
         return ""
     positional, named = [], {}
     for parameter in node.params:
@@ -134,7 +315,7 @@ def _template(node: nodes.Template, stands_alone: bool) -> str:
             positional.append(value)
         elif value:
             named[key] = value
-    return templates.show(templates.Call(name, positional, named, str(node).count("\n") + 1, stands_alone))
+    return show(Template(name, positional, named, str(node).count("\n") + 1, stands_alone))
 
 
 def _tag(node: nodes.Tag) -> str:
@@ -165,7 +346,7 @@ def _rows(table: nodes.Tag) -> list[str]:
                 text, rows_left = spanning.pop(len(row))
             else:
                 cell = waiting.pop()
-                text, rows_left = templates.one_line(_render(cell.contents)), _rowspan(cell)
+                text, rows_left = one_line(_render(cell.contents)), _rowspan(cell)
             if rows_left > 1:
                 spanning[len(row)] = text, rows_left - 1
             row.append(text)
