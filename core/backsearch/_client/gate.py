@@ -11,11 +11,8 @@ from backsearch._cutoff import Cutoff
 from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, LeakError
 from backsearch._models import Hit, Page
-from backsearch._support.documents import capture_time_of
 from backsearch._support.domains import DomainFilter, host_of
-from backsearch.sources import Source
-
-Document = Mapping[str, Any]
+from backsearch.sources import Document, Source, capture_time_of
 
 
 @dataclass

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any, TypeVar, cast
 
 from backsearch._block import current_ledgers, record_evidence, record_fatal, record_source, tally, warn
-from backsearch._client.gate import Document, Gate
+from backsearch._client.gate import Gate
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     BackSearchError,
@@ -28,10 +28,10 @@ from backsearch._errors import (
 )
 from backsearch._http import HttpClient, Reply, Session
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._support.documents import age_in_days, decayed, flaw_in_page, flaw_in_result
+from backsearch._support.documents import age_in_days, decayed
 from backsearch._support.domains import DomainFilter, respellings, web_url_problem
 from backsearch._support.options import MAX_K
-from backsearch.sources import FetchRequest, SearchRequest, Source
+from backsearch.sources import Document, FetchRequest, SearchRequest, Source, flaw_in_page, flaw_in_result
 
 T = TypeVar("T")
 Request = SearchRequest | FetchRequest

@@ -8,6 +8,9 @@ from backsearch.sources._hosted import Hosted
 from backsearch.sources._source import Document as Document
 from backsearch.sources._source import FetchRequest, SearchRequest, Source
 from backsearch.sources._source import HttpSource as HttpSource
+from backsearch.sources._source import capture_time_of as capture_time_of
+from backsearch.sources._source import flaw_in_page as flaw_in_page
+from backsearch.sources._source import flaw_in_result as flaw_in_result
 from backsearch.sources._wayback import Wayback
 from backsearch.sources._wikipedia import MediaWikiApi as MediaWikiApi
 from backsearch.sources._wikipedia import Wikipedia

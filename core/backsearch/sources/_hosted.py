@@ -21,7 +21,6 @@ from backsearch._errors import (
 )
 from backsearch._evidence import Answer
 from backsearch._http import Message, Response, Retry, Send, Service
-from backsearch._support.documents import capture_time_of, flaw_in_page, flaw_in_result
 from backsearch._support.domains import web_url_problem
 from backsearch._support.options import (
     KEY_VARIABLE,
@@ -34,7 +33,16 @@ from backsearch._support.options import (
     read_choice,
     read_text,
 )
-from backsearch.sources._source import Document, FetchRequest, Hits, HttpSource, SearchRequest
+from backsearch.sources._source import (
+    Document,
+    FetchRequest,
+    Hits,
+    HttpSource,
+    SearchRequest,
+    capture_time_of,
+    flaw_in_page,
+    flaw_in_result,
+)
 
 _DEFAULT_BASE_URL = "https://search.openreward.ai"
 _COVERAGE_AT_LAUNCH = date(2025, 12, 1), date(2026, 7, 31)

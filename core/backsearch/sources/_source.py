@@ -1,19 +1,22 @@
-"""`Source`, the base class of everything that a client can search, and the requests that it is given."""
+"""`Source`, the requests that it is given, and telling its answers from failures that look like them."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeVar
 
 from backsearch._block import raise_if_failed
 from backsearch._cutoff import Cutoff
+from backsearch._dates import read_capture_time
 from backsearch._http import Service, Session, background_loop
 from backsearch._support.extras import requires_extra
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
 Hits = Iterable[Document] | Mapping[str, Any]
+
+_LAST_PLACEHOLDER_YEAR = 1970
 
 
 @dataclass(frozen=True)
@@ -201,3 +204,51 @@ def excerpt_fields(text: str, prompt: str | None) -> dict[str, str | None]:
         from backsearch._text.passages import excerpts
 
     return {"summary": excerpts(text, prompt), "summary_kind": "excerpts"}
+
+
+def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
+    """When a document was captured, or `None` if it has no readable `crawl_date`."""
+    value = document.get("crawl_date")
+    if type(value) is datetime and value.tzinfo is UTC and value.year > _LAST_PLACEHOLDER_YEAR:
+        return value  # it has been read already
+    try:
+        return read_capture_time(value)
+    except ValueError:
+        return None
+
+
+def flaw_in_result(result: object) -> str | None:
+    """Why a search's reply is not an answer, or `None` if it is one."""
+    if not isinstance(result, Mapping) or not isinstance(hits := result.get("hits"), list):
+        return "a malformed reply"
+    if _reports_error(result) or (not hits and result.get("detail")):
+        return "a reply that reports an error"
+    if not all(isinstance(hit, Mapping) for hit in hits):
+        return "a malformed reply, whose hits are not dicts"
+    if hits and not any(
+        hit.get("url") and isinstance(hit["url"], str) and capture_time_of(hit) for hit in hits
+    ):
+        return "a malformed reply, in which no hit has a URL and a crawl date"
+    return None
+
+
+def flaw_in_page(page: object) -> str | None:
+    """Why a fetch's reply is not an answer, or `None` if it is one."""
+    if not isinstance(page, Mapping):
+        return "a malformed reply"
+    if _reports_error(page):
+        return "a reply that reports an error"
+    if not (isinstance(page.get("text"), str) or page.get("redirect") or page.get("summary")):
+        return "a malformed reply, with no text"
+    return None if capture_time_of(page) else "a malformed reply, with no crawl date"
+
+
+def _reports_error(reply: Mapping[str, Any]) -> bool:
+    return bool(
+        reply.get("error")
+        or reply.get("errors")
+        or reply.get("errorCode")
+        or reply.get("result") is False
+        or reply.get("success") is False
+        or reply.get("status") == "error"
+    )
