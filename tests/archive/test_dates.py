@@ -81,7 +81,7 @@ def through_the_gate(rows, cutoff):
 def through_the_filter(rows, cutoff):
     store = RunnableLambda(lambda _: [Document(row["text"], metadata=row) for row in rows])
     with as_of(cutoff):
-        return AsOfFilterRetriever(retriever=store).invoke("oil")
+        return AsOfFilterRetriever(retriever=store, tz="UTC").invoke("oil")
 
 
 @pytest.mark.parametrize(("value", "instant"), DATES)
