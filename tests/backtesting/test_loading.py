@@ -117,6 +117,9 @@ def test_forecastbench_joins_on_source_id_and_horizon(sets):
     assert market.asked_on == market.market_price_at == datetime(2025, 10, 16, tzinfo=UTC)
     assert (market.background, unresolved.deadline) == ("", None)
     assert "0.5" in second.background
+    assert [q.group for q in questions] == ["manifold/1", "metaculus/1", "fred/X", "fred/X"]
+    assert (market.tags, first.tags) == (("manifold", "market"), ("fred", "dataset"))
+    assert {q.due_on for q in questions} == {date(2025, 10, 26)}
     assert [q.outcome for q in load_questions(sets[0])] == [None] * 5
 
 

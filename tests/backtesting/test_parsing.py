@@ -2,7 +2,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from backsearch import BackSearchError
+from backsearch import BackSearchError, Cutoff
 from backsearch.backtesting import (
     InvalidForecastError,
     date_range,
@@ -222,6 +222,19 @@ def test_a_multiplier_that_is_the_unit_is_read():
         (("2026-01-01", "2026-01-15", "1w"), None, "2026-01-01 2026-01-08 2026-01-15"),
         ((date(2026, 1, 1), "2026-01-04", timedelta(days=2)), None, "2026-01-01 2026-01-03"),
         (("2026-01-31", "2026-03-31", "1mo"), None, "2026-01-31 2026-02-28 2026-03-31"),
+        (("2026-01-01", "2026-01-06", "1bd"), None, "2026-01-01 2026-01-02 2026-01-05 2026-01-06"),
+        (("2026-01-04", "2026-01-13", "3bd"), None, "2026-01-05 2026-01-08 2026-01-13"),
+        (("2026-01-03", "2026-01-04", "1bd"), None, ""),
+        (
+            ("2026-01-02 08:00", "2026-01-05", "1bd"),
+            "Asia/Tokyo",
+            "2026-01-01T23:00:00Z 2026-01-04T23:00:00Z",
+        ),
+        (
+            (Cutoff.parse("2026-01-02 20:00", tz="America/Los_Angeles"), "2026-01-05", "1bd"),
+            None,
+            "2026-01-03T04:00:00Z 2026-01-06T04:00:00Z",
+        ),
         (("9999-12-30", "9999-12-31"), None, "9999-12-30 9999-12-31"),
         (("2026-01-01T06:00Z", "2026-01-01", "12h"), None, "2026-01-01T06:00:00Z 2026-01-01T18:00:00Z"),
         (("2026-03-07 09:30", "2026-03-08"), "America/New_York", "2026-03-07T14:30:00Z 2026-03-08T13:30:00Z"),

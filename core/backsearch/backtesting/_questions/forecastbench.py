@@ -73,4 +73,7 @@ def _question(entry: Row, due: str, horizon: str | None, rows: list[Row]) -> Que
         resolved_on=resolution.get("resolution_date"),
         market_price=value if is_market else None,
         market_price_at=frozen_at if is_market else None,
+        group=f"{entry['source']}/{entry['id']}",
+        tags=[entry["source"], "market" if is_market else "dataset"],
+        due_on=due,
     )

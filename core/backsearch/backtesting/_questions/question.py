@@ -52,6 +52,10 @@ class Question:
         kind: `"binary"`, `"choice"` or `"numeric"`. By default, `options` means choice and `unit` numeric.
         options: Two or more answers, of which exactly one comes true.
         unit: What a numeric answer is measured in.
+        group: A name shared by questions whose outcomes go together, such as the horizons of one series.
+            Intervals resample whole groups.
+        tags: Labels to break the scores down by.
+        due_on: When the question's author wanted the forecast. Use it as `dates=lambda q: q.due_on`.
     """
 
     id: str
@@ -66,6 +70,9 @@ class Question:
     kind: KindName
     options: tuple[str, ...]
     unit: str
+    group: str
+    tags: tuple[str, ...]
+    due_on: date | None
 
     def __init__(
         self,
@@ -82,6 +89,9 @@ class Question:
         kind: str | None = None,
         options: Iterable[str] | None = None,
         unit: str | None = None,
+        group: str | int | None = None,
+        tags: Iterable[str] | None = None,
+        due_on: date | str | None = None,
     ) -> None:
         def store(field: str, value: object, read: Callable[[Any], object], default: object = None) -> None:
             if default is _REQUIRED and _is_missing(value):
@@ -103,6 +113,9 @@ class Question:
         store("market_price_at", market_price_at, _read_date)
         store("options", options, read_options, ())
         store("unit", unit, lambda value: str(value).strip(), "")
+        store("group", group, lambda value: str(value).strip(), "")
+        store("tags", tags, _read_tags, ())
+        store("due_on", due_on, _read_date)
         store("kind", kind, _read_kind, "choice" if self.options else "numeric" if self.unit else "binary")
         takes = kind_of(self).takes
         for field in ("options", "unit", "market_price"):
@@ -179,6 +192,17 @@ def _read_date(value: object) -> date:
 def _read_price(value: object) -> float:
     """A share that pays $1 costs its probability, so `$0.62` and `62¢` are 0.62."""
     return read_share(re.sub(r"^\$|\$$", "", str(value).strip()).replace("¢", "%"))
+
+
+def _read_tags(value: object) -> tuple[str, ...]:
+    """Read a list of tags, or one cell of a table that holds them. pandas writes a tuple in parentheses."""
+    if isinstance(value, str):
+        listed = parse_list(re.sub(r"^\((.*)\)$", r"[\1]", value.strip()))
+        value = re.split(r"[|;,\n]", value) if listed is None else listed
+    tags = list(value) if isinstance(value, Iterable) else [value]
+    if any(isinstance(tag, list | dict) for tag in tags):
+        raise ValueError("each tag must be some text")
+    return tuple(dict.fromkeys(str(tag).strip() for tag in tags if not _is_missing(tag)))
 
 
 def _read_kind(value: object) -> str:

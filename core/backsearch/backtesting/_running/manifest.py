@@ -227,7 +227,7 @@ def merge_questions(earlier: Setup, plan: Plan) -> dict[str, Question]:
                 continue
             if field in _SHOWN_TO_FORECASTER:
                 raise _other_questions(plan.folder, f"{id!r} has another {field}")
-            if was is not None:
+            if was not in (None, "", ()):
                 corrections.append(f"the {field} of {id!r}")
     if corrections:
         warn_about_run(

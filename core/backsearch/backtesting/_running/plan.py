@@ -25,7 +25,7 @@ from backsearch.backtesting._running.attempt import Forecaster
 Dates = CutoffLike | Iterable[CutoffLike] | Callable[[Question], Iterable[CutoffLike]]
 
 MAX_DATES = 100_000
-_STEP = re.compile(r"(\d{1,6}) ?(h|hours?|d|days?|w|weeks?|mo|months?|)", re.ASCII)
+_STEP = re.compile(r"(\d{1,6}) ?(h|hours?|d|days?|bd|w|weeks?|mo|months?|)", re.ASCII)
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "": timedelta(days=1), "w": timedelta(weeks=1)}
 _PLAIN = (str, int, float, type(None))
 MAX_SAMPLES = 1000
@@ -40,12 +40,15 @@ def date_range(
         start: The first date.
         end: The last date that the range may reach.
         step: A number of days, a `timedelta`, or text such as `"6h"`, `"3d"`, `"2w"` or `"1mo"`.
+            `"1bd"` is one business day: Monday to Friday, with no holidays.
         tz: The time zone in which days end. A time of day stays the same across its clock changes.
     """
+    if isinstance(start, Cutoff) and start.zone and tz is None:  # its zone says which day of the week it is
+        start, tz = start.label.partition(" ")[0], start.local.tzinfo
     first, last = Cutoff.parse(start, tz=tz), Cutoff.parse(end, tz=tz)
     if last < first:
         raise ConfigurationError(f"The range of dates ends ({last}) before it starts ({first}).")
-    span, months = _read_step(step)
+    span, months, business_days = _read_step(step)
     origin = parse_moment(str(start) if isinstance(start, Cutoff) else start)
     if span % timedelta(days=1):
         if not isinstance(origin, datetime):
@@ -56,7 +59,11 @@ def date_range(
     cutoffs: list[Cutoff] = []
     for count in itertools.count():
         try:
-            cutoff = Cutoff.parse(_add_months(origin, months * count) + span * count, tz=tz)
+            if business_days:
+                moment = _add_business_days(origin, business_days * count)
+            else:
+                moment = _add_months(origin, months * count) + span * count
+            cutoff = Cutoff.parse(moment, tz=tz)
         except (OverflowError, ValueError):  # after the year 9999, and so after the end
             break
         if cutoff > last:
@@ -84,14 +91,21 @@ def _cutoffs(dates: CutoffLike | Iterable[CutoffLike]) -> set[Cutoff]:
     return {Cutoff.parse(value) for value in (dates if several else [dates])}  # type: ignore[arg-type,union-attr]
 
 
-def _read_step(step: int | str | timedelta) -> tuple[timedelta, int]:
+def _read_step(step: int | str | timedelta) -> tuple[timedelta, int, int]:
+    """The step as a span, a number of months and a number of business days, of which two are zero."""
     if isinstance(step, timedelta) and step > timedelta(0):
-        return step, 0
+        return step, 0, 0
     found = _STEP.fullmatch(str(step).strip().lower())
     if found is None or not (count := int(found[1])):
-        raise ConfigurationError(f"Cannot use {step!r} as a step. Write one such as 6h, 3d, 2w or 1mo.")
+        raise ConfigurationError(f"Cannot use {step!r} as a step. Write one such as 6h, 3d, 1bd, 2w or 1mo.")
     unit = found[2][:1]
-    return (timedelta(0), count) if unit == "m" else (_UNITS[unit] * count, 0)
+    return _UNITS.get(unit, timedelta(0)) * count, count if unit == "m" else 0, count if unit == "b" else 0
+
+
+def _add_business_days(origin: date, count: int) -> date:
+    """A weekend counts as the Monday after it."""
+    weeks, weekday = divmod(min(origin.weekday(), 5) + count, 5)
+    return origin + timedelta(weeks=weeks, days=weekday - origin.weekday())
 
 
 def _add_months(origin: date, months: int) -> date:
