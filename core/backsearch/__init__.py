@@ -1,6 +1,7 @@
 """Search and fetch that see the world only as it was on a given date."""
 
 from backsearch._block import Run, as_of, current_as_of, current_run
+from backsearch._block import on_outermost_block as _on_outermost_block
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import (
@@ -16,6 +17,7 @@ from backsearch._errors import (
     FatalError,
     InvalidRequestError,
     LeakError,
+    LeakWarning,
     MissingCutoffError,
     NoCaptureError,
     PageUnavailableError,
@@ -24,6 +26,7 @@ from backsearch._errors import (
     UnansweredCallWarning,
     UnpinnedToolWarning,
 )
+from backsearch._gateway import install_hooks as _install_hooks
 from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
 
@@ -45,6 +48,7 @@ __all__ = [
     "Hit",
     "InvalidRequestError",
     "LeakError",
+    "LeakWarning",
     "MissingCutoffError",
     "NoCaptureError",
     "Page",
@@ -62,6 +66,8 @@ __all__ = [
     "current_run",
     "sample_archive",
 ]
+
+_on_outermost_block.append(_install_hooks)
 
 # Tracebacks then name each error as a program would import it.
 for _name in __all__:

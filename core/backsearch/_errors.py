@@ -105,19 +105,23 @@ class ServiceUnavailableError(FatalError):
 
 
 class CacheMissError(FatalError):
-    """An offline client was asked something its cache does not hold."""
+    """An offline run asked something that its evidence file does not hold."""
 
 
 class BackSearchWarning(UserWarning):
     """Something a developer should look at before trusting a run."""
 
 
-class UnpinnedToolWarning(BackSearchWarning):
-    """A tool or retriever ran inside a block with nothing to hold it to the cutoff."""
+class LeakWarning(BackSearchWarning):
+    """A survey let through something that a strict block refuses with `LeakError`."""
+
+
+class UnpinnedToolWarning(LeakWarning):
+    """A tool, retriever or HTTP request ran in a survey with nothing to hold it to the cutoff."""
 
 
 class UnansweredCallWarning(BackSearchWarning):
-    """A search or fetch was cancelled or left behind with no answer, so the run went on without one."""
+    """A search, fetch or tool call was cancelled or left behind, so the run went on without its answer."""
 
 
 class CoverageWarning(BackSearchWarning):

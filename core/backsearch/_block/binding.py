@@ -10,23 +10,23 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from backsearch._block.block import Block, Terms
+    from backsearch._block.block import Block, Opener
 
 
-def bind(terms: Terms, work: Any) -> Any:
+def bind(opener: Opener, work: Any) -> Any:
     """Wrap `work` so that it runs in a block of its own."""
     if inspect.iscoroutine(work):
-        return _await(terms, work)
+        return _await(opener, work)
     if isinstance(work, AsyncIterator):
-        return _async_generator_function(terms, lambda: work)()
+        return _async_generator_function(opener, lambda: work)()
     if isinstance(work, Iterator):
-        return _iterate(terms, lambda: work)
+        return _iterate(opener, lambda: work)
     if not callable(work):
         raise TypeError(
             f"bind() takes a callable, coroutine, iterator or async iterator, not {type(work).__name__}. "
             "A task or future has already started, with the cutoff it had then."
         )
-    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, terms, work)
+    bound = _BoundCallable(_acall if inspect.iscoroutinefunction(work) else _call, opener, work)
     return functools.update_wrapper(bound, work, updated=())
 
 
@@ -48,27 +48,31 @@ class _BoundHandle:
         return getattr(self._started, name)
 
     def __await__(self) -> Generator[Any, None, Any]:
-        result = yield from self._started.__await__()
+        try:
+            result = yield from self._started.__await__()
+        except Exception as error:
+            self._block.finish(error)
+            raise
         self._block.finish()
         return result
 
 
-def decorate(terms: Terms, function: Callable[..., Any]) -> Callable[..., Any]:
+def decorate(opener: Opener, function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `bind`, but gives a real function of the same kind, which works as a method too."""
     if inspect.isclass(function) or not callable(function):
         raise TypeError("as_of(...) decorates functions, coroutine functions and generator functions.")
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _acall(terms, function, *args, **kwargs)
+        return await _acall(opener, function, *args, **kwargs)
 
     def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        return (yield from _iterate(terms, function, *args, **kwargs))
+        return (yield from _iterate(opener, function, *args, **kwargs))
 
     def plain(*args: Any, **kwargs: Any) -> Any:
-        return _call(terms, function, *args, **kwargs)
+        return _call(opener, function, *args, **kwargs)
 
     if inspect.isasyncgenfunction(function):
-        return functools.wraps(function)(_async_generator_function(terms, function))
+        return functools.wraps(function)(_async_generator_function(opener, function))
     if inspect.isgeneratorfunction(function):
         return functools.wraps(function)(generator)
     return functools.wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
@@ -79,6 +83,11 @@ def _inside(block: Block) -> Iterator[None]:
     interrupted = block.resume()
     try:
         yield
+    except (StopIteration, StopAsyncIteration):
+        raise
+    except BaseException as error:
+        block.finish(error)
+        raise
     finally:
         block.suspend(interrupted)
 
@@ -87,7 +96,7 @@ def _end_call(block: Block, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
     block.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return bind(block.terms, result)
+        return bind(block.opener(), result)
     # asyncio's own functions take only its own tasks and futures.
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
         return _BoundHandle(result, block)
@@ -96,32 +105,34 @@ def _end_call(block: Block, result: Any) -> Any:
     return result
 
 
-def _call(terms: Terms, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    block = terms.start()
+def _call(opener: Opener, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    block = opener.open()
     with _inside(block):
         result = function(*args, **kwargs)
     return _end_call(block, result)
 
 
-async def _acall(terms: Terms, function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
-    block = terms.start()
+async def _acall(
+    opener: Opener, function: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any
+) -> Any:
+    block = opener.open()
     with _inside(block):
         result = await function(*args, **kwargs)
     return _end_call(block, result)
 
 
-async def _await(terms: Terms, coroutine: Any) -> Any:
+async def _await(opener: Opener, coroutine: Any) -> Any:
     try:
-        return await _acall(terms, lambda: coroutine)
+        return await _acall(opener, lambda: coroutine)
     finally:
         coroutine.close()  # it never started if its date was refused
 
 
 def _iterate(
-    terms: Terms, make: Callable[..., Any], /, *args: Any, **kwargs: Any
+    opener: Opener, make: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Generator[Any, Any, Any]:
     """Pin each step of an iterator, and leave its consumer unpinned in between."""
-    block = terms.start()
+    block = opener.open()
     iterator = make(*args, **kwargs)
     step: Callable[[], Any] = iterator.__next__
     while True:
@@ -136,7 +147,7 @@ def _iterate(
             break
         try:
             sent = yield item
-            terms.check()  # the consumer may have entered an earlier block meanwhile
+            opener.check()  # the consumer may have entered an earlier block meanwhile
         except BaseException as thrown:
             if not hasattr(iterator, "throw"):
                 raise
@@ -147,11 +158,11 @@ def _iterate(
     return result
 
 
-def _async_generator_function(terms: Terms, make: Callable[..., Any]) -> Callable[..., Any]:
+def _async_generator_function(opener: Opener, make: Callable[..., Any]) -> Callable[..., Any]:
     """The async twin of `_iterate`. It is a factory because async generators have no `yield from`."""
 
     async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        block = terms.start()
+        block = opener.open()
         iterator = make(*args, **kwargs)
         step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
         while True:
@@ -166,7 +177,7 @@ def _async_generator_function(terms: Terms, make: Callable[..., Any]) -> Callabl
                 break
             try:
                 sent = yield item
-                terms.check()
+                opener.check()
             except BaseException as thrown:
                 if not hasattr(iterator, "athrow"):
                     raise

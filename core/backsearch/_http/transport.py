@@ -19,6 +19,7 @@ import aiohttp
 import httpx
 from yarl import URL
 
+from backsearch._block import is_own_request
 from backsearch._errors import ConfigurationError
 from backsearch._http import loop
 from backsearch._http.service import PROXY_REFUSED, HttpSettings, Message, NetworkFault, Response, Service
@@ -64,6 +65,7 @@ class PooledTransport:
         self._tls = _tls_context(*authorities) if base_url.lower().startswith("https:") else True
 
     async def exchange(self, service: Service, message: Message, response: Response) -> None:
+        is_own_request.set(True)  # for this request's own task alone
         try:
             reply = await self._pool.session().request(
                 "POST" if message.body else "GET",
@@ -116,6 +118,7 @@ class HttpxTransport:
         self._threads = ThreadPoolExecutor(settings.max_concurrency, "backsearch-transport")
 
     async def exchange(self, service: Service, message: Message, response: Response) -> None:
+        is_own_request.set(True)
         request = httpx.Request(
             "POST" if message.body else "GET",
             message.url,

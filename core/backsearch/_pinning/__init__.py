@@ -3,6 +3,7 @@
 from backsearch._pinning.documents import DateFilter
 from backsearch._pinning.functions import pin_function, pin_tool, pinning_of, trust_tool
 from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin
+from backsearch._pinning.watching import watched_call
 
 __all__ = [
     "DateFilter",
@@ -13,4 +14,5 @@ __all__ = [
     "pin_tool",
     "pinning_of",
     "trust_tool",
+    "watched_call",
 ]

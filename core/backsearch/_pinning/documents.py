@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Any, Generic, TypeVar
 
-from backsearch._block import as_of as block_at
 from backsearch._block import (
     count,
     filtered_call,
     guard,
+    inner_block,
     record_evidence,
     resolve_cutoff,
     warn,
@@ -73,7 +73,7 @@ class DateFilter(RecencyOptions):
         """
         with guard(any_error=True), warn_if_unanswered(on_cancellation=True):
             cutoff = resolve_cutoff(self.as_of, *as_of)
-            with block_at(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
+            with inner_block(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
                 yield run.as_of
 
     def keep(

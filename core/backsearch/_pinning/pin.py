@@ -16,12 +16,12 @@ from backsearch._block import (
     describe_arguments,
     filtered_call,
     guard,
+    inner_block,
     record_evidence,
     report_tool_call,
     resolve_cutoff,
     warn_without_raising,
 )
-from backsearch._block import as_of as block_at
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import read_capture_time, read_moment, to_instant
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError, UnansweredCallWarning
@@ -215,7 +215,7 @@ class ToolPin:
             if (argument := self.date_argument) is not None:
                 arguments[argument.name] = argument.value(arguments.get(argument.name), cutoff)
         shown = describe_arguments({name: each for name, each in arguments.items() if name not in injected})
-        with guard(), block_at(cutoff), ExitStack() as scope:
+        with guard(), inner_block(cutoff), ExitStack() as scope:
             if self.row_filter is None:
                 report_tool_call(self.name, "tool", self.pinning, shown)
             else:

@@ -11,8 +11,14 @@ from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
-from backsearch._block import as_of as block_at
-from backsearch._block import fail_block, guard, report_tool_call, resolve_cutoff, warn_if_unanswered
+from backsearch._block import (
+    fail_block,
+    guard,
+    inner_block,
+    report_tool_call,
+    resolve_cutoff,
+    warn_if_unanswered,
+)
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
@@ -123,7 +129,7 @@ class Retriever(RecencyOptions, ClientOptions):
 
         pool = ThreadPoolExecutor(_MAX_FETCH_THREADS)
         # A thread cannot be cancelled, but its call stops once the block around it has failed.
-        with block_at(result.as_of):
+        with inner_block(result.as_of):
             try:
                 fetches = [pool.submit(copy_context().run, fetch, hit.url) for hit in result.hits]
                 while wait(fetches, timeout=0.2).not_done:  # on Windows, Ctrl-C cannot end an endless wait

@@ -1,169 +1,168 @@
-"""The callback through which a block sees every tool, retriever and model that LangChain runs inside it."""
+"""The hooks through which a block sees every tool, retriever and model that LangChain runs inside it."""
 
-from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
-from langchain_core.tools import BaseTool
+from langchain_core.messages import BaseMessage
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 
-from backsearch import ConfigurationError
-from backsearch._block import Pinning
-from backsearch.tools import check_history, guard, is_in_block, pinning_of, report_tool_call, resolve_cutoff
+from backsearch._block import check_history, guard, is_allowed, is_in_block, report_cancelled, resolve_cutoff
+from backsearch._gateway import install
+from backsearch._pinning import watched_call
 from langchain_backsearch._model_usage import UsageCounter
 from langchain_backsearch._options import PINNING_KEY, turn_date
-from langchain_backsearch._pinning import is_pinned_call_starting, pinning_in
+from langchain_backsearch._pinning import pinning_in
 
-AnyTool = BaseTool | Mapping[str, Any] | str
+Method = Callable[..., Any]
+Watch = AbstractContextManager[Callable[[object], None]]
 
 # LangChain's retrievers that only pass on what other retrievers found. Those are seen in their own right.
+# A subclass may do more, so the match is exact.
 _WRAPPERS = frozenset(
     f"{kind}Retriever"
     for kind in ("ContextualCompression", "Ensemble", "Merger", "MultiQuery", "RePhraseQuery")
 )
-# In every provider's format, a tool that the program runs has one of these keys.
-_FUNCTION_KEYS = frozenset(
-    "function function_declarations functionDeclarations input_schema parameters properties toolSpec".split()  # noqa: SIM905
-)
+_TODO_MODULE, _RETRIEVER_TOOL_MODULE = "langchain.agents.middleware.todo", "langchain_core.tools.retriever"
 _MIDDLEWARE_NODES = (".before_model", ".after_model", ".after_agent")
 _TOOL_ADVICE = (
-    "Wrap the tool in pin_tool() from langchain_backsearch, or in its trust_tool() if it has no dates or "
-    "keeps to the cutoff itself. Tools made by create_retriever_tool and hand-off tools need trust_tool() "
-    "too, because LangChain does not show what is inside a tool."
+    "Wrap the tool in pin_tool() from langchain_backsearch. If it has no dates or keeps to the cutoff "
+    "itself, wrap it in trust_tool() or list it in as_of(allowed_tools=...)."
 )
-_PROVIDER_ADVICE = (
-    "The model's provider runs it, so it cannot be pinned. Remove it, or list it in "
-    "AsOfMiddleware(allowed_tools=...) if it has no dates."
+_UNWATCHED: Watch = nullcontext(lambda answer: None)
+
+
+def _run(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _watch_tool(tool, tool_input) as judge:
+        output = run(tool, tool_input, *args, **kwargs)
+        judge(_shown(output))
+    return output
+
+
+async def _arun(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _watch_tool(tool, tool_input) as judge:
+        output = await run(tool, tool_input, *args, **kwargs)
+        judge(_shown(output))
+    return output
+
+
+async def _ainvoke(invoke: Method, tool: StructuredTool | Tool, *args: Any, **kwargs: Any) -> Any:
+    """A sync tool runs in a thread, which goes on unaware when its caller stops waiting."""
+    try:
+        return await invoke(tool, *args, **kwargs)
+    except asyncio.CancelledError:
+        if tool.coroutine is None:
+            report_cancelled(None)
+        raise
+
+
+def _retrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
+    with _watch_retriever(retriever, input):
+        return invoke(retriever, input, *args, **kwargs)
+
+
+async def _aretrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
+    with _watch_retriever(retriever, input):
+        return await invoke(retriever, input, *args, **kwargs)
+
+
+# A callback is shown only a tool's name, which is too little to tell a wrapper from a live feed.
+HOOKS: tuple[tuple[type, str, Method], ...] = (
+    (BaseTool, "run", _run),
+    (BaseTool, "arun", _arun),
+    (StructuredTool, "ainvoke", _ainvoke),
+    (Tool, "ainvoke", _ainvoke),
+    (BaseRetriever, "invoke", _retrieve),
+    (BaseRetriever, "ainvoke", _aretrieve),
 )
 
 
-@dataclass
-class AgentStep:
-    """What `AsOfMiddleware` knows about the model or tool call that is running, and a callback would not."""
-
-    allowed: frozenset[str] | None = None
-    reported: set[str] = field(default_factory=set)
-    """The tools that the callback must not report in this step, since that is done elsewhere."""
-
-    def check(self, tools: Iterable[AnyTool]) -> None:
-        """Refuse tools that are not allowed, and report the ones that the model's provider runs."""
-        tools = list(tools)
-        with guard():
-            self._refuse_unlisted(tools)
-        for name in (name_of(tool) for tool in tools if _is_run_by_provider(tool)):
-            if name not in self.reported:
-                self.reported.add(name)
-                pinning: Pinning = "trusted" if name in (self.allowed or ()) else "unpinned"
-                report_tool_call(name, "tool", pinning, "", advice=_PROVIDER_ADVICE)
-
-    def _refuse_unlisted(self, tools: list[AnyTool]) -> None:
-        if self.allowed is None:
-            return
-        unpinned = {name_of(tool) for tool in tools if _pinning_of(tool) == "unpinned"}
-        if others := unpinned - self.allowed:
-            raise ConfigurationError(
-                f"Not in allowed_tools: {', '.join(sorted(others))}. A tool that sees the live world would "
-                "leak the future: remove it, wrap it in pin_tool(), or list it if it keeps to the cutoff."
-            )
+def _watch_tool(tool: BaseTool, tool_input: object) -> Watch:
+    is_trusted = (tool.metadata or {}).get(PINNING_KEY) == "trusted"
+    # Ours, pinned tools and the functions of `backsearch.tools` list their own calls.
+    if not is_trusted and (pinning_in(tool) != "unpinned" or is_part_of_framework(tool)):
+        return _UNWATCHED
+    functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
+    return watched_call(
+        tool.name,
+        "tool",
+        tool_input,
+        is_trusted=is_trusted,
+        functions=functions if any(functions) else [tool._run, tool._arun],  # noqa: SLF001
+        is_pinned=_is_pinned,
+        advice=_TOOL_ADVICE,
+    )
 
 
-agent_step: ContextVar[AgentStep | None] = ContextVar("backsearch_agent_step", default=None)
+def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
+    kind, pinning = type(retriever), pinning_in(retriever)
+    is_wrapper = kind.__name__ in _WRAPPERS and kind.__module__.startswith(
+        ("langchain.", "langchain_classic.")
+    )
+    if pinning == "built_in" or (pinning == "unpinned" and is_wrapper and not is_allowed(kind.__name__)):
+        return _UNWATCHED
+    return watched_call(kind.__name__, "retriever", query, is_trusted=pinning == "trusted")
 
 
-class _Watcher(UsageCounter):
-    """One callback for tools and models alike, since LangChain charges for each one at every call."""
+def _is_pinned(value: object) -> bool:
+    return isinstance(value, BaseTool | BaseRetriever) and pinning_in(value) != "unpinned"
 
-    # Raising in `on_tool_start` stops the tool, and running inline keeps the block's context.
+
+def is_part_of_framework(tool: BaseTool) -> bool:
+    """Whether this is LangChain's to-do list, or its tool around a retriever, which is seen by itself."""
+    function = getattr(tool, "func", None)
+    module = getattr(function, "__module__", None)
+    if module == _RETRIEVER_TOOL_MODULE and inspect.isfunction(function):
+        retriever = inspect.getclosurevars(function).nonlocals.get("retriever")
+        return isinstance(getattr(retriever, "bound", retriever), BaseRetriever)
+    return module == _TODO_MODULE
+
+
+def _shown(output: Any) -> object:
+    """What a model can come to read of a tool's output, which may be a message or a LangGraph command."""
+    if isinstance(output, BaseMessage):
+        return output.content
+    if type(output).__name__ == "Command":
+        return _contents([output.update, output.goto])
+    return output
+
+
+def _contents(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return _contents(list(value.values()))
+    if isinstance(value, list | tuple):
+        return [_contents(each) for each in value if each is not None]
+    return _contents(value.arg) if type(value).__name__ == "Send" else _shown(value)
+
+
+class _ModelWatcher(UsageCounter):
+    # Raising stops the call, and running inline keeps the block's context.
     raise_error = run_inline = True
-    ignore_chain = ignore_custom_event = ignore_retry = True
-    ignore_agent = False
-
-    def on_tool_start(
-        self,
-        serialized: dict[str, Any],
-        input_str: str,
-        *,
-        metadata: dict[str, Any] | None = None,
-        inputs: dict[str, Any] | None = None,
-        **_: Any,
-    ) -> None:
-        pinning: Pinning = metadata.get(PINNING_KEY, "unpinned") if metadata else "unpinned"
-        name = serialized["name"]
-        if pinning in ("filtered", "date_arg") and not is_pinned_call_starting():
-            # The tool was rebuilt from a pinned tool's fields, so it has the mark but not the filter.
-            pinning = "unpinned"
-        if pinning == "unpinned" and (step := agent_step.get()) is not None:
-            if name in step.reported:
-                return
-            pinning = "trusted" if name in (step.allowed or ()) else pinning
-        # Pinned tools, and ours, list their own calls.
-        if pinning in ("unpinned", "trusted"):
-            report_tool_call(
-                name, "tool", pinning, input_str if inputs is None else inputs, advice=_TOOL_ADVICE
-            )
-
-    def on_retriever_start(
-        self,
-        serialized: dict[str, Any],
-        query: str,
-        *,
-        metadata: dict[str, Any] | None = None,
-        **details: Any,
-    ) -> None:
-        pinning = (metadata or {}).get(PINNING_KEY, "unpinned")
-        name = details.get("name") or "retriever"
-        if pinning == "trusted" or (pinning == "unpinned" and name not in _WRAPPERS):
-            report_tool_call(name, "retriever", pinning, query)
+    ignore_agent = ignore_chain = ignore_custom_event = ignore_retriever = ignore_retry = True
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, **details: Any) -> None:
+        # A resumed run may start at another middleware's step, past `AsOfMiddleware`.
         if str((details.get("metadata") or {}).get("langgraph_node")).endswith(_MIDDLEWARE_NODES):
-            _refuse_later_history()
-        parameters = details.get("invocation_params") or {}
-        offered = [tool for tool in parameters.get("tools") or () if _is_run_by_provider(tool)]
-        # OpenAI's search models take this in place of a tool.
-        if parameters.get("web_search_options") is not None:
-            offered.append({"type": "web_search"})
-        if offered:
-            (agent_step.get() or AgentStep()).check(offered)
+            with guard():
+                check_history(turn_date(), resolve_cutoff(None))
         super().on_chat_model_start(serialized, messages, **details)
 
 
 class _WatcherInsideBlocks:
     """Stands in for a context variable. LangChain only calls `get`, each time it sets up callbacks."""
 
-    watcher = _Watcher()
+    watcher = _ModelWatcher()
 
-    def get(self) -> _Watcher | None:
+    def get(self) -> _ModelWatcher | None:
         return self.watcher if is_in_block() else None
 
 
 def watch_tools() -> None:
-    """Have every block see LangChain's tools and retrievers. Outside a block, no callback is added."""
+    """Have every block see LangChain's tools, retrievers and models."""
+    for owner, name, hook in HOOKS:
+        install(owner, name, hook)
     register_configure_hook(cast(Any, _WatcherInsideBlocks()), inheritable=False)
-
-
-def _refuse_later_history() -> None:
-    """Stop another middleware's model: a resumed run may start at that middleware, past `AsOfMiddleware`."""
-    with guard():
-        check_history(turn_date(), resolve_cutoff(None))
-
-
-def name_of(tool: AnyTool) -> str:
-    if isinstance(tool, str):
-        return tool
-    if isinstance(tool, Mapping):
-        # Providers name their own tools by "name", by "type", or by the dict's only key.
-        described = tool.get("function") or tool
-        return str(described.get("name") or described.get("type") or next(iter(described), ""))
-    return str(getattr(tool, "name", None) or getattr(tool, "__name__", tool))
-
-
-def _pinning_of(tool: AnyTool) -> str:
-    return pinning_in(tool) if isinstance(tool, BaseTool) else pinning_of(tool)
-
-
-def _is_run_by_provider(tool: object) -> bool:
-    if not isinstance(tool, Mapping):
-        return False
-    return tool.get("type") not in ("function", "custom") and _FUNCTION_KEYS.isdisjoint(tool)

@@ -5,6 +5,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import fields
 from itertools import pairwise
 from typing import Annotated, Any, NotRequired, Self
@@ -13,14 +14,18 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelReques
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 import backsearch
-from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run
-from backsearch.tools import AsOf, check_history, guard, resolve_cutoff
-from langchain_backsearch._hooks import AgentStep, AnyTool, agent_step, name_of
-from langchain_backsearch._options import PINNING_KEY, STATE_KEY, configured_date
+from backsearch import ConfigurationError, Cutoff, CutoffError, FatalError, MissingCutoffError, Run
+from backsearch._block import inner_block, is_allowed, tool_name
+from backsearch.tools import AsOf, check_history, guard, pinning_of, resolve_cutoff
+from langchain_backsearch._hooks import is_part_of_framework
+from langchain_backsearch._options import STATE_KEY, configured_date
 from langchain_backsearch._pinning import pinning_in
+
+AnyTool = BaseTool | Mapping[str, Any] | str
 
 _DATE_IN_OUR_ANSWERS = re.compile(r'\{"as_of":"([^"]+)"')
 _MOST_FAILURES_KEPT = 1_000
@@ -28,6 +33,9 @@ _MOST_FAILURES_KEPT = 1_000
 _FAILURES_KEY = "backsearch_failures"
 # LangGraph puts a function that writes to the graph's state here. A call that raises can return no update.
 _STATE_WRITER = "__pregel_send"
+
+_listed: ContextVar[frozenset[str] | None] = ContextVar("backsearch_listed_tools", default=None)
+"""The `allowed_tools` of the middleware whose model call is running."""
 
 
 class _State(AgentState[Any]):
@@ -41,8 +49,7 @@ class _CheckedRequest(ModelRequest[Any]):
     """The request that later middleware gets. Tools that it adds are checked before the model is called."""
 
     def override(self, **overrides: Any) -> ModelRequest[Any]:
-        if "tools" in overrides and (step := agent_step.get()) is not None:
-            step.check(overrides["tools"])
+        _refuse_unlisted(overrides.get("tools", ()))
         return super().override(**overrides)
 
 
@@ -69,7 +76,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
         super().__init__()
         self._as_of = as_of if as_of is None or callable(as_of) else Cutoff.parse(as_of)
         listed = [allowed_tools] if isinstance(allowed_tools, str) else allowed_tools
-        self._allowed = None if listed is None else frozenset(map(name_of, listed))
+        self._allowed = None if listed is None else frozenset(map(tool_name, listed))
         # Earlier middleware may turn a fatal error into a message, so the errors are remembered here.
         self._failures: OrderedDict[str, FatalError | None] = OrderedDict()
 
@@ -132,27 +139,21 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     def _pinned_model(self, request: ModelRequest[Any]) -> AbstractContextManager[Run]:
         answered = request.state["messages"][-1].id if request.state["messages"] else None
-        return self._pinned(_call_id(answered), request.state, request.tools, AgentStep(self._allowed))
+        return self._pinned(_call_id(answered), request.state, request.tools)
 
     def _pinned_tool(self, request: ToolCallRequest) -> AbstractContextManager[Run]:
         call = _call_id(_last_model_turn(request.state["messages"]), request.tool_call["id"])
-        step, tool = AgentStep(self._allowed), request.tool
-        if tool and PINNING_KEY not in (tool.metadata or {}) and pinning_in(tool) != "unpinned":
-            # Its function is from `backsearch.tools`, which the callback cannot see, and lists its own calls.
-            step.reported.add(tool.name)
-        return self._pinned(call, request.state, [tool] if tool else [], step)
+        return self._pinned(call, request.state, [request.tool] if request.tool else [])
 
     @contextmanager
-    def _pinned(
-        self, call: str, state: Mapping[str, Any], tools: Sequence[AnyTool], step: AgentStep
-    ) -> Iterator[Run]:
+    def _pinned(self, call: str, state: Mapping[str, Any], tools: Sequence[AnyTool]) -> Iterator[Run]:
         if call in self._failures or state.get(_FAILURES_KEY, {}).get(call):  # it is being tried again
             self._note_failure(call, None)
-        token = agent_step.set(step)
+        token = _listed.set(self._allowed)
         try:
             with guard():
-                with backsearch.as_of(self._date_of_turn(state)) as run:
-                    step.check(tools)
+                with inner_block(self._date_of_turn(state), allowed_tools=self._allowed or ()) as run:
+                    _refuse_unlisted(tools)
                     yield run
                 if run.fatal_errors:
                     raise run.fatal_errors[0]
@@ -160,7 +161,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             self._note_failure(call, error)
             raise
         finally:
-            agent_step.reset(token)
+            _listed.reset(token)
 
     def _date_of_turn(self, state: Mapping[str, Any]) -> Cutoff:
         """The date that the turn began at. A resumed run keeps it, and is refused at an earlier one."""
@@ -196,6 +197,23 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             if failure := saved.get(call):
                 kind, text = failure
                 raise self._failures.get(call) or getattr(backsearch, kind, FatalError)(text)
+
+
+def _refuse_unlisted(tools: Iterable[AnyTool]) -> None:
+    if _listed.get() is None:
+        return
+    if others := {name for name in map(tool_name, filter(_is_unpinned, tools)) if not is_allowed(name)}:
+        with guard():
+            raise ConfigurationError(
+                f"Not in allowed_tools: {', '.join(sorted(others))}. A tool that sees the live world would "
+                "leak the future: remove it, wrap it in pin_tool(), or list it if it keeps to the cutoff."
+            )
+
+
+def _is_unpinned(tool: AnyTool) -> bool:
+    if isinstance(tool, BaseTool):
+        return pinning_in(tool) == "unpinned" and not is_part_of_framework(tool)
+    return pinning_of(tool) == "unpinned"
 
 
 def _call_id(answered: str | None, tool_call: str | None = None) -> str:

@@ -104,11 +104,6 @@ def pinning_in(tool: BaseTool | BaseRetriever) -> str:
     return pinnings[0] if pinnings and "unpinned" not in pinnings else "unpinned"
 
 
-def is_pinned_call_starting() -> bool:
-    """Whether the tool that LangChain is about to run is a pinned copy."""
-    return _started.get() is not None
-
-
 def _marked(tool: TrustedT, pinning: str) -> TrustedT:
     """A copy with the mark in its metadata, which is all that a callback is shown of it."""
     return cast(

@@ -3,35 +3,37 @@
 import functools
 import inspect
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
-from llama_index.core.base.llms.base import BaseLLM
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.postprocessor import AutoPrevNextNodePostprocessor, PrevNextNodePostprocessor
+from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.retrievers import (
     BaseRetriever,
     QueryFusionRetriever,
     RouterRetriever,
     TransformRetriever,
 )
-from llama_index.core.tools import BaseTool, QueryEngineTool, QueryPlanTool, RetrieverTool
+from llama_index.core.tools import BaseTool, QueryEngineTool, QueryPlanTool, RetrieverTool, ToolOutput
 from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
 from llama_index.core.tools.types import BaseToolAsyncAdapter
-from pydantic import BaseModel
 
-from backsearch import LeakError, UnpinnedToolWarning
-from backsearch._block import Pinning
+from backsearch import FatalError, LeakWarning, current_run
+from backsearch._block import is_allowed
+from backsearch._pinning import watched_call
 from backsearch.tools import is_in_block, report_tool_call
-from llama_index_backsearch._cached_llm import CachedLLM
 from llama_index_backsearch._pinning import mark_of
 
 logger = logging.getLogger("backsearch")
 
-Role = Literal["tool", "retriever", "query engine", "model"]
+Role = Literal["tool", "retriever", "query engine", "synthesizer"]
 
 # These only pass on what other tools and retrievers found, which are seen in their own right. A subclass may
 # do more, so the match is exact.
@@ -56,9 +58,6 @@ _ENGINE_ADVICE = (
     "Its query engine answered without running a retriever. Query the data through a tool in pin_tool(), or "
     "wrap this in trust_tool() if it keeps to the cutoff itself."
 )
-_PROVIDER_ADVICE = (
-    "The model's provider runs it, so it cannot be pinned. Remove it from the LLM's built-in tools."
-)
 
 
 @dataclass(slots=True)
@@ -70,6 +69,8 @@ class _Call:
     role: Role
     parent: "_Call | None"
     has_retrieved: bool = False
+    watching: ExitStack = field(default_factory=ExitStack)
+    judge: Callable[[object], None] | None = None
 
 
 _innermost: ContextVar[_Call | None] = ContextVar("backsearch_llamaindex_call", default=None)
@@ -93,36 +94,55 @@ class _ToolWatcher(NullSpanHandler):
         # Reading or setting an object's prompts makes a span too, named "Class._get_prompts-ID" and so on.
         if role != "tool" and "_prompt" in id_.partition(".")[2]:
             return
-        _innermost.set(_Call(id_, instance, role, parent))
-        if role == "model":
-            # A CachedLLM reports for the LLM inside it, which a replay never calls.
-            if parent is None or type(parent.instance) is not CachedLLM:
-                _report_provider_tools(instance.llm if type(instance) is CachedLLM else instance, bound_args)
+        call = _Call(id_, instance, role, parent)
+        _innermost.set(call)
+        if role == "synthesizer":
             return
         if parent is not None:
             parent.has_retrieved = True
-        mark = mark_of(instance)
-        if mark == "trusted":
-            _report(instance, role, "trusted", bound_args)
-        elif mark is None and role != "query engine" and not _is_part_of_framework(instance):
-            advice = _NODE_ADDER_ADVICE if role == "retriever" and isinstance(instance, _NODE_ADDERS) else ""
-            _report(instance, role, "unpinned", bound_args, advice)
+        mark, (name, kind) = mark_of(instance), _name_and_kind(call)
+        is_seen_inside = role == "query engine" or _is_part_of_framework(instance)
+        if mark == "pinned" or (mark is None and is_seen_inside and not is_allowed(name)):
+            return
+        watch = watched_call(
+            name,
+            kind,
+            _arguments(bound_args),
+            is_trusted=mark == "trusted",
+            functions=[getattr(instance, "real_fn", None)],
+            is_pinned=_is_pinned,
+            advice=_NODE_ADDER_ADVICE if isinstance(instance, _NODE_ADDERS) else "",
+        )
+        with _without_raising():
+            call.judge = call.watching.enter_context(watch)
 
     def span_exit(
         self, id_: str, bound_args: inspect.BoundArguments, instance: Any = None, result: Any = None, **_: Any
     ) -> None:
-        call = _innermost.get()
-        if call is not None and call.span_id == id_:
-            _innermost.set(call.parent)
-            if call.role == "query engine" and not call.has_retrieved:
+        if (call := _ended_call(id_)) is None:
+            return
+        with _without_raising(), call.watching:
+            if call.judge is not None and isinstance(result, ToolOutput):
+                call.judge(result.content)
+            elif call.judge is None and call.role == "query engine" and not call.has_retrieved:
                 _report_engine(call, bound_args)
+        if isinstance(result, StreamingResponse | AsyncStreamingResponse):
+            _bind_stream(result)
 
     def span_drop(
         self, id_: str, bound_args: inspect.BoundArguments, instance: Any = None, err: Any = None, **_: Any
     ) -> None:
-        call = _innermost.get()
-        if call is not None and call.span_id == id_:
-            _innermost.set(call.parent)
+        if (call := _ended_call(id_)) is not None:
+            with _without_raising():
+                call.watching.__exit__(err and type(err), err, None)
+
+
+def _ended_call(span_id: str) -> _Call | None:
+    call = _innermost.get()
+    if call is None or call.span_id != span_id:
+        return None
+    _innermost.set(call.parent)
+    return call
 
 
 def watch_tools() -> None:
@@ -137,7 +157,7 @@ def _role_of(kind: type) -> Role | None:
         BaseRetriever: "retriever",
         **dict.fromkeys(_NODE_ADDERS, "retriever"),
         BaseQueryEngine: "query engine",
-        BaseLLM: "model",
+        BaseSynthesizer: "synthesizer",
     }
     return next((role for base, role in roles.items() if issubclass(kind, base)), None)
 
@@ -157,58 +177,40 @@ def _report_engine(engine: _Call, bound_args: inspect.BoundArguments) -> None:
         if call.role == "tool":
             break
         call = call.parent
-    named = call or engine
-    _report(named.instance, named.role, "unpinned", bound_args, _ENGINE_ADVICE)
+    name, kind = _name_and_kind(call or engine)
+    report_tool_call(name, kind, "unpinned", _arguments(bound_args), advice=_ENGINE_ADVICE)
 
 
-def _report_provider_tools(llm: object, bound_args: inspect.BoundArguments) -> None:
-    # OpenAIResponses keeps them in `built_in_tools`, GoogleGenAI in `built_in_tool` and Anthropic in `tools`.
-    settings = vars(llm)
-    tools = list(settings.get("built_in_tools") or settings.get("tools") or ())
-    tools.append(settings.get("built_in_tool"))
-    for options in (settings.get("additional_kwargs"), bound_args.kwargs):
-        tools.extend(_typed_tools_in(options or {}))
-    for tool in tools:
-        described = tool.model_dump(exclude_none=True) if isinstance(tool, BaseModel) else tool
-        if not isinstance(described, dict) or described.get("type") in ("function", "custom"):
-            continue
-        if described and "input_schema" not in described:
-            name = described.get("name") or described.get("type") or next(iter(described))
-            _report_safely(str(name), "tool", "unpinned", "", _PROVIDER_ADVICE)
+def _name_and_kind(call: _Call) -> tuple[str, Literal["tool", "retriever"]]:
+    if call.role == "tool":
+        return call.instance.metadata.name or type(call.instance).__name__, "tool"
+    return type(call.instance).__name__, "retriever"
 
 
-def _typed_tools_in(options: dict[str, Any]) -> list[dict[str, Any]]:
-    """The tools in a request's options that state a type. Those with none are the program's own functions."""
-    offered = options.get("tools")
-    tools = offered if isinstance(offered, list) else []
-    typed = [tool for tool in tools if isinstance(tool, dict) and "type" in tool]
-    # OpenAI's search models take this in place of a tool.
-    return typed if options.get("web_search_options") is None else [*typed, {"type": "web_search"}]
-
-
-def _report(
-    instance: Any, role: Role, pinning: Pinning, bound_args: inspect.BoundArguments, advice: str = ""
-) -> None:
+def _arguments(bound_args: inspect.BoundArguments) -> object:
     arguments = bound_args.arguments
-    # Most tools take `*args, **kwargs`, and agents call them by keyword.
-    sent = arguments.get("kwargs", arguments) if len(arguments) == 1 else arguments
     if query := arguments.get("str_or_query_bundle") or arguments.get("query_bundle"):
-        sent = str(query)
-    if role == "tool":
-        _report_safely(instance.metadata.name or type(instance).__name__, "tool", pinning, sent, advice)
-    else:
-        _report_safely(type(instance).__name__, "retriever", pinning, sent, advice)
+        return str(query)
+    # Most tools take `*args, **kwargs`, and agents call them by keyword.
+    return arguments.get("kwargs", arguments) if len(arguments) == 1 else arguments
 
 
-def _report_safely(
-    name: str, kind: Literal["tool", "retriever"], pinning: Pinning, arguments: object, advice: str
-) -> None:
+def _is_pinned(value: object) -> bool:
+    return isinstance(value, BaseTool | BaseRetriever) and mark_of(value) is not None
+
+
+@contextmanager
+def _without_raising() -> Iterator[None]:
     """LlamaIndex discards whatever a span handler raises, so nothing here may depend on raising."""
     try:
-        report_tool_call(name, kind, pinning, arguments, advice=advice)
-    except UnpinnedToolWarning as warning:
-        # The program has turned warnings into errors.
+        yield
+    except LeakWarning as warning:  # the program has turned warnings into errors
         logger.warning("%s", warning)
-    except LeakError:
-        # The block has been failed, and raises this when it ends.
+    except FatalError:  # the block has been failed, so no model will read the tool's answer
         pass
+
+
+def _bind_stream(response: Any) -> None:
+    """A streaming engine asks its model only when the response is read, which may be after the block."""
+    if (run := current_run()) is not None and response.response_gen is not None:
+        response.response_gen = run.bind(response.response_gen)

@@ -1,0 +1,140 @@
+"""Everything that the core patches. The hooks go in at the first block, and do nothing outside one."""
+
+import functools
+import importlib
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any
+
+from backsearch._block import carried_to_thread, current_block, is_own_request, record_warning, warn
+from backsearch._errors import BackSearchWarning
+from backsearch._gateway import libraries
+
+Hook = Callable[..., Any]
+"""Runs in place of a method inside a block. It is given the method, and then the method's arguments."""
+
+
+def _submit(submit: Hook, pool: Any, work: Hook, /, *args: Any, **kwargs: Any) -> Any:
+    # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
+    return Context().run(submit, pool, carried_to_thread(work, is_job=True), *args, **kwargs)
+
+
+def _start(start: Hook, thread: Any) -> None:
+    run = carried_to_thread(thread.run, is_job=False)
+
+    def run_sealed() -> None:
+        vars(thread).pop("run", None)  # or the thread would keep itself and its block alive
+        run()
+
+    thread.run = run_sealed
+    start(thread)
+
+
+# Mocking and tracing libraries patch a client's transport or its `request`, so these are other places
+# wherever there is one. Between them they see each request before its connection is made.
+HOOKS: dict[str, dict[str, Hook]] = {
+    "threading": {"Thread.start": _start},
+    "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit},
+    "http.client": {
+        "HTTPConnection.request": libraries.http_client_request,
+        "HTTPConnection.putrequest": libraries.http_client_putrequest,
+        "HTTPConnection.getresponse": libraries.http_client_getresponse,
+    },
+    "urllib3.connectionpool": {"HTTPConnectionPool._make_request": libraries.urllib3_request},
+    **{
+        module: {
+            "Client._send_single_request": libraries.httpx_send,
+            "AsyncClient._send_single_request": libraries.httpx_asend,
+            "HTTPTransport.handle_request": libraries.httpx_send,
+            "AsyncHTTPTransport.handle_async_request": libraries.httpx_asend,
+        }
+        for module in ("httpx", "httpx2")
+    },
+    "aiohttp": {
+        "BaseConnector.connect": libraries.aiohttp_connect,
+        "ClientResponse.start": libraries.aiohttp_start,
+    },
+    "curl_cffi.requests": {
+        "Session.request": libraries.curl_request,
+        "AsyncSession.request": libraries.curl_arequest,
+    },
+}
+# Importing an adapter puts in its hooks, which see the framework's tools.
+ADAPTERS = {"langchain_core": "langchain_backsearch", "llama_index.core": "llama_index_backsearch"}
+
+_installed: set[Hook] = set()
+_unloadable: dict[str, str] = {}
+_lock = threading.Lock()
+
+
+def install_hooks() -> None:
+    """Hook whatever is imported now or later. Each block checks again, since a mock's end can undo a hook."""
+    _watch_imports()
+    for name in HOOKS:
+        if (module := sys.modules.get(name)) is not None:
+            _hook_module(name, module)
+    for problem in _unloadable.values():
+        warn(BackSearchWarning(problem))
+
+
+@functools.cache
+def _watch_imports() -> None:
+    import wrapt
+
+    for name in HOOKS:
+        wrapt.register_post_import_hook(functools.partial(_hook_module, name), name)
+    for name in ADAPTERS:
+        wrapt.register_post_import_hook(_load_adapter, name)
+
+
+def _hook_module(name: str, module: Any) -> None:
+    for target, hook in HOOKS[name].items():
+        kind, _, method = target.partition(".")
+        owner = getattr(module, kind, None)
+        # While a cassette is in use, vcrpy's stand-in has taken the name of the real class.
+        owner = getattr(owner, "_baseclass", owner)
+        if getattr(owner, method, None) not in _installed:
+            install(owner, method, hook)
+
+
+def install(owner: Any, name: str, hook: Hook) -> None:
+    """Have a method call a hook inside a block. It goes beneath others' wrappers, which they may remove."""
+    import wrapt
+
+    with _lock:
+        # There is no such method while the owner's module is still being imported.
+        holder, method = owner, getattr(owner, "__dict__", {}).get(name)
+        while isinstance(method, wrapt.FunctionWrapper):
+            holder, name, method = method, "__wrapped__", method.__wrapped__
+        if method is not None and method not in _installed:
+            _installed.add(hooked := _hooked(method, hook))
+            setattr(holder, name, hooked)
+
+
+def _hooked(method: Hook, hook: Hook) -> Hook:
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        if current_block() is None or is_own_request.get():
+            return method(*args, **kwargs)
+        return hook(method, *args, **kwargs)
+
+    async def ahooked(*args: Any, **kwargs: Any) -> Any:
+        return await hooked(*args, **kwargs)
+
+    return functools.wraps(method)(ahooked if inspect.iscoroutinefunction(hook) else hooked)
+
+
+def _load_adapter(framework: Any) -> None:
+    name = framework.__name__
+    try:
+        importlib.import_module(ADAPTERS[name])
+    except Exception as error:
+        _unloadable[name] = (
+            f"A block cannot see the tools and retrievers of this version of {name}, since its adapter did "
+            f"not load: {error.__cause__ or error!r}. HTTP requests and model calls are still sealed, but a "
+            "tool that reads files or a database is not. Upgrade the framework."
+        )
+        # To raise here, as a warning may, would break the framework's import.
+        record_warning(BackSearchWarning(_unloadable[name]))

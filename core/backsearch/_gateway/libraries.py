@@ -1,0 +1,425 @@
+"""What each HTTP library's hook does: show the rules a request, watch its reply, and hand back a stored one.
+
+A hook's first argument is the method that it stands in for. None of this runs outside a block.
+"""
+
+import asyncio
+import functools
+import inspect
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urljoin
+
+from backsearch._gateway.protocols import ModelReply
+from backsearch._gateway.rules import BlockedHost, Exchange, needs_body
+
+Method = Callable[..., Any]
+
+_EXCHANGE = "_backsearch_exchange"
+_judged: ContextVar[bool] = ContextVar("backsearch_judged", default=False)
+"""Whether a hook higher up has judged the request that is being sent."""
+
+
+@contextmanager
+def _blocked_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
+    try:
+        yield
+    except BlockedHost as blocked:
+        raise make_error(str(blocked)) from None
+
+
+@contextmanager
+def _sending(exchange: Exchange) -> Iterator[None]:
+    token = _judged.set(True)
+    try:
+        yield
+    except BaseException:
+        exchange.fail()
+        raise
+    finally:
+        _judged.reset(token)
+
+
+def _as_bytes(body: object) -> bytes:
+    """A body that is in memory. A file or a generator would be used up."""
+    body = body.encode(errors="replace") if isinstance(body, str) else body
+    return bytes(body) if isinstance(body, bytes | bytearray) else b""
+
+
+def _decompress(httpx: Any, encoding: str | None, content: bytes) -> bytes:
+    with suppress(httpx.DecodingError):
+        headers = {"content-encoding": encoding}
+        return bytes(httpx.Response(200, headers=headers, content=content).content) if encoding else content
+    return b""
+
+
+# httpx and httpx2. These hooks serve a client and a transport alike.
+
+
+def httpx_send(send: Method, sender: Any, request: Any) -> Any:
+    if not _is_for_network(sender, request):
+        return send(sender, request)
+    if needs_body(request.method, str(request.url)):
+        request.read()
+    exchange = _httpx_exchange(request)
+    if exchange.stored is not None:
+        return _httpx_response(exchange.stored, request)
+    with _sending(exchange):
+        response = send(sender, request)
+    return _watch_httpx(exchange, request, response)
+
+
+async def httpx_asend(send: Method, sender: Any, request: Any) -> Any:
+    if not _is_for_network(sender, request):
+        return await send(sender, request)
+    if needs_body(request.method, str(request.url)):
+        await request.aread()
+    exchange = _httpx_exchange(request)
+    if exchange.stored is not None:
+        return _httpx_response(exchange.stored, request)
+    with _sending(exchange):
+        response = await send(sender, request)
+    return _watch_httpx(exchange, request, response)
+
+
+def _httpx_of(request: Any) -> Any:
+    return sys.modules["httpx2" if type(request).__module__.startswith("httpx2") else "httpx"]
+
+
+def _is_for_network(sender: Any, request: Any) -> bool:
+    """Any other transport opens no socket, or else passes the request to something that is hooked."""
+    httpx = _httpx_of(request)
+    transport = sender._transport_for_url(request.url) if hasattr(sender, "send") else sender  # noqa: SLF001
+    return isinstance(transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport) and not _judged.get()
+
+
+def _httpx_exchange(request: Any) -> Exchange:
+    with _blocked_as(lambda message: _httpx_of(request).ConnectError(message, request=request)):
+        return Exchange(request.method, str(request.url), getattr(request, "_content", b""), can_replay=True)
+
+
+def _httpx_response(reply: ModelReply, request: Any) -> Any:
+    httpx = _httpx_of(request)
+    headers = {"content-type": reply.content_type}
+    response = httpx.Response(
+        reply.status, headers=headers, stream=httpx.ByteStream(reply.content), request=request
+    )
+    response.elapsed = timedelta(0)
+    return response
+
+
+def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
+    if not exchange.watches_body:
+        return response
+    httpx, content_type = _httpx_of(request), response.headers.get("content-type", "")
+    if hasattr(response, "_content"):  # a mock has read it already
+        exchange.begin(response.status_code, content_type)
+        exchange.add(response.content)
+        exchange.end(reached_end=True)
+    else:
+        decode = functools.partial(_decompress, httpx, response.headers.get("content-encoding"))
+        exchange.begin(response.status_code, content_type, decode)
+        response.stream = _stream_class(httpx)(response.stream, exchange)
+    return response
+
+
+class _WatchedStream:
+    """Passes each chunk on as it arrives."""
+
+    def __init__(self, stream: Any, exchange: Exchange) -> None:
+        self._stream = stream
+        self._exchange = exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                self._exchange.add(chunk)
+                yield chunk
+        except Exception:
+            self._exchange.fail()
+            raise
+        self._exchange.end(reached_end=True)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                self._exchange.add(chunk)
+                yield chunk
+        except Exception:
+            self._exchange.fail()
+            raise
+        self._exchange.end(reached_end=True)
+
+    def close(self) -> None:
+        self._stream.close()
+        self._exchange.end(reached_end=False)
+
+    async def aclose(self) -> None:
+        try:
+            await self._stream.aclose()
+        finally:
+            self._exchange.end(reached_end=False)
+
+
+@functools.cache
+def _stream_class(httpx: Any) -> type:
+    return type("WatchedStream", (_WatchedStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+
+# http.client, which carries urllib, requests, botocore and pandas.
+
+
+def urllib3_request(
+    send: Method, pool: Any, connection: Any, method: str, url: str, *args: Any, **options: Any
+) -> Any:
+    """urllib3 connects before it asks http.client for anything, so its requests are judged here."""
+    body = _as_bytes(args[0] if args else options.get("body"))
+    with _blocked_as(functools.partial(sys.modules["urllib3"].exceptions.NewConnectionError, connection)):
+        exchange = Exchange(method.upper(), _whole_url(pool.scheme, pool.host, pool.port, url), body)
+    setattr(connection, _EXCHANGE, exchange)
+    with _sending(exchange):
+        return send(pool, connection, method, url, *args, **options)
+
+
+def http_client_request(
+    send: Method, connection: Any, method: str, url: str, body: Any = None, *args: Any, **options: Any
+) -> None:
+    if _judged.get():
+        send(connection, method, url, body, *args, **options)
+        return
+    with _sending(_http_client_exchange(connection, method, url, _as_bytes(body))):
+        send(connection, method, url, body, *args, **options)
+
+
+def http_client_putrequest(
+    put: Method, connection: Any, method: str, url: str, *args: Any, **options: Any
+) -> None:
+    """For a caller that writes its request line by line."""
+    if not _judged.get():
+        _http_client_exchange(connection, method, url, b"")
+    put(connection, method, url, *args, **options)
+
+
+def _http_client_exchange(connection: Any, method: str, url: str, body: bytes) -> Exchange:
+    scheme = "https" if connection.default_port == 443 else "http"
+    tunnel = connection._tunnel_host, connection._tunnel_port  # noqa: SLF001
+    host, port = tunnel if tunnel[0] else (connection.host, connection.port)
+    with _blocked_as(ConnectionRefusedError):
+        exchange = Exchange(method.upper(), _whole_url(scheme, host, port, url), body)
+    setattr(connection, _EXCHANGE, exchange)
+    return exchange
+
+
+def _whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
+    if target.lower().startswith(("http://", "https://")):  # as it is sent to a proxy
+        return target
+    host = f"[{host}]" if ":" in host and "[" not in host else host
+    return f"{scheme}://{host}{f':{port}' if port else ''}/{target.removeprefix('/')}"
+
+
+def http_client_getresponse(get: Method, connection: Any) -> Any:
+    exchange: Exchange | None = vars(connection).pop(_EXCHANGE, None)
+    if exchange is None or not exchange.watches_body:
+        return get(connection)
+    with _sending(exchange):
+        response = get(connection)
+    is_chunked, encoding = response.chunked, response.getheader("content-encoding")
+
+    def decode(content: bytes) -> bytes:
+        import httpx
+
+        return _decompress(httpx, encoding, _unchunked(content) if is_chunked else content)
+
+    exchange.begin(response.status, response.getheader("content-type", ""), decode)
+    if response.fp is not None:
+        response.fp = _WatchedFile(response.fp, exchange, response.length, is_chunked)
+    return response
+
+
+class _WatchedFile:
+    """Stands in for a response's socket file, since urllib3 reads that directly."""
+
+    def __init__(self, file: Any, exchange: Exchange, length: int | None, is_chunked: bool) -> None:
+        self._file = file
+        self._exchange = exchange
+        self._left = length
+        self._is_framed = is_chunked or length is not None
+        self._tail = b""
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._file, name)
+        return (
+            functools.partial(self._read, name, found)
+            if name.startswith("read") and name != "readable"
+            else found
+        )
+
+    def _read(self, name: str, read: Method, *args: Any) -> Any:
+        try:
+            result = read(*args)
+        except OSError:
+            self._exchange.fail()
+            raise
+        chunk = bytes(args[0][:result]) if name == "readinto" else result
+        self._exchange.add(chunk)
+        self._tail = (self._tail + chunk[-7:])[-7:]
+        if self._left is not None:
+            self._left -= len(chunk)
+        wanted = len(args[0]) if name == "readinto" else args[0] if args else -1
+        is_short = len(chunk) < wanted if name in ("read", "readinto") else not chunk and wanted != 0
+        if is_short and self._is_framed:
+            self._exchange.fail()  # http.client never asks for more than the server has promised
+        elif not self._is_framed and (is_short or not args):
+            self._exchange.end(reached_end=True)
+        return result
+
+    def close(self) -> None:
+        self._file.close()
+        self._exchange.end(reached_end=self._left == 0 or self._tail == b"\r\n0\r\n\r\n")
+
+
+def _unchunked(content: bytes) -> bytes:
+    chunks, at = [], 0
+    with suppress(ValueError):  # the body was cut short
+        while size := int(content[at : (start := content.index(b"\n", at) + 1)].partition(b";")[0], 16):
+            chunks.append(content[start : start + size])
+            at = start + size + 2
+    return b"".join(chunks)
+
+
+# aiohttp. It asks its connector for a connection at every request and redirect, pooled or not.
+
+
+async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: Any, **options: Any) -> Any:
+    import aiohttp
+
+    if _judged.get():
+        return await connect(connector, request, *args, **options)
+    url, payload = str(request.url), request.body
+    is_in_memory = isinstance(payload, aiohttp.BytesPayload)
+    body = await payload.as_bytes() if is_in_memory or (payload and needs_body(request.method, url)) else b""
+    with _blocked_as(
+        lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text))
+    ):
+        exchange = Exchange(request.method, url, body, can_replay=True)
+    if exchange.stored is not None:
+        return _aiohttp_connection(exchange.stored, connector, request)
+    with _sending(exchange):
+        connection = await connect(connector, request, *args, **options)
+    setattr(connection.protocol, _EXCHANGE, exchange)
+    return connection
+
+
+class _NoSocket(asyncio.Transport):
+    """Discards the request that is written to it."""
+
+    def write(self, data: Any = None) -> None:
+        pass
+
+    writelines = close = abort = pause_reading = resume_reading = write  # type: ignore[assignment]
+
+    def is_closing(self) -> bool:
+        return False
+
+
+def _aiohttp_connection(reply: ModelReply, connector: Any, request: Any) -> Any:
+    """A connection on which the reply has already arrived, so that aiohttp builds its own response."""
+    from aiohttp.client_proto import ResponseHandler
+    from aiohttp.connector import Connection
+
+    loop = asyncio.get_running_loop()
+    protocol = ResponseHandler(loop)
+    protocol.connection_made(_NoSocket())
+    head = (
+        f"HTTP/1.1 {reply.status} Replayed\r\nContent-Type: {reply.content_type}\r\n"
+        f"Content-Length: {len(reply.content)}\r\nConnection: close\r\n\r\n"
+    )
+    protocol.data_received(head.encode() + reply.content)
+    return Connection(connector, request.connection_key, protocol, loop)
+
+
+async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
+    exchange: Exchange | None = getattr(connection.protocol, "__dict__", {}).pop(_EXCHANGE, None)
+    if exchange is None or not exchange.watches_body:
+        return await start(response, connection)
+    with _sending(exchange):
+        await start(response, connection)
+    exchange.begin(response.status, response.headers.get("content-type", ""))
+    response.content = _WatchedReader(response.content, exchange)
+    return response
+
+
+class _WatchedReader:
+    """Stands in for a response's `content`."""
+
+    def __init__(self, reader: Any, exchange: Exchange) -> None:
+        self._reader = reader
+        self._exchange = exchange
+
+    def __aiter__(self) -> Any:
+        return type(self._reader).__aiter__(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("iter_"):
+            return functools.partial(getattr(type(self._reader), name), self)
+        found = getattr(self._reader, name)
+        is_read = name.startswith("read") and inspect.iscoroutinefunction(found)
+        return functools.partial(self._read, found) if is_read else found
+
+    async def _read(self, read: Method, *args: Any, **options: Any) -> Any:
+        try:
+            result = await read(*args, **options)
+        except Exception:
+            self._exchange.fail()
+            raise
+        self._exchange.add(result[0] if isinstance(result, tuple) else result)
+        if self._reader.at_eof():
+            self._exchange.end(reached_end=True)
+        return result
+
+    def set_exception(self, *args: Any) -> None:
+        """aiohttp calls this when the response is closed or released."""
+        self._reader.set_exception(*args)
+        self._exchange.end(reached_end=False)
+
+
+# curl_cffi, which yfinance uses. curl follows redirects by itself, so where they led is judged afterwards.
+
+
+def curl_request(send: Method, session: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
+    exchange = _curl_exchange(session, method, url, options)
+    with _sending(exchange):
+        response = send(session, method, url, *args, **options)
+    return _watch_curl(exchange, session, response)
+
+
+async def curl_arequest(send: Method, session: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
+    exchange = _curl_exchange(session, method, url, options)
+    with _sending(exchange):
+        response = await send(session, method, url, *args, **options)
+    return _watch_curl(exchange, session, response)
+
+
+def _curl_exchange(session: Any, method: str, url: str, options: dict[str, Any]) -> Exchange:
+    url = urljoin(session.base_url or "", url)
+    fields = options.get("json")
+    body = options.get("content") or options.get("data") if fields is None else json.dumps(fields)
+    with _blocked_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
+        return Exchange(method.upper(), url if "://" in url else f"http://{url}", _as_bytes(body))
+
+
+def _watch_curl(exchange: Exchange, session: Any, response: Any) -> Any:
+    if response.redirect_count:
+        _curl_exchange(session, "GET", response.url, {})
+    exchange.begin(response.status_code, response.headers.get("content-type") or "")
+    exchange.add(response.content)
+    exchange.end(reached_end=bool(response.content))
+    return response
