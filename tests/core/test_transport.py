@@ -10,6 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 import httpx
 import pytest
 import respx
+import wrapt
 
 from backsearch import ServiceUnavailableError
 from backsearch._http import Message, Pace, Service, Session
@@ -47,6 +48,32 @@ async def test_httpxs_own_transports_carry_requests_and_respx_sees_them(service,
             client.fetch(EARLY_PAGE["url"], as_of=EARLY)
     assert "not mocked" in str(caught.value.__cause__)
     assert len(service.requests) == 1
+
+
+@pytest.mark.parametrize("using", ["httpcore", "httpx"])
+async def test_a_test_that_mocks_httpx_gets_its_mock(service, using):
+    """Even with a client that has already used its connection pool, and which uses it again afterwards."""
+    client = service.client(cache=False)
+    client.search("rate", as_of=EARLY)
+    with respx.mock(using=using) as mock:
+        route = mock.post(f"{service.url}/search").respond(json={"hits": []})
+        assert (
+            client.search("rate", as_of=EARLY).hits == (await client.asearch("rate", as_of=EARLY)).hits == []
+        )
+        with pytest.raises(ServiceUnavailableError, match="AllMockedAssertionError"):
+            client.fetch(EARLY_PAGE["url"], as_of=EARLY)
+        assert (route.call_count, len(service.requests)) == (2, 1)
+    assert client.search("rate", as_of=EARLY).hits
+
+
+def test_a_hook_that_only_watches_httpx_leaves_requests_in_the_pool(service, monkeypatch):
+    seen = []
+    watched = wrapt.FunctionWrapper(
+        httpx.AsyncHTTPTransport.handle_async_request, lambda *call: seen.append(call)
+    )
+    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", watched)
+    assert service.client().search("rate", as_of=EARLY).hits
+    assert seen == []
 
 
 @pytest.mark.parametrize(

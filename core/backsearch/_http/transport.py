@@ -1,6 +1,7 @@
 """Putting one request on the network: through the process's connection pool, or a user's httpx transport.
 
-The pool is aiohttp's, since httpx's own slows sharply with many requests in flight.
+The pool is aiohttp's, since httpx's own slows sharply with many requests in flight. While a test mocks httpx,
+requests go through httpx instead, or they would reach the real service and be paid for.
 """
 
 import asyncio
@@ -10,12 +11,15 @@ import os
 import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
+from contextvars import copy_context
+from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies, getproxies_environment
 
 import aiohttp
+import httpcore
 import httpx
 from yarl import URL
 
@@ -25,10 +29,23 @@ from backsearch._http import loop
 from backsearch._http.service import PROXY_REFUSED, HttpSettings, Message, NetworkFault, Response, Service
 
 _BROKEN = "a broken connection"
+# The Wayback Machine repeats a page's URL many times in one header, and sends the site's own headers again.
+_MAX_HEADER_BYTES = 256 * 1024
+_MAX_HEADERS = 1024
+# How much of an unwanted body is read all the same, since leaving it would cost the connection.
+_DRAIN_BYTES = 2 * 1024 * 1024
+_DRAIN_SECONDS = 2
+# What respx, pytest-httpx and mocks written by hand replace.
+_MOCKED_METHODS = (
+    (httpx.AsyncClient, "send"),
+    (httpx.AsyncClient, "_transport_for_url"),
+    (httpx.AsyncHTTPTransport, "handle_async_request"),
+    (httpcore.AsyncConnectionPool, "handle_async_request"),
+)
 
 
 def open_transport(base_url: str, settings: HttpSettings) -> "PooledTransport | HttpxTransport":
-    return PooledTransport(base_url) if settings.transport is None else HttpxTransport(base_url, settings)
+    return (PooledTransport if settings.transport is None else HttpxTransport)(base_url, settings)
 
 
 class _Pool:
@@ -45,6 +62,9 @@ class _Pool:
                 connector=aiohttp.TCPConnector(limit=0),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
+                max_line_size=_MAX_HEADER_BYTES,
+                max_field_size=_MAX_HEADER_BYTES,
+                max_headers=_MAX_HEADERS,
             )
         return self._session
 
@@ -56,16 +76,19 @@ class _Pool:
 class PooledTransport:
     """Proxy and certificate settings are read once, when this is built."""
 
-    def __init__(self, base_url: str) -> None:
+    def __init__(self, base_url: str, settings: HttpSettings) -> None:
         thread = loop.current()
+        self._when_mocked = HttpxTransport(base_url, replace(settings, transport=_ThroughHttpx()))
         self._base_url = base_url
         self._pool = thread.shared(_Pool)
         self._proxy = proxy_for(base_url, is_forked=thread.is_forked)
-        authorities = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-        self._tls = _tls_context(*authorities) if base_url.lower().startswith("https:") else True
+        self._tls = _tls_context(*_authorities()) if base_url.lower().startswith("https:") else True
 
     async def exchange(self, service: Service, message: Message, response: Response) -> None:
         is_own_request.set(True)  # for this request's own task alone
+        if _is_httpx_mocked():
+            await self._when_mocked.exchange(service, message, response)
+            return
         try:
             reply = await self._pool.session().request(
                 "POST" if message.body else "GET",
@@ -83,6 +106,8 @@ class PooledTransport:
                 while response.has_room_for(len(content), limit) and (chunk := await reply.content.readany()):
                     content += chunk
                 response.content = b"" if response.too_large else bytes(content)
+                if response.too_large and (reply.content_length or 0) <= _DRAIN_BYTES:
+                    await _drain(reply.content)
             finally:
                 reply.release()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -107,6 +132,35 @@ class PooledTransport:
         if isinstance(error, aiohttp.ClientConnectorError):
             return _not_sent(self._base_url, str(error))
         return NetworkFault(_BROKEN, str(error) or type(error).__name__)
+
+
+async def _drain(body: aiohttp.StreamReader) -> None:
+    with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):  # a timeout is an OSError
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            left = _DRAIN_BYTES
+            while left > 0 and (chunk := await body.readany()):
+                left -= len(chunk)
+
+
+def _is_httpx_mocked() -> bool:
+    """Hooks that only watch, such as tracing's, wrap the library's own function. A mock replaces it."""
+    for owner, name in _MOCKED_METHODS:
+        method = getattr(owner, name, None)
+        while hasattr(method, "__wrapped__"):
+            method = method.__wrapped__
+        if method is not None and not str(getattr(method, "__module__", "")).startswith(
+            ("httpx.", "httpcore.")
+        ):
+            return True
+    return False
+
+
+class _ThroughHttpx(httpx.AsyncBaseTransport):
+    """Sends as a program's own httpx client would, so that a mock at any depth gets the request."""
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        async with httpx.AsyncClient(verify=_tls_context(*_authorities())) as client:
+            return await client.send(request)
 
 
 class HttpxTransport:
@@ -150,7 +204,9 @@ class HttpxTransport:
                         if not add(chunk):
                             break
             else:
-                await asyncio.wrap_future(self._threads.submit(exchange_sync, self._transport))
+                await asyncio.wrap_future(
+                    self._threads.submit(copy_context().run, exchange_sync, self._transport)
+                )
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise _not_sent(self._base_url, str(error)) from None
         except httpx.RequestError as error:
@@ -166,6 +222,10 @@ def _not_sent(base_url: str, detail: str) -> NetworkFault:
 def _encoded(url: str) -> URL:
     """aiohttp would rewrite the escapes of a plain string, and an archive matches URLs byte for byte."""
     return URL(str(httpx.URL(url)), encoded=True)
+
+
+def _authorities() -> tuple[str | None, ...]:
+    return os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
 
 
 @lru_cache(maxsize=4)
