@@ -170,9 +170,18 @@ def test_http_refuses_a_missing_date_and_other_hosts(service):
 
 def test_http_takes_its_key_in_either_header():
     sent = [{}, {"x-api-key": "wrong"}, {"x-api-key": "secret"}, {"authorization": "Bearer secret"}]
+    sent += [{"authorization": "bearer secret"}, {"x-api-key": "secret", "origin": "https://other.example"}]
     with over_http("--api-key", "secret") as url, httpx.Client(headers=ACCEPT, trust_env=False) as http:
         replies = [http.post(f"{url}/as-of/{EARLY}/mcp", json=LIST, headers=headers) for headers in sent]
-    assert [reply.status_code for reply in replies] == [401, 401, 200, 200]
+    assert [reply.status_code for reply in replies] == [401, 401, 200, 200, 200, 403]
+    assert replies[0].headers["www-authenticate"].startswith("Bearer")
+
+
+async def test_a_line_of_the_log_that_was_cut_short_does_not_swallow_the_next(tmp_path):
+    (log := tmp_path / "calls.jsonl").write_text('{"time": "2026-')
+    async with over_stdio("--as-of", EARLY, "--log", str(log)) as client:
+        await client.call_tool(*SEARCH)
+    assert json.loads(log.read_text().splitlines()[1])["tool"] == "backsearch"
 
 
 @pytest.mark.parametrize(
@@ -181,6 +190,7 @@ def test_http_takes_its_key_in_either_header():
         ([], "No cutoff date"),
         (["--http", "--host", "0.0.0.0"], "needs a key"),
         (["--http", "--tz", "Nowhere"], "--tz"),
+        (["--as-of", EARLY, "--source", "wikipedia", "--contact", "https://a.example"], "'web' extra"),
         (["--as-of", EARLY, "--log", "."], "directory"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from typing import Any
 
 from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run, as_of
 from backsearch._dates import format_instant
-from backsearch._servers import refusal
+from backsearch._servers import Refusal, refusal
 from backsearch._support.extras import requires_extra
 from backsearch.tools import Tool, ToolResult, guard, resolve_cutoff
 
@@ -65,7 +66,15 @@ class CallLog:
     def _append(self, line: bytes) -> None:
         # Opened each time, so that the file can be moved away or shared by several servers.
         with self._path.open("ab") as file:
-            file.write(line)
+            file.write(b"\n" + line if self._ends_in_mid_line() else line)
+
+    def _ends_in_mid_line(self) -> bool:
+        """Whether a write was cut short, as on a full disk. The next line must not be joined to it."""
+        if not (self._path.is_file() and self._path.stat().st_size):
+            return False
+        with self._path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read(1) != b"\n"
 
 
 class PinnedServer:
@@ -99,22 +108,23 @@ class PinnedServer:
             self._server(None), stateless=True, max_request_body_size=MAX_BODY_BYTES
         )
 
-        def check(request: Request) -> tuple[int, str] | None:
+        def check(request: Request) -> Refusal | None:
             if refused := refusal(request.headers, api_key):
                 return refused
             try:
                 self._cutoff_for(request, {})
             except MissingCutoffError:
-                return 400, "No date is set. Connect to /as-of/YYYY-MM-DD/mcp."
+                return Refusal(400, "No date is set. Connect to /as-of/YYYY-MM-DD/mcp.")
             except CutoffError as error:
-                return 400, str(error)
+                return Refusal(400, str(error))
             return None
 
         class Endpoint:  # Starlette treats a class instance, unlike a function, as an ASGI application
             async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
                 if refused := check(Request(scope)):
-                    error = {"code": types.INVALID_REQUEST, "message": refused[1]}
-                    reply = JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, refused[0])
+                    error = {"code": types.INVALID_REQUEST, "message": refused.message}
+                    body = {"jsonrpc": "2.0", "id": None, "error": error}
+                    reply = JSONResponse(body, refused.status, refused.headers)
                     await reply(scope, receive, send)
                 else:
                     await sessions.handle_request(scope, receive, send)
