@@ -100,7 +100,12 @@ def test_fetch_of_a_rewritten_page(replay, call):
     client = replay("fetch")
     assert "rate is 4.25" in call(client, "fetch", RATE_PAGE, as_of=EARLY).text
     assert "rate is 4.00" in call(client, "fetch", RATE_PAGE, as_of=AFTER_THE_CUT).text
-    assert "4.25" in call(client, "fetch", RATE_PAGE, as_of=EARLY, prompt="What is the policy rate?").summary
+    assert (
+        "4.25"
+        in call(
+            client, "fetch", RATE_PAGE, as_of=EARLY, prompt="What is the policy rate?", allow_summaries=True
+        ).summary
+    )
 
 
 def test_fetch_before_the_capture(replay, call):

@@ -98,7 +98,9 @@ def test_hit_can_be_fetched(page, hits, run):
 
 def test_prompt_gives_a_summary(client, page):
     """A prompt is answered in `summary`."""
-    assert client.fetch(page.url, prompt="What did the bank decide on its rate?").summary
+    assert client.fetch(
+        page.url, prompt="What did the bank decide on its rate?", allow_summaries=True
+    ).summary
 
 
 def test_page_is_missing_before_its_capture(client, page):

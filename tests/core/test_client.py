@@ -26,7 +26,7 @@ def test_requests_follow_the_protocol(client, service):
     client.search(
         "rate decision", as_of="2026-01-15T23:00:00Z", allowed_domains=["https://www.News.example/x"]
     )
-    page = client.fetch(EARLY_PAGE["url"], as_of=EARLY, prompt="why")
+    page = client.fetch(EARLY_PAGE["url"], as_of=EARLY, prompt="why", allow_summaries=True)
     assert [(request.path, request.body) for request in service.requests] == [
         (
             "/search",
@@ -114,9 +114,9 @@ def test_a_missing_archive_is_not_created(tmp_path):
         {"query": "x" * 10_001},
         {"query": "rate", "k": 0},
         {"query": "rate", "k": 101},
-        {"query": "rate", "allowed_domains": ["a.example"], "blocked_domains": ["b.example"]},
+        {"query": "rate", "allowed_domains": ["a.example"], "blocked_domains": ["a.example"]},
         {"query": "rate", "allowed_domains": ["not a domain"]},
-        {"url": "news.example/held"},
+        {"url": "held"},
         {"url": "file:///notes.txt"},
         {"url": "https://me@news.example/"},
         {"url": "https://news.example/a or https://news.example/b"},

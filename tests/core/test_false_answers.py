@@ -178,7 +178,7 @@ def test_failures_in_an_old_cache_replay_offline_and_are_replaced_online(
     ("job", "options", "field"),
     [
         ("search", {"blocked_domains": ["a.example"]}, "blocked_domains"),
-        ("fetch", {"prompt": "Why?"}, "summarize"),
+        ("fetch", {"prompt": "Why?", "allow_summaries": True}, "summarize"),
     ],
 )
 def test_a_rejected_field_of_ours_is_fatal(client, service, job, options, field):

@@ -62,8 +62,23 @@ def test_paging_reads_the_whole_text_for_one_fetch(fetch, service):
     assert len(service.requests) == 1
 
 
-def test_summaries(client, fetch, service):
+async def test_a_prompt_gets_passages_and_the_services_model_is_never_asked(fetch, client, service):
+    text = "Filler about the weather. " * 200 + "The governor resigned on Monday. " + "More filler. " * 200
+    service.captures = [{**EARLY_PAGE, "text": text, "summary": "FUTURE"}]
+    answer = fetch.call({"url": URL, "prompt": "Who resigned?"})
+    assert answer == await fetch.acall({"url": URL, "prompt": "Who resigned?"})
+    assert shown(answer)["excerpts"] is True
+    assert "The governor resigned" in shown(answer)["text"]
+    assert shown(answer)["text"] in text[1:-1]
+    assert client.fetch(URL, as_of=EARLY, prompt="Who resigned?").summary == shown(answer)["text"]
+    assert shown(fetch.call({"url": URL, "prompt": "zebra"}))["text"] == text
+    assert [request.body for request in service.requests] == [{"as_of": EARLY, "url": URL}]
+    assert fetch.parameters == FetchTool(client=client, allow_summaries=True).parameters
+
+
+def test_summaries(client, service):
     """One replaces the text and is marked; an empty one does not; `allow_summaries=False` never asks."""
+    fetch = FetchTool(client=client, as_of=EARLY, allow_summaries=True)
     assert (
         shown(fetch.call({"url": URL, "prompt": "why"})).items()
         >= {"text": "In short: why", "summary": True}.items()
@@ -123,10 +138,13 @@ def test_arguments_as_models_send_them(search, service, arguments, sent):
         ({"k": "many"}, "whole number"),
         ({"k": True}, "whole number"),
         ({"k": float("inf")}, "whole number"),
-        ({"allowed_domains": ["a.example"], "blocked_domains": ["b.example"]}, "not both"),
+        ({"allowed_domains": ["a.example"], "blocked_domains": ["a.example"]}, "leaves nothing"),
         ({"allowed_domains": {"a": 1}}, "list of domains"),
         ({"allowed_domains": ["The Daily Paper"]}, "example.com"),
         ({"allowed_domains": ["reuters"]}, "example.com"),
+        ({"blocked_domains": ["lehman brothers"]}, "'lehman brothers' is a name. Give a domain, like"),
+        ({"blocked_domains": "lehman"}, "cannot filter by topic"),
+        ({"query": None, "url": URL}, "call backfetch"),
         ({"allowed_domains": ["gov"]}, "'.gov'"),
         ({"as_of": "last week"}, "YYYY-MM-DD"),
     ],
@@ -172,6 +190,51 @@ def test_no_argument_crashes_a_tool_or_moves_the_date_on(search, fetch, argument
     for_fetch = {name: value for name, value in arguments.items() if name in ("offset", "prompt")}
     assert shown(search.call({**for_fetch, "query": "rate"}))["hits"][0]["url"] == EARLY_PAGE["url"]
     assert shown(fetch.call({**for_search, "url": EARLY_PAGE["url"]}))["text"] == EARLY_PAGE["text"]
+
+
+def test_an_allowed_domain_may_come_with_any_blocked_one(search):
+    lists = {"allowed_domains": "news.example wire.example", "blocked_domains": ["other.example"]}
+    assert [hit["url"] for hit in shown(search.call({"query": "rate", **lists}))["hits"]] == [URL]
+    lists["blocked_domains"] = ["news.example"]
+    assert shown(search.call({"query": "rate", **lists}))["hits"] == []
+
+
+def test_an_allow_list_that_matches_nothing_does_not_pass_for_no_news(search, client):
+    note = shown(search.call({"query": "rate", "allowed_domains": ["a.example"]}))["note"]
+    assert "limited to a.example" in note
+    assert note.endswith("Search again without allowed_domains.")
+    fixed = SearchTool(client=client, as_of=EARLY, allowed_domains=["a.example"])
+    assert shown(fixed.call("rate"))["note"].endswith("Other sites may have news of this.")
+
+
+def test_a_url_sent_with_a_query_is_pointed_to_the_fetch_tool_by_its_name(client):
+    search, fetch = make_tools(client=client, search_name="news", fetch_name="read")
+    with as_of(EARLY) as run:
+        answer = shown(search.call({"query": "rate", "url": URL}))
+        fetch.call(URL)
+    assert (len(answer["hits"]), "call read with" in answer["note"]) == (1, True)
+    assert [call.name for call in run.tool_calls] == ["news", "read"]
+    with pytest.raises(ConfigurationError, match="must differ"):
+        make_tools(client=client, search_name="backfetch")
+
+
+@pytest.mark.parametrize(
+    ("sent", "found"),
+    [
+        ("news.example/held", URL),
+        ("www.news.example/held/", "https://www.news.example/held"),
+        ("//news.example/held", URL),
+        ("http://news.example/held", URL),
+        ("news.example/old", "http://news.example/old"),
+    ],
+)
+def test_a_url_may_lack_its_scheme_or_have_the_plain_one(client, service, sent, found):
+    service.captures = [capture(found, "2026-01-10")]
+    assert (
+        shown(FetchTool(client=client, as_of=EARLY, allowed_domains=["news.example"]).call(sent))["url"]
+        == found
+    )
+    assert FetchTool(client=client, as_of=EARLY, blocked_domains=["news.example"]).call(sent).is_error
 
 
 def test_the_developers_k_is_default_and_ceiling(client, service):

@@ -180,3 +180,7 @@ def test_recency_comes_from_the_model_or_the_environment(host, monkeypatch, capl
     monkeypatch.setenv("BACKSEARCH_HALF_LIFE_DAYS", "a week")
     assert "not an empty result" in host.call("backsearch", query="rates", as_of=LATE)["error"]
     assert "BACKSEARCH_HALF_LIFE_DAYS" in caplog.text
+
+
+def test_a_prompt_gets_the_services_summary_as_in_the_official_plugin(host):
+    assert host.call("backfetch", url=EARLY_PAGE["url"], as_of=EARLY, prompt="why")["text"] == "In short: why"

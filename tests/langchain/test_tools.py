@@ -232,3 +232,11 @@ def test_describing_the_tools_to_a_model_parses_no_python(client, expose_as_of):
     with patch("ast.parse", wraps=ast.parse) as parse:
         assert len(list(map(convert_to_openai_tool, tools))) == 2
     assert parse.call_count == 0
+
+
+def test_a_toolkit_renames_its_tools(client):
+    toolkit = BackSearchToolkit(client=client, search_name="news", fetch_name="read")
+    search, fetch = toolkit.get_tools()
+    with as_of(EARLY) as run:
+        assert "call read with" in search.invoke({"url": "https://a.example/"})
+    assert (search.name, fetch.name, run.tool_calls[0].name) == ("news", "read", "news")

@@ -157,3 +157,13 @@ def test_openais_strict_mode_gets_a_schema_that_it_accepts(client):
         assert len(tool.metadata.get_parameters_dict()["required"]) == 1  # what other providers are sent
     empty = {"k": 0, "allowed_domains": [], "blocked_domains": [], "max_age_days": 0, "as_of": ""}
     assert tools[0](query="rate", **empty).content == tools[0](query="rate").content
+
+
+def test_a_tool_spec_renames_its_tools(client):
+    named = BackSearchToolSpec(client=client, as_of=EARLY, search_name="news", fetch_name="read")
+    mapping = {"backsearch": ToolMetadata("Search.", "news"), "backfetch": ToolMetadata("Read.", "read")}
+    mapped = BackSearchToolSpec(client=client, as_of=EARLY).to_tool_list(func_to_metadata_mapping=mapping)
+    for search, fetch in (named.to_tool_list(), mapped):
+        assert (search.metadata.name, fetch.metadata.name) == ("news", "read")
+        assert "call read with" in search(url="https://a.example/").content
+    assert json.loads(named.backsearch("rate"))["hits"]

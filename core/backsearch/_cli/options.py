@@ -127,6 +127,15 @@ def recency_from(arguments: argparse.Namespace) -> Recency:
     return {"max_age_days": arguments.max_age_days, "half_life_days": arguments.half_life_days}
 
 
+def add_summaries_option(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--summaries",
+        action="store_true",
+        default=None,
+        help="let the hosted service's model, which may know the future, answer a prompt",
+    )
+
+
 def add_cutoff_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--as-of", metavar="DATE", help="the cutoff (default: OPENREWARD_WEB_AS_OF)")
     parser.add_argument("--tz", metavar="ZONE", help="read the cutoff in this time zone instead of UTC")

@@ -13,6 +13,7 @@ from backsearch._cli.options import (
     add_json_option,
     add_recency_options,
     add_source_options,
+    add_summaries_option,
     client_from,
     cutoff_from,
     dates_from,
@@ -35,15 +36,17 @@ def _register_search_and_fetch(commands: Commands) -> None:
     search = commands.add_parser("search", help="search as of a date")
     search.add_argument("query", nargs="+", metavar="QUERY")
     search.add_argument("-k", "--k", type=int, default=5, help="how many hits (default: 5)")
-    domains = search.add_mutually_exclusive_group()
-    domains.add_argument("--allow", action="append", metavar="DOMAIN", help="only this site; may be repeated")
-    domains.add_argument("--block", action="append", metavar="DOMAIN", help="not this site; may be repeated")
+    search.add_argument("--allow", action="append", metavar="DOMAIN", help="only this site; may be repeated")
+    search.add_argument("--block", action="append", metavar="DOMAIN", help="not this site; may be repeated")
     add_recency_options(search)
     search.set_defaults(run=_search)
 
     fetch = commands.add_parser("fetch", help="read a page as of a date")
     fetch.add_argument("url", metavar="URL")
-    fetch.add_argument("--prompt", help="a question, for a summary or excerpts instead of the whole text")
+    fetch.add_argument(
+        "--prompt", help="a question, for the passages that answer it instead of the whole text"
+    )
+    add_summaries_option(fetch)
     fetch.set_defaults(run=_fetch)
 
     for parser in (search, fetch):
@@ -75,7 +78,9 @@ def _search(arguments: argparse.Namespace) -> None:
 
 def _fetch(arguments: argparse.Namespace) -> None:
     cutoff = cutoff_from(arguments)
-    page = client_from(arguments).fetch(arguments.url, as_of=cutoff, prompt=arguments.prompt)
+    page = client_from(arguments).fetch(
+        arguments.url, as_of=cutoff, prompt=arguments.prompt, allow_summaries=bool(arguments.summaries)
+    )
     if arguments.json:
         print_json(page.model_dump(mode="json"))
         return

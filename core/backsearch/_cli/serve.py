@@ -14,6 +14,7 @@ from backsearch._cli.options import (
     add_cutoff_options,
     add_recency_options,
     add_source_options,
+    add_summaries_option,
     client_from,
     cutoff_from,
     recency_from,
@@ -21,8 +22,11 @@ from backsearch._cli.options import (
 from backsearch._servers import is_loopback
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import from_environment, read_zone
+from backsearch.sources import SearchRequest
 
 KEY_VARIABLE = "BACKSEARCH_SERVE_KEY"
+# A search at this date loads an archive's index and any model, or fails before the server starts.
+_BEFORE_EVERYTHING = "1970-01-01"
 
 
 def register(commands: Commands) -> None:
@@ -47,7 +51,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     key = _key_from(arguments)
     with Archive(sample_archive() if arguments.sample else arguments.archive, create=False) as archive:
         coverage_of(archive)
-        archive.search("ready", as_of="1970-01-01")  # loads the index and any model, or fails now
+        archive.search("ready", as_of=_BEFORE_EVERYTHING)
         name = "the sample archive (fiction)" if arguments.sample else arguments.archive
         _run_app(create_app(archive, api_key=key), arguments, name)
 
@@ -67,8 +71,10 @@ def _register_mcp(commands: Commands) -> None:
     parser.add_argument("--allow", metavar="DOMAIN", action="append", help="only this site; may be repeated")
     parser.add_argument("--block", metavar="DOMAIN", action="append", help="not this site; may be repeated")
     add_recency_options(parser)
-    parser.add_argument(
-        "--no-summaries", action="store_true", help="offer no summaries, whose author may know the future"
+    prompts = parser.add_mutually_exclusive_group()
+    add_summaries_option(prompts)
+    prompts.add_argument(
+        "--no-summaries", dest="summaries", action="store_false", default=None, help="offer no prompt at all"
     )
     parser.add_argument(
         "--http", action="store_true", help="listen at /as-of/DATE/mcp instead of on standard input"
@@ -85,12 +91,16 @@ def _serve_mcp(arguments: argparse.Namespace) -> None:
     from backsearch._servers.mcp import CallLog, PinnedServer
     from backsearch.tools import make_tools
 
+    client = client_from(arguments, max_cost=arguments.max_cost)
+    for source in client.sources:
+        if source.name == "archive":
+            source.search(SearchRequest("ready", Cutoff.parse(_BEFORE_EVERYTHING)))
     tools = make_tools(
-        client=client_from(arguments, max_cost=arguments.max_cost),
+        client=client,
         k=arguments.k,
         allowed_domains=arguments.allow,
         blocked_domains=arguments.block,
-        allow_summaries=not arguments.no_summaries,
+        allow_summaries=arguments.summaries,
         **recency_from(arguments),
     )
     log = None if arguments.log is None else CallLog(arguments.log.expanduser())

@@ -49,7 +49,7 @@ _DEFAULT_PRICES = {"search_price": "0.01", "fetch_price": "0.002"}
 class BackSearchClient:
     """Point-in-time search and fetch, from one source or several.
 
-        client = BackSearchClient(source=Wikipedia(contact="you@example.org"), cache="evidence.db")
+        client = BackSearchClient(source=Wikipedia(), cache="evidence.db")
         hits = client.search("Silicon Valley Bank", as_of="2023-03-01").hits
 
     One client is safe to share across threads, event loops and forks, and needs no closing.
@@ -181,6 +181,7 @@ class BackSearchClient:
         *,
         as_of: CutoffLike | None = None,
         prompt: str | None = None,
+        allow_summaries: bool = False,
         **options: Unpack[Domains],
     ) -> Page:
         """The latest capture of a URL by the cutoff, with its whole text.
@@ -188,7 +189,8 @@ class BackSearchClient:
         Args:
             url: The page's address, best exactly as a search returned it.
             as_of: The cutoff. Default: the enclosing block's, which it may not be later than.
-            prompt: A question. A source that can will answer it in the page's `summary`.
+            prompt: A question. The passages that match it best are put in the page's `summary`.
+            allow_summaries: Have the hosted service's model write `summary` instead. It may know the future.
             allowed_domains: Refuse a page that is not on these sites or their subdomains.
             blocked_domains: Refuse a page that is on these sites or their subdomains.
 
@@ -197,7 +199,7 @@ class BackSearchClient:
             RecoverableError: The URL makes no sense, or this one page cannot be read.
             FatalError: There is no cutoff, or the fetch could not be made.
         """
-        lookup, steps = self._fetch(url, as_of, prompt, **options)
+        lookup, steps = self._fetch(url, as_of, prompt, allow_summaries, **options)
         return lookup.run(steps)
 
     async def afetch(
@@ -206,10 +208,11 @@ class BackSearchClient:
         *,
         as_of: CutoffLike | None = None,
         prompt: str | None = None,
+        allow_summaries: bool = False,
         **options: Unpack[Domains],
     ) -> Page:
         """The async form of `fetch`."""
-        lookup, steps = self._fetch(url, as_of, prompt, **options)
+        lookup, steps = self._fetch(url, as_of, prompt, allow_summaries, **options)
         return await lookup.arun(steps)
 
     def close(self) -> None:
@@ -273,6 +276,7 @@ class BackSearchClient:
         url: str,
         as_of: CutoffLike | None,
         prompt: str | None,
+        allow_summaries: bool,
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
     ) -> tuple[Lookup, Steps[Page]]:
@@ -280,7 +284,9 @@ class BackSearchClient:
         domains = DomainFilter.given(allowed_domains, blocked_domains)
         prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
         lookup = Lookup(self._http, cutoff, domains)
-        return lookup, lookup.fetch(sources, FetchRequest(read_text(url, "url"), cutoff, prompt))
+        return lookup, lookup.fetch(
+            sources, FetchRequest(read_text(url, "url"), cutoff, prompt, allow_summaries)
+        )
 
     def _prepare(
         self, as_of: CutoffLike | None, job: Literal["search", "fetch"]

@@ -17,6 +17,7 @@ from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     BackSearchError,
     BackSearchWarning,
+    CacheMissError,
     ConfigurationError,
     CoverageWarning,
     FatalError,
@@ -29,7 +30,7 @@ from backsearch._errors import (
 from backsearch._http import HttpClient, Reply, Session
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._support.documents import age_in_days, decayed
-from backsearch._support.domains import DomainFilter, respellings, web_url_problem
+from backsearch._support.domains import DomainFilter, respellings, web_url_problem, with_scheme
 from backsearch._support.options import MAX_K
 from backsearch.sources import Document, FetchRequest, SearchRequest, Source, flaw_in_page, flaw_in_result
 
@@ -40,6 +41,7 @@ Steps = Generator[tuple[Source, Request], Reply, T]
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
 _FUSION_OFFSET = 60
+_DOMAINS_NAMED = 10
 _STALE_AFTER = timedelta(days=30)
 
 
@@ -139,6 +141,8 @@ class Lookup:
         note = _note(request, len(hits), uncovered)
         if note is None and not hits:
             note = next((reply["note"] for *_, reply in found if isinstance(reply.get("note"), str)), None)
+        if request.allowed_domains and not (hits or uncovered):
+            note = " ".join(filter(None, (_nothing_on(request.allowed_domains), note)))
         return SearchResult.model_validate(
             {
                 **fields,
@@ -187,11 +191,12 @@ class Lookup:
 
     def fetch(self, sources: Sequence[Source], request: FetchRequest) -> Steps[Page]:
         # A source may name its documents otherwise than by web address, so this matters only after a miss.
-        problem = web_url_problem(request.url)
-        if not self._gate.domains.admits(request.url):
+        url = with_scheme(request.url)
+        problem = web_url_problem(url)
+        if not self._gate.domains.admits(url):
             raise InvalidRequestError(problem or "That domain may not be fetched. Use a URL from a search.")
         try:
-            page = yield from self._find_page(sources, request)
+            page = yield from self._find_page(sources, request, url)
             if page is None and problem:
                 raise InvalidRequestError(problem)
             if page is None:
@@ -207,13 +212,21 @@ class Lookup:
         record_evidence([(page.url, page.title, page.crawl_date, page.text)], self._cutoff, None, page.source)
         return page
 
-    def _find_page(self, sources: Sequence[Source], request: FetchRequest) -> Steps[Page | None]:
+    def _find_page(self, sources: Sequence[Source], request: FetchRequest, url: str) -> Steps[Page | None]:
+        """`url` is the request's, with a scheme if it is a web address that lacked one."""
         # A withheld page goes on to the other spellings too, so that it looks just like a missing one.
-        attempts = [(source, request) for source in sources] + [
+        exact = [source for source in sources if source.matches_urls_exactly]
+        spellings = [(request.url, sources), (url, sources), *((each, exact) for each in respellings(url))]
+        if url != request.url:
+            spellings.append((url.replace("https", "http", 1), exact))
+        secure = "https" + url[4:] if url.lower().startswith("http:") else None
+        if secure:
+            spellings.append((secure, exact))
+        attempts = [
             (source, replace(request, url=spelling))
-            for spelling in filter(self._gate.domains.admits, respellings(request.url))
-            for source in sources
-            if source.matches_urls_exactly
+            for spelling, asked in dict(spellings).items()
+            if spelling == request.url or self._gate.domains.admits(spelling)
+            for source in asked
         ]
         errors: dict[int, RecoverableError] = {}
         for source, attempt in attempts:
@@ -226,6 +239,10 @@ class Lookup:
                     page = yield from self._fetch_once(source, replace(attempt, cutoff=self._day_before()))
             except RecoverableError as error:  # another source may have the page
                 errors[id(source)], page = error, None
+            except CacheMissError:
+                if attempt.url != secure:
+                    raise
+                page = None  # release 0.2 recorded every spelling but this last one
             if page is not None:
                 return page
         if errors:
@@ -289,6 +306,14 @@ def _require_answer(source: Source, job: str, flaw: str | None) -> None:
         raise ServiceUnavailableError(
             f"The {job} failed: the source {source.name!r} gave {flaw}. This is not an empty result."
         )
+
+
+def _nothing_on(domains: Sequence[str]) -> str:
+    more = f" and {len(domains) - _DOMAINS_NAMED} more" if len(domains) > _DOMAINS_NAMED else ""
+    return (
+        f"The search was limited to {', '.join(domains[:_DOMAINS_NAMED])}{more}, where nothing matched. "
+        "Other sites may have news of this."
+    )
 
 
 def _note(request: SearchRequest, found: int, uncovered: bool) -> str | None:

@@ -66,6 +66,11 @@ class Session:
             self._clear_outage(message.key)
             raise
 
+    def replays_from_0_2(self, message: Message) -> bool:
+        """Whether the run is offline, on a file in which release 0.2 recorded this request."""
+        file = self._client.file() if self._client.settings.offline else None
+        return file is not None and file.get(message.key) is not None
+
     def reply(self, value: object) -> Reply:
         """What the source made of its requests, with how they were answered."""
         from_cache = bool(self._replies) and all(reply.from_cache for reply in self._replies)

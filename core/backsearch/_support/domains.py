@@ -12,6 +12,7 @@ from backsearch._errors import InvalidRequestError
 
 MAX_DOMAINS = 500
 _DOMAIN = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*")
+_USUAL_ENDING = re.compile(r"com|org|net|gov|edu|mil|int|[a-z]{2}")
 _AUTHORITY = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*://[^/\\?#]*")
 
 
@@ -56,6 +57,15 @@ def _read_domains(values: Iterable[str] | None) -> tuple[str, ...]:
     return tuple(domains)
 
 
+def _advice_for_name(name: str) -> str:
+    ending = name.strip(". ").lower()
+    if _USUAL_ENDING.fullmatch(ending):
+        advice = f"for every site with that ending, '.{ending}'"
+    else:
+        advice = "leave it out: domain lists choose sites, and cannot filter by topic, company or person"
+    return f"{reprlib.repr(name)} is a name. Give a domain, like example.com, or {advice}."
+
+
 @dataclass(frozen=True)
 class DomainFilter:
     """Allowed and blocked domains, subdomains included. With no allowed domain, all others pass."""
@@ -66,13 +76,14 @@ class DomainFilter:
     @classmethod
     def parse(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
         """Read one party's lists, where a URL or a `www.` form stands for its domain."""
-        domains = cls(_read_domains(allowed), _read_domains(blocked))
-        if domains.allowed and domains.blocked != domains._exceptions():
+        wanted, unwanted = _read_domains(allowed), _read_domains(blocked)
+        left = tuple(domain for domain in wanted if not within(domain, unwanted))
+        if wanted and not left:
             raise InvalidRequestError(
-                "Give allowed_domains or blocked_domains, not both, unless each blocked domain is a "
-                "subdomain of an allowed one."
+                "blocked_domains blocks every domain in allowed_domains, which leaves nothing to search. "
+                "Leave one of the lists out."
             )
-        return domains
+        return cls(left, unwanted)
 
     @classmethod
     def given(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
@@ -80,10 +91,7 @@ class DomainFilter:
         lists = _as_list(allowed), _as_list(blocked)
         for value in (*lists[0], *lists[1]):
             if isinstance(value, str) and "." not in value.rstrip(". ") and "://" not in value:
-                raise InvalidRequestError(
-                    f"{reprlib.repr(value)} is a name. Give a domain, like example.com, or for every site "
-                    f"with that ending, {reprlib.repr('.' + value.strip('. '))}."
-                )
+                raise InvalidRequestError(_advice_for_name(value))
         return cls.parse(*lists)
 
     def as_arguments(self) -> dict[str, list[str]]:
@@ -120,6 +128,7 @@ MAX_URL_CHARS = 2_000
 _URL_PARTS = re.compile(
     r"(?P<scheme>https?://)(?P<authority>[^/?#]*)(?P<path>[^?#]*)(?P<rest>.*)", re.I | re.S
 )
+_STARTS_WITH_HOST = re.compile(r"(?://)?(?:[\w-]+\.)+[^\W\d_][\w-]+(?::\d+)?(?:[/?#]|$)")
 _BLANK_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f]")
 
 
@@ -135,6 +144,12 @@ def web_url_problem(url: str) -> str | None:
     if "@" in parts["authority"] or "\\" in parts["authority"]:
         return "url must have only a host before its path, with no user name or password."
     return None
+
+
+def with_scheme(url: str) -> str:
+    """An address such as example.com/page with `https://` before it. Anything else stays as it is."""
+    full = "https://" + url.removeprefix("//")
+    return full if _STARTS_WITH_HOST.match(url) and not web_url_problem(full) else url
 
 
 def respellings(url: str) -> list[str]:

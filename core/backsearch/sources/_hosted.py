@@ -40,6 +40,7 @@ from backsearch.sources._source import (
     HttpSource,
     SearchRequest,
     capture_time_of,
+    excerpt_fields,
     flaw_in_page,
     flaw_in_result,
 )
@@ -106,12 +107,16 @@ class Hosted(HttpSource):
     def fetch(self, request: FetchRequest) -> Document | None:
         if web_url_problem(request.url):
             return None
-        return _result_of(request.session.send(self._service, self._fetch_message(request)))
+        summarised = self._asks_for_summary(request)
+        page = request.session.send(self._service, self._fetch_message(request, summarised))
+        return _page_of(page, None if summarised else request.prompt)
 
     async def afetch(self, request: FetchRequest) -> Document | None:
         if web_url_problem(request.url):
             return None
-        return _result_of(await request.session.asend(self._service, self._fetch_message(request)))
+        summarised = self._asks_for_summary(request)
+        page = await request.session.asend(self._service, self._fetch_message(request, summarised))
+        return _page_of(page, None if summarised else request.prompt)
 
     def coverage(self) -> tuple[date, date]:
         """The vendor's span at launch. A `backsearch serve` states its own in each search reply."""
@@ -141,9 +146,15 @@ class Hosted(HttpSource):
         )
         return Message("search", f"{self.location}/search", day, body, self._search_price)
 
-    def _fetch_message(self, request: FetchRequest) -> Message:
+    def _asks_for_summary(self, request: FetchRequest) -> bool:
+        """Release 0.2 always asked, so a replay of one of its runs must show the summary that it got."""
+        return request.prompt is not None and (
+            request.allow_summaries or request.session.replays_from_0_2(self._fetch_message(request, True))
+        )
+
+    def _fetch_message(self, request: FetchRequest, summarised: bool) -> Message:
         day = request.cutoff.date
-        body = _to_body(day, url=request.url, prompt=request.prompt, summarize=request.prompt is not None)
+        body = _to_body(day, url=request.url, prompt=summarised and request.prompt, summarize=summarised)
         return Message("fetch", f"{self.location}/fetch", day, body, self._fetch_price, page_url=request.url)
 
     def _checked(self, value: object) -> Hits:
@@ -310,6 +321,15 @@ def _result_of(value: object) -> dict[str, Any] | None:
     if isinstance(value, RecoverableError):
         raise value
     return value if isinstance(value, dict) else None
+
+
+def _page_of(value: object, prompt: str | None) -> Document | None:
+    """The page, with the passages that match the prompt in place of any summary that the service added."""
+    page = _result_of(value)
+    if page is None or prompt is None:
+        return page
+    text = page.get("text")
+    return {**page, **excerpt_fields(text if isinstance(text, str) else "", prompt)}
 
 
 def _meaning_of_status(message: Message, answer: Answer) -> RecoverableError | None:

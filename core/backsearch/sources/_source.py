@@ -10,7 +10,6 @@ from backsearch._block import raise_if_failed
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time
 from backsearch._http import Service, Session, background_loop
-from backsearch._support.extras import requires_extra
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
@@ -56,11 +55,13 @@ class FetchRequest(_Request):
         url: The page's address.
         cutoff: Return the latest capture at or before `cutoff.instant`.
         prompt: A question, which a source may answer in the page's `summary`.
+        allow_summaries: Whether a model, which may know the future, may write that answer.
     """
 
     url: str
     cutoff: Cutoff
     prompt: str | None = None
+    allow_summaries: bool = False
 
 
 class Source:
@@ -200,8 +201,7 @@ def excerpt_fields(text: str, prompt: str | None) -> dict[str, str | None]:
     """A page's `summary` and `summary_kind`: the passages that best match the prompt, if there is one."""
     if prompt is None:
         return {}
-    with requires_extra("web"):
-        from backsearch._text.passages import excerpts
+    from backsearch._text.passages import excerpts  # the stemmer is loaded only where it is used
 
     return {"summary": excerpts(text, prompt), "summary_kind": "excerpts"}
 

@@ -85,9 +85,9 @@ class DatedFetchArguments(_Date, FetchArguments):
 
 
 _WORDS_FOR_UNSET = ("", "null", "none")
-_LIST_SEPARATORS = re.compile(r"""[\s,;\[\]"']+""")
+_LIST_SEPARATORS = re.compile(r"""[,;\n\[\]"']+""")
 # What LlamaIndex's ReAct prompt and LangChain's single-input tools teach a model to call the main argument.
-_GENERIC_NAMES = ("input", "__arg1")
+GENERIC_NAMES = ("input", "__arg1")
 
 
 class Arguments:
@@ -101,11 +101,14 @@ class Arguments:
         self._main = main
 
     def main(self) -> str:
-        given = (self._sent.get(name) for name in (self._main, *_GENERIC_NAMES))
+        given = (self._sent.get(name) for name in (self._main, *GENERIC_NAMES))
         value = next((value for value in given if value is not None), None)
         if value is None:
             raise InvalidRequestError(f"{self._main} is required.")
         return _as_text(value, self._main)
+
+    def has(self, name: str) -> bool:
+        return self._optional(name) is not None
 
     def text(self, name: str) -> str | None:
         value = self._optional(name)
@@ -133,7 +136,8 @@ class Arguments:
         items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str | None) for item in items):
             raise InvalidRequestError(f'{name} must be a list of domains, such as ["example.com"].')
-        return [part for item in items for part in _LIST_SEPARATORS.split(item or "") if not _is_unset(part)]
+        parts = (part.strip() for item in items for part in _LIST_SEPARATORS.split(item or ""))
+        return [domain for part in parts if not _is_unset(part) for domain in _split_at_spaces(part)]
 
     def cutoff(self) -> Cutoff | None:
         value = self._optional("as_of")
@@ -149,6 +153,12 @@ class Arguments:
     def _optional(self, name: str) -> object:
         value = self._sent.get(name)
         return None if _is_unset(value) else value
+
+
+def _split_at_spaces(text: str) -> list[str]:
+    """Several domains come apart. A name of several words stays whole, so that its error can quote it."""
+    words = text.split()
+    return words if all("." in word.rstrip(".") for word in words) else [text]
 
 
 def _is_unset(value: object) -> bool:

@@ -38,7 +38,7 @@ from backsearch._support.options import (
 )
 from backsearch.sources import Hosted
 from backsearch.tools import _arguments
-from backsearch.tools._arguments import Arguments
+from backsearch.tools._arguments import GENERIC_NAMES, Arguments
 
 _DEFAULT_K = 5
 _MOST_HITS = 20
@@ -228,12 +228,13 @@ class Tool(ClientOptions, ABC):
         allowed_domains: The only sites that the model may see, subdomains included.
         blocked_domains: Sites that the model may not see.
         expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+        name: The name that the model knows the tool by.
     """
 
-    name: ClassVar[str]
     description: ClassVar[str]
     _main_argument: ClassVar[str]
 
+    name: str
     expose_as_of: bool = False
 
     @property
@@ -263,29 +264,24 @@ class Tool(ClientOptions, ABC):
             raise missing_cutoff()
         return dates
 
-    def call(
-        self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None, name: str | None = None
-    ) -> ToolResult:
+    def call(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
         """Answer one call by a model.
 
         Args:
             arguments: What the model sent: a mapping, the same as JSON, or the query or URL alone.
             *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
-            name: The name that the model knows the tool by, if it was renamed. For `run.tool_calls`.
         """
         with guard(any_error=True):
-            report_tool_call(name or self.name, "tool", "built_in", arguments)
+            report_tool_call(self.name, "tool", "built_in", arguments)
             try:
                 return self._answer(*self._read(arguments, as_of))
             except RecoverableError as error:
                 return _error_result(error)
 
-    async def acall(
-        self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None, name: str | None = None
-    ) -> ToolResult:
+    async def acall(self, arguments: Mapping[str, Any] | str, *as_of: CutoffLike | None) -> ToolResult:
         """The async form of `call`."""
         with guard(any_error=True):
-            report_tool_call(name or self.name, "tool", "built_in", arguments)
+            report_tool_call(self.name, "tool", "built_in", arguments)
             try:
                 return await self._aanswer(*self._read(arguments, as_of))
             except RecoverableError as error:
@@ -333,13 +329,15 @@ class SearchTool(RecencyOptions, Tool):
         k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
         max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        fetch_name: The fetch tool's name, to which a model that sends a `url` is pointed.
     """
 
-    name = "backsearch"
     description = described_by(describe_search)
     _main_argument = "query"
 
+    name: str = "backsearch"
     k: int | None = None
+    fetch_name: str = "backfetch"
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -357,11 +355,24 @@ class SearchTool(RecencyOptions, Tool):
         return own.narrowed_by(DomainFilter.given(*asked)) if any(asked) else own
 
     def _answer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
-        return self._show(self._client.search(arguments.main(), as_of=cutoff, **self._options(arguments)))
+        query, options = self._query(arguments), self._options(arguments)
+        return self._show(self._client.search(query, as_of=cutoff, **options), arguments)
 
     async def _aanswer(self, arguments: Arguments, cutoff: Cutoff) -> ToolResult:
-        options = self._options(arguments)
-        return self._show(await self._client.asearch(arguments.main(), as_of=cutoff, **options))
+        query, options = self._query(arguments), self._options(arguments)
+        return self._show(await self._client.asearch(query, as_of=cutoff, **options), arguments)
+
+    def _query(self, arguments: Arguments) -> str:
+        if arguments.has("url") and not any(map(arguments.has, ("query", *GENERIC_NAMES))):
+            raise InvalidRequestError(f"query is required. {self._url_advice}")
+        return arguments.main()
+
+    @property
+    def _url_advice(self) -> str:
+        reading = (
+            f" To read that page, call {self.fetch_name} with its url." if self._client.can_fetch else ""
+        )
+        return f"This tool only searches, and does not use url.{reading}"
 
     def _options(self, arguments: Arguments) -> dict[str, Any]:
         k = arguments.whole_number("k") or self.k or _DEFAULT_K
@@ -370,7 +381,14 @@ class SearchTool(RecencyOptions, Tool):
             options["max_age_days"] = min(days, self.max_age_days or days)
         return {**options, **self._domains_for(arguments).as_arguments()}
 
-    def _show(self, result: SearchResult) -> ToolResult:
+    def _show(self, result: SearchResult, arguments: Arguments) -> ToolResult:
+        advice = []
+        if not result.hits and arguments.domains("allowed_domains"):
+            advice.append("Search again without allowed_domains.")
+        if arguments.has("url"):
+            advice.append(self._url_advice)
+        if advice:
+            result = result.model_copy(update={"note": " ".join([result.note or "", *advice]).strip()})
         kept = {"query", "as_of", "hits", "note"} if result.note else {"query", "as_of", "hits"}
         return _result(render_search(result), result.model_dump(mode="json", include=kept))
 
@@ -383,15 +401,16 @@ class FetchTool(Tool):
 
     Args:
         max_chars: The most text in one answer. The model reads on with `offset`.
-        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+        allow_summaries: By default a `prompt` gets the passages that match it. With `True` the hosted
+            service's model, which may know the future, writes a summary. `False` removes `prompt`.
     """
 
-    name = "backfetch"
     description = described_by(describe_fetch)
     _main_argument = "url"
 
+    name: str = "backfetch"
     max_chars: int = _DEFAULT_MAX_CHARS
-    allow_summaries: bool = True
+    allow_summaries: bool | None = None
 
     def __post_init__(self) -> None:
         read_count(self.max_chars, "max_chars")
@@ -399,8 +418,12 @@ class FetchTool(Tool):
         self._require(self._client.can_fetch, "fetch")
 
     @property
+    def _takes_prompt(self) -> bool:
+        return self.allow_summaries is None or self.allow_summaries
+
+    @property
     def arguments_model(self) -> type[BaseModel]:
-        if self.allow_summaries:
+        if self._takes_prompt:
             return _arguments.DatedFetchArguments if self.expose_as_of else _arguments.FetchArguments
         return _arguments.DatedPlainFetchArguments if self.expose_as_of else _arguments.PlainFetchArguments
 
@@ -419,8 +442,9 @@ class FetchTool(Tool):
         return offset
 
     def _options(self, arguments: Arguments) -> dict[str, Any]:
-        prompt = arguments.text("prompt") if self.allow_summaries else None
-        return {"prompt": prompt, **self._domain_filter.as_arguments()}
+        prompt = arguments.text("prompt") if self._takes_prompt else None
+        summaries = {"allow_summaries": True} if self.allow_summaries else {}
+        return {"prompt": prompt, **summaries, **self._domain_filter.as_arguments()}
 
     def _show(self, page: Page, offset: int) -> ToolResult:
         return _result(render_page(page, offset, self.max_chars), page.model_dump(mode="json"))
@@ -439,15 +463,16 @@ class _ToolOptions(ClientArguments, total=False):
 
 class SearchToolOptions(_ToolOptions, Recency, total=False):
     k: int | None
+    fetch_name: str
 
 
 class FetchToolOptions(_ToolOptions, total=False):
     max_chars: int
-    allow_summaries: bool
+    allow_summaries: bool | None
 
 
 class ToolkitOptions(SearchToolOptions, FetchToolOptions, total=False):
-    pass
+    search_name: str
 
 
 def make_tools(*, optional: bool = False, **options: Unpack[ToolkitOptions]) -> list[Tool]:
@@ -456,16 +481,21 @@ def make_tools(*, optional: bool = False, **options: Unpack[ToolkitOptions]) -> 
     Args:
         optional: With no client and no source in the environment, return no tools instead of raising.
         **options: The arguments of `SearchTool` and `FetchTool`. Each tool gets those that it takes.
+            `search_name` and `fetch_name` rename the tools.
     """
     if unknown := options.keys() - ToolkitOptions.__optional_keys__:
         raise TypeError(f"make_tools() got an unexpected keyword argument {min(unknown)!r}")
     if optional and options.get("client") is None and not is_configured():
         return []
     client = read_client(options.get("client"))
-    given: dict[str, Any] = {**options, "client": client}
-    kinds: dict[type[Tool], bool] = {SearchTool: client.can_search, FetchTool: client.can_fetch}
-    return [
-        kind(**{option.name: given[option.name] for option in fields(kind) if option.name in given})
-        for kind, is_served in kinds.items()
-        if is_served
-    ]
+    search_name = options.get("search_name", SearchTool.name)
+    fetch_name = options.get("fetch_name", FetchTool.name)
+    if search_name == fetch_name:
+        raise ConfigurationError("search_name and fetch_name must differ, or a model could call only one.")
+
+    def build(kind: type[Tool], name: str) -> Tool:
+        given: dict[str, Any] = {**options, "client": client, "name": name}
+        return kind(**{option.name: given[option.name] for option in fields(kind) if option.name in given})
+
+    search = [build(SearchTool, search_name)] if client.can_search else []
+    return search + ([build(FetchTool, fetch_name)] if client.can_fetch else [])

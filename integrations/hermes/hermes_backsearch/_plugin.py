@@ -61,7 +61,8 @@ class _Plugin:
     ) -> str:
         try:
             with guard():
-                options = _recency() if kind is SearchTool else {}
+                # The official plugin answers a prompt with the service's summary too.
+                options = _recency() if kind is SearchTool else {"allow_summaries": True}
                 return kind(expose_as_of=True, as_of=_pinned_date(), **options).call(arguments).content
         except Exception as error:
             _tell_developer(error)

@@ -52,12 +52,12 @@ class _BuiltInTool(ClientOptions, BaseTool):
     def _run(self, arguments: Any) -> Any:
         with guard(any_error=True):
             core, dates = self._core_object(self._core), dates_in_force()
-        return self._translate(core.call(arguments, *dates, name=self.name))
+        return self._translate(core.call(arguments, *dates))
 
     async def _arun(self, arguments: Any) -> Any:
         with guard(any_error=True):
             core, dates = self._core_object(self._core), dates_in_force()
-        return self._translate(await core.acall(arguments, *dates, name=self.name))
+        return self._translate(await core.acall(arguments, *dates))
 
     def _translate(self, result: ToolResult) -> Any:
         if result.is_error:
@@ -88,12 +88,14 @@ class BackSearchTool(RecencyOptions, _BuiltInTool):
         max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
         expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
+        fetch_name: The fetch tool's name, to which a model that sends a `url` is pointed.
     """
 
     _core = SearchTool
 
     name: str = SearchTool.name
     description: str = SearchTool.description
+    fetch_name: str = FetchTool.name
     k: SkipValidation[int | None] = None
 
 
@@ -117,7 +119,8 @@ class BackFetchTool(_BuiltInTool):
         blocked_domains: Sites that the model may not read.
         expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
         max_chars: The most text in one answer. The model reads on with `offset`.
-        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+        allow_summaries: By default a `prompt` gets the passages that match it. With `True` the hosted
+            service's model, which may know the future, writes a summary. `False` removes `prompt`.
     """
 
     _core = FetchTool
@@ -125,13 +128,13 @@ class BackFetchTool(_BuiltInTool):
     name: str = FetchTool.name
     description: str = FetchTool.description
     max_chars: SkipValidation[int] = FetchTool.max_chars
-    allow_summaries: bool = True
+    allow_summaries: bool | None = None
 
 
 class BackSearchToolkit(RecencyOptions, ClientOptions, BaseToolkit):
     """Both tools, or the one of them that the client's sources can serve.
 
-    It takes the arguments of `BackSearchTool` and `BackFetchTool`, and one of its own.
+    It takes the arguments of `BackSearchTool` and `BackFetchTool`, and these.
 
     Example:
         ```python
@@ -144,6 +147,8 @@ class BackSearchToolkit(RecencyOptions, ClientOptions, BaseToolkit):
 
     Args:
         optional: With no client and no source in the environment, give no tools instead of raising.
+        search_name: The search tool's name. Default: `backsearch`.
+        fetch_name: The fetch tool's name. Default: `backfetch`.
     """
 
     model_config = STRICT
@@ -151,16 +156,18 @@ class BackSearchToolkit(RecencyOptions, ClientOptions, BaseToolkit):
     k: SkipValidation[int | None] = None
     expose_as_of: bool = False
     max_chars: SkipValidation[int] = FetchTool.max_chars
-    allow_summaries: bool = True
+    allow_summaries: bool | None = None
     optional: bool = False
+    search_name: str = SearchTool.name
+    fetch_name: str = FetchTool.name
 
     def model_post_init(self, context: Any, /) -> None:
         make_tools(**dict(self))  # so that a mistake is raised now
 
     def get_tools(self) -> list[BaseTool]:
         """The tools, newly built from the toolkit's options."""
-        adapters = {SearchTool.name: BackSearchTool, FetchTool.name: BackFetchTool}
+        adapters: dict[type[Tool], type[BaseTool]] = {SearchTool: BackSearchTool, FetchTool: BackFetchTool}
         return [
-            adapters[core.name](**{name: getattr(core, name) for name in option_names(type(core))})
+            adapters[type(core)](**{name: getattr(core, name) for name in option_names(type(core))})
             for core in make_tools(**dict(self))
         ]

@@ -36,13 +36,18 @@ class _Metadata(ToolMetadata):
 class _BuiltInTool(FunctionTool):
     """A `FunctionTool`, because only those are handed the agent's context."""
 
-    def __init__(self, core: Tool, name: str | None, description: str | None, return_direct: bool) -> None:
-        self._core = core
-        metadata = _Metadata(
-            description or core.description, name or core.name, core.arguments_model, return_direct
-        )
+    def __init__(self, core: Tool, description: str | None, return_direct: bool) -> None:
+        self._given = core
+        metadata = _Metadata(description or core.description, core.name, core.arguments_model, return_direct)
         super().__init__(fn=self._text, async_fn=self._atext, metadata=metadata)
         self.requires_context, self.ctx_param_name = True, "ctx"
+
+    @property
+    def _core(self) -> Tool:
+        """The core's tool, under the name in `metadata`, which programs change in place."""
+        if self._given.name != self.metadata.name:
+            self._given = replace(self._given, name=self.metadata.get_name())
+        return self._given
 
     @property
     def client(self) -> BackSearchClient:
@@ -55,7 +60,7 @@ class _BuiltInTool(FunctionTool):
 
     def call(self, /, *args: Any, ctx: object = None, **kwargs: Any) -> ToolOutput:
         arguments = self._arguments(args, kwargs)
-        return self._output(self._core.call(arguments, name=self.metadata.name), arguments)
+        return self._output(self._core.call(arguments), arguments)
 
     async def acall(self, /, *args: Any, ctx: object = None, **kwargs: Any) -> ToolOutput:
         arguments = self._arguments(args, kwargs)
@@ -65,7 +70,7 @@ class _BuiltInTool(FunctionTool):
                 cutoff = core.cutoff()
                 await stamp(ctx, cutoff)
             core = replace(core, as_of=cutoff)  # so that a clock is read once
-        return self._output(await core.acall(arguments, name=self.metadata.name), arguments)
+        return self._output(await core.acall(arguments), arguments)
 
     def _text(self, /, *args: Any, **kwargs: Any) -> str:
         return self.call(*args, **kwargs).content
@@ -114,6 +119,7 @@ class BackSearchTool(_BuiltInTool):
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
         expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
         name: The name that the model sees. Default: `backsearch`.
+        fetch_name: The fetch tool's name, to which a model that sends a `url` is pointed.
         description: The description that the model sees.
         return_direct: Whether an agent stops after this tool and returns its answer.
     """
@@ -128,8 +134,8 @@ class BackSearchTool(_BuiltInTool):
         **options: Unpack[SearchToolOptions],
     ) -> None:
         options["k"] = one_k(options.get("k"), similarity_top_k)
-        core = SearchTool(**options)
-        super().__init__(core, name, description, return_direct)
+        core = SearchTool(name=name or SearchTool.name, **options)
+        super().__init__(core, description, return_direct)
 
 
 class BackFetchTool(_BuiltInTool):
@@ -152,7 +158,8 @@ class BackFetchTool(_BuiltInTool):
         blocked_domains: Sites that the model may not read.
         expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
         max_chars: The most text in one answer. The model reads on with `offset`.
-        allow_summaries: `False` removes `prompt`, since the model that writes a summary may know the future.
+        allow_summaries: By default a `prompt` gets the passages that match it. With `True` the hosted
+            service's model, which may know the future, writes a summary. `False` removes `prompt`.
         name: The name that the model sees. Default: `backfetch`.
         description: The description that the model sees.
         return_direct: Whether an agent stops after this tool and returns its answer.
@@ -166,8 +173,8 @@ class BackFetchTool(_BuiltInTool):
         return_direct: bool = False,
         **options: Unpack[FetchToolOptions],
     ) -> None:
-        core = FetchTool(**options)
-        super().__init__(core, name, description, return_direct)
+        core = FetchTool(name=name or FetchTool.name, **options)
+        super().__init__(core, description, return_direct)
 
 
 class BackSearchToolSpec(BaseToolSpec):
@@ -190,7 +197,8 @@ class BackSearchToolSpec(BaseToolSpec):
         k: How many hits a search returns, and the most that the model may ask for.
         similarity_top_k: LlamaIndex's name for `k`.
         **options: The arguments of `backsearch.tools.make_tools`. With `optional=True`, no client and no
-            source in the environment, there are no tools instead of an error.
+            source in the environment, there are no tools instead of an error. `search_name` and
+            `fetch_name` rename the tools.
     """
 
     spec_functions = [SearchTool.name, FetchTool.name]  # noqa: RUF012
@@ -203,7 +211,8 @@ class BackSearchToolSpec(BaseToolSpec):
         **options: Unpack[ToolkitOptions],
     ) -> None:
         options["k"] = one_k(options.get("k"), similarity_top_k)
-        self._cores = make_tools(optional=optional, **options)
+        # By the names of their methods here, whatever the model calls them.
+        self._cores = {type(core).name: core for core in make_tools(optional=optional, **options)}
 
     def backsearch(self, query: str, **arguments: Any) -> str:
         """Search, and return the JSON that a model would read.
@@ -235,24 +244,22 @@ class BackSearchToolSpec(BaseToolSpec):
             func_to_metadata_mapping: Another name, description or `return_direct` for some of them.
         """
         mapping = func_to_metadata_mapping or {}
-        offered = {core.name for core in self._cores}
         tools: list[FunctionTool] = []
         for function in spec_functions or self.spec_functions:
             name = function if isinstance(function, str) else function[0]
             if not hasattr(self, name):
                 raise ConfigurationError(f"spec_functions names {name!r}, which is not a method of the spec.")
-            if name in _ADAPTERS and name not in offered:
+            if name in _ADAPTERS and name not in self._cores:
                 continue
             if function in _ADAPTERS and getattr(type(self), name) is getattr(BackSearchToolSpec, name):
-                tools.append(_adapt(self._core(name), mapping.get(name)))
+                tools.append(_adapt(self._core(name), mapping))
             else:
                 tools.extend(super().to_tool_list([function], mapping))
         return tools
 
     def _core(self, name: str) -> Tool:
-        for core in self._cores:
-            if core.name == name:
-                return core
+        if name in self._cores:
+            return self._cores[name]
         with guard():
             raise ConfigurationError(f"This tool spec has no source that can serve {name}.")
 
@@ -263,12 +270,15 @@ _ADAPTERS: dict[str, Callable[..., FunctionTool]] = {
 }
 
 
-def _adapt(core: Tool, metadata: ToolMetadata | None) -> FunctionTool:
+def _adapt(core: Tool, mapping: dict[str, ToolMetadata]) -> FunctionTool:
+    method = type(core).name
     options = {option.name: getattr(core, option.name) for option in fields(core)}
-    if metadata is not None:
-        options.update(name=metadata.name, description=metadata.description)
+    if metadata := mapping.get(method):
+        options.update(name=metadata.name or core.name, description=metadata.description)
         options.update(return_direct=metadata.return_direct)
-    return _ADAPTERS[core.name](**options)
+    if isinstance(core, SearchTool) and (fetch := mapping.get(FetchTool.name)) and fetch.name:
+        options.update(fetch_name=fetch.name)
+    return _ADAPTERS[method](**options)
 
 
 def one_k(k: int | None, similarity_top_k: int | None) -> int | None:
