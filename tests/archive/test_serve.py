@@ -85,6 +85,15 @@ async def test_without_a_key_only_loopback_names_are_answered(archive, host, sta
     assert response.status_code == status
 
 
+def test_a_key_is_asked_for_as_a_bearer_and_does_not_let_web_pages_in(http):
+    def ask(**headers):
+        return http.post("/search", json=SEARCH, headers={"x-api-key": "", **headers})
+
+    assert ask().headers["www-authenticate"].startswith("Bearer")
+    assert [ask(authorization=f"{word} secret").status_code for word in ("bearer", "BEARER")] == [200, 200]
+    assert ask(authorization="Bearer secret", origin="https://other.example").status_code == 403
+
+
 def test_other_addresses_need_a_key(tmp_path, capsys):
     """The command refuses before it opens the archive or a socket."""
     assert main(["serve", str(tmp_path / "missing.db"), "--host", "0.0.0.0"]) == 1

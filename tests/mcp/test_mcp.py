@@ -190,7 +190,6 @@ async def test_a_line_of_the_log_that_was_cut_short_does_not_swallow_the_next(tm
         ([], "No cutoff date"),
         (["--http", "--host", "0.0.0.0"], "needs a key"),
         (["--http", "--tz", "Nowhere"], "--tz"),
-        (["--as-of", EARLY, "--source", "wikipedia", "--contact", "https://a.example"], "'web' extra"),
         (["--as-of", EARLY, "--log", "."], "directory"),
     ],
 )

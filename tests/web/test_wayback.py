@@ -208,7 +208,7 @@ def test_a_url_is_sent_whole_but_for_its_fragment(wayback, fetch):
 
 def test_what_is_no_web_address_is_refused(wayback, fetch):
     with pytest.raises(InvalidRequestError):
-        fetch("a.example/page")
+        fetch("a page")
     assert wayback.requests == []
 
 

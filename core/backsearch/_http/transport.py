@@ -15,6 +15,7 @@ from contextlib import aclosing, closing, suppress
 from contextvars import copy_context
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, getproxies_environment
 
@@ -145,7 +146,7 @@ async def _drain(body: aiohttp.StreamReader) -> None:
 def _is_httpx_mocked() -> bool:
     """Hooks that only watch, such as tracing's, wrap the library's own function. A mock replaces it."""
     for owner, name in _MOCKED_METHODS:
-        method = getattr(owner, name, None)
+        method: Any = getattr(owner, name, None)
         while hasattr(method, "__wrapped__"):
             method = method.__wrapped__
         if method is not None and not str(getattr(method, "__module__", "")).startswith(

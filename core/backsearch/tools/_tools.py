@@ -234,7 +234,7 @@ class Tool(ClientOptions, ABC):
     description: ClassVar[str]
     _main_argument: ClassVar[str]
 
-    name: str
+    name: str = ""
     expose_as_of: bool = False
 
     @property
