@@ -131,7 +131,7 @@ def test_the_filter_keeps_the_latest_revision():
     days = {"limit 100": "2025-06-01", "limit 200": "2026-01-05", "limit 300": "2026-03-01"}
     documents = [Document(text, metadata={"url": "policy", "crawl_date": day}) for text, day in days.items()]
     inner = InMemoryVectorStore.from_documents(documents, EMBEDDING).as_retriever()
-    for option in ({"version_key": "url"}, {"max_age_days": 30}):
+    for option in ({"version_key": "url", "versions": documents}, {"max_age_days": 30}):
         assert names(AsOfFilterRetriever(retriever=inner, as_of=EARLY, **option).invoke("limit")) == {
             "limit 200"
         }

@@ -208,6 +208,6 @@ def test_the_filter_keeps_the_latest_revision():
     days = {"limit 100": "2025-06-01", "limit 200": "2026-01-05", "limit 300": "2026-03-01"}
     nodes = [TextNode(text=text, metadata={"url": "policy", "crawl_date": day}) for text, day in days.items()]
     inner = VectorStoreIndex(nodes).as_retriever(similarity_top_k=3)
-    for option in ({"version_key": "url"}, {"max_age_days": 30}):
+    for option in ({"version_key": "url", "versions": nodes}, {"max_age_days": 30}):
         found = AsOfFilterRetriever(retriever=inner, as_of=EARLY, **option).retrieve("limit")
         assert [node.text for node in found] == ["limit 200"]

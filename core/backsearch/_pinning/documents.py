@@ -1,10 +1,12 @@
-"""The cutoff, applied to documents from a store of the user's own."""
+"""The cutoff, applied to documents from a store of the user's own: which are in force, and finding enough."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
-from typing import Any, Generic, TypeVar
+from datetime import date, datetime, tzinfo
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeVar
 
 from backsearch._block import (
     count,
@@ -16,14 +18,207 @@ from backsearch._block import (
     warn,
     warn_if_unanswered,
 )
-from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._dates import read_publish_time
+from backsearch._cutoff import AsOf, Cutoff, CutoffLike
+from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
-from backsearch._pinning.dating import Dating
+from backsearch._pinning.dating import DateKey, Dating, read_field, read_keys
 from backsearch._support.documents import age_in_days, decay_order
-from backsearch._support.options import RecencyOptions
+from backsearch._support.options import Recency, RecencyOptions, read_count
 
 T = TypeVar("T")
+Reader = Callable[[T], tuple[str, Mapping[str, Any]]]
+"""Gives a document's text and metadata."""
+_Stamps = tuple[date | datetime, ...]
+
+# A round trip costs more than a few dozen candidates do, and hosted stores allow at least this many.
+_FIRST_REQUEST = 50
+_GROWTH = 4
+
+
+class _Archive(Protocol):
+    def versions(self) -> Iterable[tuple[str, datetime, bool]]: ...
+
+
+Versions = Iterable[object] | _Archive
+"""Every version there has been: the indexed documents, dicts of their metadata, or an `Archive`."""
+
+
+class DateFilterOptions(Recency, total=False):
+    """The keyword arguments of `AsOfFilterRetriever`, which explains them."""
+
+    as_of: AsOf
+    date_key: DateKey
+    tz: str | tzinfo | None
+    version_key: DateKey | None
+    versions: Versions | None
+    k: int | None
+    max_candidates: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DateFilter(RecencyOptions):
+    """The rules of both frameworks' `AsOfFilterRetriever`, which explains the options."""
+
+    date_key: DateKey = "crawl_date"
+    tz: str | tzinfo | None = None
+    version_key: DateKey | None = None
+    versions: Versions | None = None
+    k: int | None = None
+    max_candidates: int = 10_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        read_count(self.max_candidates, "max_candidates")
+        if self.k is not None:
+            read_count(self.k, "k")
+        Dating.from_options(self.date_key, self.tz)
+        if self.version_index is not None:
+            self.version_index.refresh()
+
+    @cached_property
+    def dating(self) -> Dating:
+        """How the documents' dates are read."""
+        return Dating.from_options(self.date_key, self.tz)
+
+    @cached_property
+    def version_index(self) -> "VersionIndex | None":
+        """The versions of each document, if the documents change."""
+        if self.versions is not None:
+            return VersionIndex(self.versions, self.version_key, self.dating)
+        if self.version_key is not None:
+            raise ConfigurationError(
+                "version_key= needs versions=, since what a store retrieves cannot show that a newer version "
+                "exists. Pass every version there has been: the documents that you indexed, dicts with their "
+                "version_key and date_key, or an Archive."
+            )
+        return None
+
+    @contextmanager
+    def start(
+        self, query: str, read: Reader[T], *as_of: CutoffLike | None, k: int | None = None
+    ) -> Iterator["Retrieval[T]"]:
+        """Begin a query. The body of the `with` runs in a block at the query's cutoff.
+
+        An exception from the store then fails the enclosing block, so it cannot pass for an empty result.
+
+        Args:
+            query: The query, for the record.
+            read: A function that gives a document's text and metadata.
+            *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
+            k: How many documents this query asks for, if it says.
+        """
+        with guard(any_error=True), warn_if_unanswered():
+            cutoff = resolve_cutoff(self.as_of, *as_of)
+            with inner_block(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
+                if self.version_index is not None:
+                    self.version_index.refresh()
+                retrieval = Retrieval(
+                    self, run.as_of, query, read, self.k if k is None else read_count(k, "k")
+                )
+                try:
+                    yield retrieval
+                except Exception as error:
+                    retrieval.explain(error)
+                    raise
+
+
+class VersionIndex:
+    """When each version of each document became known.
+
+    A version is in force until the next one. A withdrawal is a version that has no chunks in the store.
+    """
+
+    def __init__(self, versions: Any, version_key: object, dating: Dating) -> None:
+        self._is_archive = callable(getattr(versions, "versions", None))
+        if not self._is_archive and (
+            isinstance(versions, str | bytes | Mapping) or not isinstance(versions, Iterable)
+        ):
+            raise _not_versions(versions)
+        if version_key is None and not self._is_archive:
+            raise ConfigurationError(
+                "versions= needs version_key=, the metadata key that a document's versions share, such as "
+                '"source".'
+            )
+        self.version_key = "url" if version_key is None else version_key
+        self.has_unversioned = False
+        self._keys = read_keys(self.version_key, "version_key")
+        self._dating = dating
+        self._source = list(versions) if isinstance(versions, Iterator) else versions
+        self._entries: Sequence[object] | None = None
+        self._stamps: Mapping[str, set[_Stamps]] = {}
+
+    def refresh(self) -> None:
+        """Read the versions again if the archive or the list has changed."""
+        given = self._source.versions() if self._is_archive else self._source
+        entries = given if isinstance(given, list | tuple) else list(given)
+        if entries is not self._entries and entries != self._entries:
+            entries = entries[:]
+            self._stamps = self._read(entries)
+            self._entries = entries
+
+    def name_of(self, metadata: object) -> str | None:
+        """The document that a chunk or a version belongs to. One with no name never changes."""
+        parts = ["" if (part := read_field(metadata, key)) is None else str(part) for key in self._keys]
+        return "\t".join(parts) if any(parts) else None
+
+    def timeline(self, name: str, cutoff: Cutoff) -> dict[datetime, bool]:
+        """The instant of each version of a document, and whether that version is in force at the cutoff."""
+        instant_of = self._dating.instant_of
+        # A midnight may be shown only once its day is over, but it still precedes that day's later versions.
+        ordered = [
+            (
+                max(instant_of(stamp, cutoff, midnight_is_day=False) for stamp in stamps),
+                max(instant_of(stamp, cutoff) for stamp in stamps),
+            )
+            for stamps in self._stamps.get(name, ())
+        ]
+        _, latest = max((each for each in ordered if each[1] <= cutoff.instant), default=(None, None))
+        return {known_from: known_from == latest for _, known_from in ordered}
+
+    def _read(self, entries: Sequence[object]) -> Mapping[str, set[_Stamps]]:
+        stamps: defaultdict[str, set[_Stamps]] = defaultdict(set)
+        undated, has_unversioned = [], False
+        for entry in entries:
+            name, dates = self._read_entry(entry)
+            if name is None:
+                has_unversioned = True
+            elif dates:
+                stamps[name].add(dates)
+            else:
+                undated.append(name)
+        if has_unversioned and not (stamps or undated):
+            raise ConfigurationError(
+                f"No entry of versions= has a value under version_key={self.version_key!r}. Set it to the "
+                "metadata key that a document's versions share."
+            )
+        # An undated document is never served. An undated version of another may be what replaced it.
+        if unplaced := [name for name in undated if name in stamps or not stamps]:
+            raise ConfigurationError(
+                f"In versions=, a version of {unplaced[0]!r} has no readable date under "
+                f"{self._dating.describe_keys()}, so the version in force cannot be told. Date it, or set "
+                "date_key= to the key that holds an ISO date, a datetime or a Unix time."
+            )
+        self.has_unversioned = has_unversioned
+        return stamps
+
+    def _read_entry(self, entry: Any) -> tuple[str | None, _Stamps]:
+        if isinstance(entry, tuple) and len(entry) == 3 and isinstance(entry[1], datetime):
+            return str(entry[0]), (entry[1],)  # from Archive.versions()
+        metadata = getattr(entry, "metadata", entry)
+        if not isinstance(metadata, Mapping):
+            raise _not_versions(entry)
+        try:
+            dates = [read_moment(read_field(metadata, key)) for key in self._dating.keys]
+        except ValueError:
+            dates = []
+        return self.name_of(metadata), tuple(filter(None, dates))
+
+
+def _not_versions(given: object) -> ConfigurationError:
+    return ConfigurationError(
+        "versions must be an Archive, or a list of documents or of dicts with the version_key and date_key. "
+        f"Found a value of type {type(given).__name__}."
+    )
 
 
 @dataclass(frozen=True)
@@ -38,123 +233,172 @@ class _Found(Generic[T]):
         return str(url), str(self.metadata.get("title") or ""), self.known_from, self.text
 
 
-@dataclass(frozen=True, kw_only=True)
-class DateFilter(RecencyOptions):
-    """Drops later and undated documents from what a store returned.
+class Retrieval(Generic[T]):
+    """One query of a store, as `DateFilter.start` yields it.
 
-    Args:
-        as_of: A date of the filter's own, or a function that returns one at each call.
-        date_key: The metadata key that says when a document became known.
-        tz: The time zone of dates that have no offset.
-        version_key: The metadata key that a document's revisions share. Only the latest retrieved revision
-            by the cutoff is kept, with all of its chunks.
-        max_age_days: Keep only documents this recent at the cutoff.
-        half_life_days: Move recent documents up. The document at rank r has the weight 1/r, which is halved
-            for each such period of age.
+        for size in retrieval.sizes(k):
+            retrieval.sift(store.search(vector, size))
+        documents = retrieval.serve(hide)
+
+    A store that cannot be asked for more is sifted once, without `sizes`.
     """
 
-    date_key: str = "crawl_date"
-    tz: str | tzinfo | None = None
-    version_key: str | None = None
+    def __init__(
+        self, options: DateFilter, cutoff: Cutoff, query: str, read: Reader[T], k: int | None
+    ) -> None:
+        self.cutoff = cutoff
+        self.k = self._wanted = k
+        self._options = options
+        self._query = query
+        self._read = read
+        self._timelines: dict[str, dict[datetime, bool]] = {}
+        self._kept: list[_Found[T]] = []
+        self._candidates = self._withheld = 0
+        self._awaited: int | None = None
+        self._has_dates = self._at_limit = self._was_widened = False
+        self._has_names = options.version_index is None or options.version_index.has_unversioned
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        Dating.from_options(self.date_key, self.tz)
+    @property
+    def kept(self) -> list[T]:
+        """The best documents in force that have been found so far."""
+        return [each.document for each in self._kept]
 
-    @contextmanager
-    def pinned(self, *as_of: CutoffLike | None, query: str = "") -> Iterator[Cutoff]:
-        """A block at the call's cutoff, which it yields. Retrieve and `keep` inside it.
-
-        An exception from the store then fails the enclosing block, so it cannot pass for an empty result.
-
-        Args:
-            *as_of: Dates from the framework. The earliest counts, and `None` is ignored.
-            query: The query, for `run.tool_calls`.
-        """
-        with guard(any_error=True), warn_if_unanswered(on_cancellation=True):
-            cutoff = resolve_cutoff(self.as_of, *as_of)
-            with inner_block(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
-                yield run.as_of
-
-    def keep(
-        self,
-        documents: Sequence[T],
-        read: Callable[[T], tuple[str, Mapping[str, Any]]],
-        cutoff: Cutoff,
-        query: str,
-    ) -> list[T]:
-        """The documents that were known by the cutoff. They are recorded as evidence.
+    def sizes(self, wanted: int, *, drops_duplicates: bool = False) -> Iterator[int]:
+        """How many candidates to ask for, until `wanted` of them are in force or there are no more.
 
         Args:
-            documents: What the store returned, best first.
-            read: A function that gives a document's text and metadata.
-            cutoff: The cutoff that `pinned` yielded.
-            query: The query, for the record.
+            wanted: How many documents to find.
+            drops_duplicates: Whether the store may return fewer than it is asked for, and still have more.
         """
-        dated = list(self._dated(documents, read, cutoff))
-        if documents and not dated:
-            raise ConfigurationError(
-                f"No retrieved document has a readable date under {self.date_key!r}, so all would be "
-                "dropped. Set date_key= to the key that holds an ISO date, a datetime or a Unix time."
-            )
-        known = [each for each in dated if each.known_from <= cutoff.instant]
-        count("withheld", len(documents) - len(known))
-        kept = self._recent(self._latest_revisions(known), cutoff)
-        if documents and not kept:
-            warn(
-                BackSearchWarning(
-                    "AsOfFilterRetriever dropped every document that its retriever found, though the store "
-                    "may hold others that it would keep. Filter by date inside the store: give retriever= a "
-                    "function that takes the cutoff and returns a retriever with the store's own filter."
-                )
-            )
-        record_evidence([each.as_evidence() for each in kept], cutoff, query)
-        return [each.document for each in kept]
+        self._wanted, self._was_widened = read_count(wanted, "k"), True
+        limit = max(wanted, self._options.max_candidates)
+        size = min(max(wanted, _FIRST_REQUEST), limit)
+        while True:
+            before, self._awaited = self._candidates, size
+            yield size
+            is_short = self._candidates < size
+            if self._has_enough() or (is_short and (not drops_duplicates or self._candidates <= before)):
+                return
+            if size == limit:
+                self._at_limit = not is_short
+                return
+            size = min(size * _GROWTH, limit)
 
-    def _dated(
-        self, documents: Sequence[T], read: Callable[[T], tuple[str, Mapping[str, Any]]], cutoff: Cutoff
-    ) -> Iterator[_Found[T]]:
-        dating = Dating.from_options(self.date_key, self.tz)
+    def sift(self, documents: Sequence[T]) -> None:
+        """Keep what is in force of a store's reply, best first. It replaces any earlier reply."""
+        self._kept, self._candidates, self._withheld, self._awaited = [], len(documents), 0, None
+        oldest = self._options.max_age_days
         for document in documents:
-            text, metadata = read(document)
-            if known_from := dating.known_from(metadata, cutoff):
-                yield _Found(document, text, metadata, known_from)
+            text, metadata = self._read(document)
+            known_from = self._options.dating.known_from(metadata, self.cutoff)
+            name = self._options.version_index and self._options.version_index.name_of(metadata)
+            self._has_dates |= known_from is not None
+            self._has_names |= name is not None
+            if known_from is None or known_from > self.cutoff.instant:
+                self._withheld += 1
+            elif name is None or self._is_in_force(name, known_from):
+                found = _Found(document, text, metadata, known_from)
+                if oldest is None or self._age_of(found) <= oldest:
+                    self._kept.append(found)
+            if self._has_enough():
+                break
+        self._kept = self._kept[: self._wanted]
 
-    def _latest_revisions(self, found: list[_Found[T]]) -> list[_Found[T]]:
-        """A document with no value under `version_key` is nobody's revision, and stays."""
-        if self.version_key is None:
-            return found
-        values = [each.metadata.get(self.version_key) for each in found]
-        names = ["" if value is None else str(value) for value in values]
-        if found and not any(names):
+    def choose(self, positions: Iterable[int]) -> None:
+        """Narrow `kept` to the documents at these positions, in this order."""
+        self._kept = [self._kept[position] for position in positions]
+
+    def serve(self, hide: Callable[[T, list[str]], T]) -> list[T]:
+        """The documents for the model, which are recorded as evidence.
+
+        Args:
+            hide: Copies a document so that the model is not shown these keys, which hold later dates.
+        """
+        self._check_reply()
+        count("withheld", self._withheld)
+        served = self._recent_first(self._kept)
+        record_evidence([each.as_evidence() for each in served], self.cutoff, self._query)
+        return [
+            hide(each.document, later) if (later := self._later_keys(each.metadata)) else each.document
+            for each in served
+        ]
+
+    def explain(self, error: Exception) -> None:
+        """Add to a store's error that it may come from the size of the request."""
+        if self._awaited is not None:
+            error.add_note(
+                f"AsOfFilterRetriever asked the store for {self._awaited:,} candidates. If the store allows "
+                "fewer, set max_candidates= to its limit."
+            )
+
+    def _has_enough(self) -> bool:
+        # Until some document has a name, version_key may be misspelt, and old versions would pass.
+        return self._has_names and self._wanted is not None and len(self._kept) >= self._wanted
+
+    def _is_in_force(self, name: str, known_from: datetime) -> bool:
+        assert self._options.version_index is not None
+        if name not in self._timelines:
+            self._timelines[name] = self._options.version_index.timeline(name, self.cutoff)
+        if (timeline := self._timelines[name]) and known_from in timeline:
+            return timeline[known_from]
+        nearest = min(timeline, key=lambda instant: abs(instant - known_from), default=None)
+        listed = (
+            f"whose nearest is of {format_instant(nearest)}" if nearest else "which has none of that name"
+        )
+        raise ConfigurationError(
+            f"The store has a version of {name!r} of {format_instant(known_from)} that is not in versions=, "
+            f"{listed}. List every version there, with the same name and date as its chunks have."
+        )
+
+    def _check_reply(self) -> None:
+        options = self._options
+        if not self._candidates:
+            return
+        if not self._has_dates:
+            raise ConfigurationError(
+                f"No retrieved document has a readable date under {options.dating.describe_keys()}, so all "
+                "would be dropped. Set date_key= to the key that holds an ISO date, a datetime or a Unix "
+                "time."
+            )
+        if (index := options.version_index) and not self._has_names:
+            raise ConfigurationError(
+                f"No retrieved document has a value under version_key={index.version_key!r}. Set "
+                "it to the metadata key that a document's versions share. If these documents have no "
+                "versions, list them in versions= as they are."
+            )
+        if self._kept:
+            return
+        nothing = f"None of the {self._candidates:,} documents retrieved was in force at {self.cutoff}"
+        if options.max_age_days is not None:
+            nothing += " and within max_age_days"
+        filter_first = "give retriever= a function of the cutoff that returns one with the store's own filter"
+        if self._at_limit:
+            raise ConfigurationError(
+                f"{nothing}, though the store may hold others that were. Raise max_candidates=, or "
+                f"{filter_first}."
+            )
+        if self._was_widened:
+            warn(BackSearchWarning(f"{nothing}, and the store has no more."))
+        else:
             warn(
                 BackSearchWarning(
-                    f"No retrieved document has a value under version_key={self.version_key!r}."
+                    f"{nothing}, and this kind of retriever cannot be asked for more. Put "
+                    f"AsOfFilterRetriever directly around the vector store, or {filter_first}."
                 )
             )
-        latest: dict[str, datetime] = {}
-        for name, each in zip(names, found, strict=True):
-            latest[name] = max(each.known_from, latest.get(name, each.known_from))
-        return [
-            each
-            for name, each in zip(names, found, strict=True)
-            if not name or each.known_from == latest[name]
-        ]
 
-    def _recent(self, found: list[_Found[T]], cutoff: Cutoff) -> list[_Found[T]]:
-        if self.max_age_days is not None:
-            found = [each for each in found if _age_of(each, cutoff) <= self.max_age_days]
-        if self.half_life_days is None:
+    def _later_keys(self, metadata: Mapping[str, Any]) -> list[str]:
+        later_fields = self._options.dating.later_fields
+        return [key for key, value in metadata.items() if later_fields({key: value}, self.cutoff)]
+
+    def _recent_first(self, found: list[_Found[T]]) -> list[_Found[T]]:
+        if (half_life := self._options.half_life_days) is None:
             return found
-        costs = [
-            decay_order(1 / rank, _age_of(each, cutoff), self.half_life_days)
-            for rank, each in enumerate(found, 1)
-        ]
+        costs = [decay_order(1 / rank, self._age_of(each), half_life) for rank, each in enumerate(found, 1)]
         return [found[index] for index in sorted(range(len(found)), key=costs.__getitem__)]
 
-
-def _age_of(found: _Found[Any], cutoff: Cutoff) -> float:
-    published = None
-    with suppress(ValueError):
-        published = read_publish_time(found.metadata.get("publish_date"))
-    return age_in_days(found.known_from, published, cutoff)
+    def _age_of(self, found: _Found[T]) -> float:
+        published = None
+        with suppress(ValueError):
+            published = read_publish_time(found.metadata.get("publish_date"))
+        return age_in_days(found.known_from, published, self.cutoff)

@@ -1,18 +1,25 @@
 """The time-frozen retriever, and the filter for a retriever of the user's own."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from datetime import tzinfo
 from typing import Any, TypeVar
 
+import numpy as np
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
+from langchain_core.embeddings import Embeddings
 from langchain_core.retrievers import BaseRetriever, RetrieverLike
 from langchain_core.runnables import Runnable, RunnableConfig, patch_config
-from pydantic import SkipValidation
+from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
+from langchain_core.vectorstores.utils import maximal_marginal_relevance
+from pydantic import Field, SkipValidation
 
 from backsearch import ConfigurationError, Cutoff, CutoffLike
+from backsearch._pinning.dating import DateKey
 from backsearch.tools import DateFilter, Passage, Retriever, guard
 from langchain_backsearch._options import (
     STRICT,
@@ -133,7 +140,9 @@ def _document(passage: Passage) -> Document:
 
 
 class AsOfFilterRetriever(_ConfigAware):
-    """Your own retriever behind the cutoff: later and undated documents are dropped.
+    """Your own store behind the cutoff: the best documents that were in force then.
+
+    Later, undated, replaced and withdrawn documents are left out, and so is metadata with later dates.
 
     Example:
         ```python
@@ -143,60 +152,181 @@ class AsOfFilterRetriever(_ConfigAware):
         from backsearch import as_of
         from langchain_backsearch import AsOfFilterRetriever
 
+        versions = [{"source": "hotels", "date": day} for day in ("2021-03-01", "2022-01-10", "2023-06-01")]
         store = InMemoryVectorStore(DeterministicFakeEmbedding(size=8))
-        store.add_texts(["Held.", "Cut."], [{"date": "2026-01-10"}, {"date": "2026-03-10"}])
-        retriever = AsOfFilterRetriever(retriever=store.as_retriever(), date_key="date")
-        with as_of("2026-01-15"):
-            print(retriever.invoke("rates"))  # only "Held."
+        store.add_texts(["$100 a night.", "$150 a night.", "$180 a night."], versions)
+        retriever = AsOfFilterRetriever(
+            retriever=store, date_key="date", version_key="source", versions=versions
+        )
+        with as_of("2022-09-01"):
+            print(retriever.invoke("hotel limit"))  # only "$150 a night."
         ```
 
     Args:
-        retriever: A retriever, or a function of the cutoff that returns one, so that the store filters first.
-        date_key: The metadata key that says when a document became known.
+        retriever: A vector store or a retriever, or a function of the cutoff that returns one, so that the
+            store filters first. Only a vector store, or its own retriever, can be asked for more.
+        date_key: The metadata key that says when a document became known. It may be a path such as `"a.b"`, a
+            function of the metadata, or a list of those, of which the latest counts.
+        versions: Every version there has been: the indexed documents, dicts with the two keys, or an
+            `Archive`. Only the version in force is served. One with no chunks in the store is a withdrawal.
+        version_key: The metadata key that a document's versions share. Default with an `Archive`: `"url"`.
+        k: How many documents to return. Default: as many as the retriever would.
+        max_candidates: The most documents to ask a vector store for, in search of `k` that are in force.
         as_of: A date of the retriever's own, or a function that returns one at each call.
         tz: The time zone of dates that have no offset.
-        version_key: The metadata key that a document's revisions share, such as `"url"`. Only the latest
-            retrieved revision by the cutoff is kept, with all of its chunks.
         max_age_days: Keep only documents this recent at the cutoff.
         half_life_days: Move recent documents up: a document's weight is halved for each such period of age.
     """
 
-    retriever: SkipValidation[RetrieverLike | Callable[[Cutoff], RetrieverLike]]
-    date_key: str = DateFilter.date_key
+    retriever: SkipValidation[VectorStore | RetrieverLike | Callable[[Cutoff], VectorStore | RetrieverLike]]
+    date_key: SkipValidation[DateKey] = DateFilter.date_key
+    versions: SkipValidation[Any] = Field(default=None, exclude=True, repr=False)
+    version_key: SkipValidation[DateKey | None] = None
+    k: SkipValidation[int | None] = None
+    max_candidates: SkipValidation[int] = DateFilter.max_candidates
     tz: SkipValidation[str | tzinfo | None] = DateFilter.tz
-    version_key: str | None = None
 
     def model_post_init(self, context: Any, /) -> None:
         super().model_post_init(context)
+        if isinstance(self.versions, Iterator):
+            self.versions = list(self.versions)  # the filter is built again if an option changes
         self._core_object(DateFilter)
-        if not (isinstance(self.retriever, Runnable) or callable(self.retriever)):
-            raise ConfigurationError(
-                "retriever must be a retriever, such as store.as_retriever(), or a function."
-            )
+        if not callable(self.retriever):
+            _as_retriever(self.retriever)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        (config, dates), date_filter = _invocation.get(), self._for_call(DateFilter)
-        with date_filter.pinned(*dates, query=query) as cutoff:
-            found = self._inner(cutoff).invoke(
-                query, patch_config(config, callbacks=run_manager.get_child()), **kwargs
-            )
-            return date_filter.keep(found, _read_document, cutoff, query)
+        config, dates = _invocation.get()
+        config = patch_config(config, callbacks=run_manager.get_child())
+        with self._for_call(DateFilter).start(query, _read_document, *dates, k=kwargs.get("k")) as retrieval:
+            inner = self._inner(retrieval.cutoff)
+            if not isinstance(inner, VectorStoreRetriever):
+                retrieval.sift(inner.invoke(query, config, **kwargs))
+                return retrieval.serve(_without)
+            search = _VectorSearch(inner, retrieval.k, kwargs, self.max_candidates)
+            for size in retrieval.sizes(search.wanted):
+                retrieval.sift(search.retriever_for(size).invoke(query, config))
+            if (embeddings := search.diversifier) and (
+                texts := [each.page_content for each in retrieval.kept]
+            ):
+                retrieval.choose(
+                    search.diverse(embeddings.embed_query(query), embeddings.embed_documents(texts))
+                )
+            return retrieval.serve(_without)
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        (config, dates), date_filter = _invocation.get(), self._for_call(DateFilter)
-        with date_filter.pinned(*dates, query=query) as cutoff:
-            found = await self._inner(cutoff).ainvoke(
-                query, patch_config(config, callbacks=run_manager.get_child()), **kwargs
-            )
-            return date_filter.keep(found, _read_document, cutoff, query)
+        config, dates = _invocation.get()
+        config = patch_config(config, callbacks=run_manager.get_child())
+        with self._for_call(DateFilter).start(query, _read_document, *dates, k=kwargs.get("k")) as retrieval:
+            inner = self._inner(retrieval.cutoff)
+            if not isinstance(inner, VectorStoreRetriever):
+                retrieval.sift(await inner.ainvoke(query, config, **kwargs))
+                return retrieval.serve(_without)
+            search = _VectorSearch(inner, retrieval.k, kwargs, self.max_candidates)
+            for size in retrieval.sizes(search.wanted):
+                retrieval.sift(await search.retriever_for(size).ainvoke(query, config))
+            if (embeddings := search.diversifier) and (
+                texts := [each.page_content for each in retrieval.kept]
+            ):
+                vector = await embeddings.aembed_query(query)
+                retrieval.choose(search.diverse(vector, await embeddings.aembed_documents(texts)))
+            return retrieval.serve(_without)
 
     def _inner(self, cutoff: Cutoff) -> RetrieverLike:
-        return self.retriever if isinstance(self.retriever, Runnable) else self.retriever(cutoff)
+        given = self.retriever
+        return _as_retriever(given(cutoff) if callable(given) and not isinstance(given, Runnable) else given)
+
+
+def _as_retriever(given: object) -> RetrieverLike:
+    if isinstance(given, VectorStore):
+        return given.as_retriever()
+    if not isinstance(given, Runnable):
+        raise ConfigurationError(
+            "retriever must be a vector store, a retriever, or a function of the cutoff that returns one, "
+            f"not {type(given).__name__}."
+        )
+    return given
 
 
 def _read_document(document: Document) -> tuple[str, dict[str, Any]]:
     return document.page_content, document.metadata
+
+
+def _without(document: Document, keys: list[str]) -> Document:
+    """A chain may put a whole document in its prompt, so the only way to hide a field is to remove it."""
+    metadata = {key: value for key, value in document.metadata.items() if key not in keys}
+    return document.model_copy(update={"metadata": metadata})
+
+
+class _VectorSearch:
+    """One query of a vector store's retriever, which can be asked again for more."""
+
+    def __init__(
+        self, retriever: VectorStoreRetriever, k: int | None, arguments: dict[str, Any], limit: int
+    ) -> None:
+        self._retriever = retriever
+        self._store = store = _embedding_once(retriever.vectorstore)
+        self._search_type = retriever.search_type
+        self._limit = limit
+        self._parameters = inspect.signature(store.similarity_search).parameters
+        own_k = getattr(self._parameters.get("k"), "default", None)
+        self._arguments = retriever.search_kwargs | arguments
+        self._k = self.wanted = k or self._arguments.get("k") or (own_k if isinstance(own_k, int) else 4)
+        # The store's own MMR would pass over the version in force, as too like one that is not. So MMR is
+        # applied here, to the candidates in force.
+        self.diversifier = store.embeddings if self._search_type == "mmr" else None
+        if self.diversifier is not None:
+            self._search_type = "similarity"
+            self._lambda = self._arguments.pop("lambda_mult", 0.5)
+            self.wanted = max(self._k, self._arguments.pop("fetch_k", 20))
+
+    def retriever_for(self, size: int) -> VectorStoreRetriever:
+        arguments = self._arguments | {"k": size}
+        if "fetch_k" in self._parameters or "fetch_k" in arguments or self._search_type == "mmr":
+            # FAISS applies a filter to its first fetch_k results, however many are asked for.
+            depth = self._limit if arguments.get("filter") else 0
+            arguments["fetch_k"] = max(size, depth, arguments.get("fetch_k") or 0)
+        changes = {"vectorstore": self._store, "search_type": self._search_type, "search_kwargs": arguments}
+        return self._retriever.model_copy(update=changes)
+
+    def diverse(self, query: list[float], candidates: list[list[float]]) -> Sequence[int]:
+        return maximal_marginal_relevance(np.array(query), candidates, self._lambda, self._k)
+
+
+def _embedding_once(store: VectorStore) -> VectorStore:
+    """A shallow copy that remembers the query's vector. A search by vector would skip hybrid search."""
+    if hasattr(store, "__del__"):
+        return store  # the end of the copy would close the connection that they share
+    twin = copy(store)
+    for name, value in vars(store).items():
+        if isinstance(value, Embeddings):
+            vars(twin)[name] = _RememberingEmbeddings(value)
+    return twin
+
+
+class _RememberingEmbeddings(Embeddings):
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        self._vectors: dict[str, list[float]] = {}
+
+    def embed_query(self, text: str, **options: Any) -> list[float]:
+        if text not in self._vectors:
+            self._vectors[text] = self._embeddings.embed_query(text, **options)
+        return self._vectors[text]
+
+    async def aembed_query(self, text: str, **options: Any) -> list[float]:
+        if text not in self._vectors:
+            self._vectors[text] = await self._embeddings.aembed_query(text, **options)
+        return self._vectors[text]
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return self._embeddings.embed_documents(texts)
+
+    async def aembed_documents(self, texts: list[str]) -> list[list[float]]:
+        return await self._embeddings.aembed_documents(texts)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._embeddings, name)
