@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
@@ -172,18 +173,28 @@ async def test_bound_work_cannot_widen_a_block():
             await late.bind(atoday())
 
 
-async def test_threads_lose_the_date_unless_bound(client):
-    """A thread pool gives an error rather than a wrong date, and `bind` carries date and records."""
+async def test_a_pools_job_takes_its_submitters_block(client):
+    """The same worker serves each date in turn, and then a job from outside any block."""
     search = partial(client.search, "rate")
-    loop = asyncio.get_running_loop()
-    with as_of(EARLY) as run, ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(1) as pool:
+        for day in (LATE, EARLY):
+            with as_of(day) as run:
+                assert str(pool.submit(search).result().as_of) == day
+                assert str((await asyncio.get_running_loop().run_in_executor(pool, search)).as_of) == day
+            assert {str(each.as_of) for each in run.evidence} == {day}
         with pytest.raises(MissingCutoffError):
             pool.submit(search).result()
-        with pytest.raises(MissingCutoffError):
-            await loop.run_in_executor(None, search)
-        assert str(pool.submit(run.bind(search)).result().as_of) == EARLY
-        assert str((await loop.run_in_executor(None, run.bind(search))).as_of) == EARLY
-    assert len(run.evidence) == 2
+
+
+def test_a_plain_thread_has_no_date_unless_bound():
+    """It may be some pool's worker, and run a job for another date."""
+    seen = []
+    with as_of(EARLY) as run:
+        for work in (current_as_of, run.bind(today), as_of(LATE).bind(today)):
+            thread = threading.Thread(target=lambda work=work: seen.append(work()))
+            thread.start()
+            thread.join()
+    assert seen == [None, EARLY, LATE]
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
@@ -224,20 +235,18 @@ def test_limit_a_suspended_generator_pins_its_caller():
     assert current_as_of() is None
 
 
-async def test_limit_a_worker_keeps_the_date_it_started_with():
-    """The documented limit, and the way round: start workers outside blocks and bind each job."""
+async def test_a_task_left_over_from_a_block_has_no_date_unless_its_job_is_bound():
+    jobs = asyncio.Queue()
 
-    async def worker(jobs):
-        return (await jobs.get())()
+    async def worker():
+        return [(await jobs.get())() for _ in range(3)]
 
-    inside, outside = asyncio.Queue(), asyncio.Queue()
     with as_of(LATE):
-        started_inside = asyncio.create_task(worker(inside))
-    started_outside = asyncio.create_task(worker(outside))
+        left_over = asyncio.create_task(worker())
     with as_of(EARLY) as run:
-        inside.put_nowait(today)
-        outside.put_nowait(run.bind(today))
-        assert (await started_inside, await started_outside) == (LATE, EARLY)
+        for job in (current_as_of, run.bind(today), as_of("2026-06-01").bind(today)):
+            jobs.put_nowait(job)
+        assert await left_over == [None, EARLY, "2026-06-01"]
 
 
 def test_a_swallowed_fatal_error_fails_the_block(client, service, caplog):

@@ -303,7 +303,7 @@ def test_our_own_tool_is_listed_without_a_framework(client):
 
 def test_an_unpinned_tool_warns_once_or_fails_a_strict_block():
     """Nested blocks share the one warning, and each records it."""
-    with pytest.warns(UnpinnedToolWarning, match="'live'") as warned, as_of(DAY) as run:
+    with pytest.warns(UnpinnedToolWarning, match="'live'") as warned, as_of(DAY, strict=False) as run:
         for _ in range(3):
             with as_of(DAY) as inner:
                 report_tool_call("live", "tool", "unpinned", {"when": date(2023, 1, 1), "db": object()})

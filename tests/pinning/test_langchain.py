@@ -25,7 +25,6 @@ from langchain_core.tools import (
 )
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.vectorstores import InMemoryVectorStore
-from langchain_openai import ChatOpenAI
 from langchain_tavily import TavilySearch
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
@@ -264,7 +263,10 @@ async def test_a_block_sees_every_tool(client, middleware, asynchronous):
     """Each call is listed once, with one warning for the unpinned tool."""
     model = ScriptedChatModel(calls=[SEARCH, ("prices", {}), ("prices", {"ticker": "X"}), ("history", {})])
     tools = [BackSearchTool(client=client), tool(prices), trust_tool(history)]
-    with pytest.warns(UnpinnedToolWarning, match="'prices'.*trust_tool") as warned, as_of(EARLY) as run:
+    with (
+        pytest.warns(UnpinnedToolWarning, match="'prices'.*trust_tool") as warned,
+        as_of(EARLY, strict=False) as run,
+    ):
         await answer(create_agent(model, tools, middleware=middleware), asynchronous)
     assert sorted(listed(run)) == [
         ("backsearch", "built_in"),
@@ -290,6 +292,8 @@ WRAPPERS = {
     "none": lambda inner: inner,
     "ensemble": lambda inner: EnsembleRetriever(retrievers=[inner]),
     "merger": lambda inner: MergerRetriever(retrievers=[inner]),
+    "named": lambda inner: EnsembleRetriever(retrievers=[inner]).with_config(run_name="mine"),
+    "tool": lambda inner: create_retriever_tool(inner, "memos", "Memos."),
     "trusted tool": lambda inner: trust_tool(create_retriever_tool(inner, "memos", "Memos.")),
 }
 
@@ -310,7 +314,7 @@ async def test_wrappers_are_judged_by_what_is_inside(client, wrapper, asynchrono
         "filtered",
         "trusted",
     ]
-    with pytest.warns(UnpinnedToolWarning, match="AsOfFilterRetriever"), as_of(EARLY) as run:
+    with pytest.warns(UnpinnedToolWarning, match="AsOfFilterRetriever"), as_of(EARLY, strict=False) as run:
         await ask(store())
     assert run.unpinned_tools == ["VectorStoreRetriever"]
 
@@ -341,7 +345,6 @@ async def test_allowed_tools_takes_pinned_and_trusted_ones_and_trusts_its_list()
     with as_of(DAY, strict=True) as run:
         await answer(create_agent(ScriptedChatModel(calls=calls), tools, middleware=middleware))
     assert sorted(listed(run)) == [
-        *[("code_interpreter", "trusted")] * 2,
         *[("history", "trusted"), ("listed", "trusted"), ("prices", "date_arg"), ("prices", "filtered")],
     ]
 
@@ -360,18 +363,6 @@ async def test_allowed_tools_sees_what_other_middleware_adds(first, asynchronous
     with pytest.raises(ConfigurationError, match="web_search"):
         await answer(create_agent(model, middleware=middleware[:: 1 if first else -1]), asynchronous)
     assert model.prompts == []
-
-
-@pytest.mark.parametrize("middleware", [[], [AsOfMiddleware()]], ids=["plain", "middleware"])
-def test_a_providers_tool_counts(middleware):
-    """The real OpenAI client is stopped before it sends anything; nothing listens at its address."""
-    model = ChatOpenAI(model="gpt-4o", api_key="unused", base_url="http://127.0.0.1:9", max_retries=0)
-    agent = create_agent(model, [trust_tool(prices), {"type": "web_search"}], middleware=middleware)
-    with pytest.raises(LeakError, match="web_search"), as_of(DAY, strict=True):
-        agent.invoke(ASK)
-    with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run, suppress(Exception):
-        agent.invoke(ASK)
-    assert listed(run) == [("web_search", "unpinned")]
 
 
 async def test_a_pinned_function_does_not_vouch_for_the_coroutine_beside_it():

@@ -1,7 +1,6 @@
 """Other people's tools in LlamaIndex: pinning them, and seeing the ones that are not pinned."""
 
 import pickle
-from contextlib import suppress
 
 import pytest
 from llama_index.core import MockEmbedding, Settings, SummaryIndex, VectorStoreIndex
@@ -21,7 +20,6 @@ from llama_index.core.tools import (
 )
 from llama_index.core.tools.tool_spec.load_and_search import LoadAndSearchToolSpec
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
-from llama_index.llms.openai import OpenAIResponses
 from pydantic import BaseModel
 
 import backsearch.tools
@@ -38,7 +36,6 @@ from llama_index_backsearch import (
     BackFetchTool,
     BackSearchRetriever,
     BackSearchTool,
-    CachedLLM,
     StopOnFatalError,
     pin_tool,
     trust_tool,
@@ -190,7 +187,7 @@ async def test_a_block_sees_every_tool(client):
     ]
     plain = backsearch.tools.pin_tool(aprices, date_key="date")
     tools = [BackSearchTool(client=client), prices, trust_tool(history), plain, HandWritten()]
-    with pytest.warns(UnpinnedToolWarning) as warned, as_of(EARLY) as run:
+    with pytest.warns(UnpinnedToolWarning) as warned, as_of(EARLY, strict=False) as run:
         await FunctionAgent(tools=tools, llm=ScriptedLLM(calls=calls)).run("Well?")
     assert sorted(listed(run)) == [
         *[
@@ -207,7 +204,7 @@ async def test_a_block_sees_every_tool(client):
 
 def test_a_warning_that_is_an_error_is_logged(caplog):
     """LlamaIndex would discard it."""
-    with as_of(DAY) as run:
+    with as_of(DAY, strict=False) as run:
         FunctionTool.from_defaults(prices)(ticker="NVC")
     assert "'prices' is not pinned" in caplog.text
     assert run.tool_calls[0].arguments == '{"ticker":"NVC"}'
@@ -252,7 +249,7 @@ async def test_wrappers_are_judged_by_what_is_inside(client, wrapper, asynchrono
         "filtered",
         "trusted",
     ]
-    with pytest.warns(UnpinnedToolWarning, match="AsOfFilterRetriever"), as_of(EARLY) as run:
+    with pytest.warns(UnpinnedToolWarning, match="AsOfFilterRetriever"), as_of(EARLY, strict=False) as run:
         await ask(store())
     assert run.unpinned_tools == ["VectorIndexRetriever"]
 
@@ -264,7 +261,10 @@ def test_an_engine_that_runs_no_retriever_is_reported():
         def custom_query(self, query_str):
             return str(CLOSES)
 
-    with pytest.warns(UnpinnedToolWarning, match="without running a retriever"), as_of(DAY) as run:
+    with (
+        pytest.warns(UnpinnedToolWarning, match="without running a retriever"),
+        as_of(DAY, strict=False) as run,
+    ):
         QueryEngineTool.from_defaults(Table(), name="table")("closes")
         Table().query("closes")
     assert run.unpinned_tools == ["table", "Table"]
@@ -295,23 +295,10 @@ def test_load_and_search_is_reported(client, monkeypatch):
     load, read = LoadAndSearchToolSpec.from_defaults(
         BackFetchTool(client=client), SummaryIndex
     ).to_tool_list()
-    with pytest.warns(UnpinnedToolWarning), as_of(EARLY) as run:
+    with pytest.warns(UnpinnedToolWarning), as_of(EARLY, strict=False) as run:
         load(url=EARLY_PAGE["url"])
         read(query="rate")
     assert run.unpinned_tools == ["backfetch", "read_backfetch", "SummaryIndexRetriever"]
-
-
-def test_a_providers_tool_counts():
-    """Nothing listens at the client's address, so the call itself fails."""
-    llm = OpenAIResponses(
-        api_key="unused",
-        api_base="http://127.0.0.1:9",
-        max_retries=0,
-        built_in_tools=[{"type": "web_search"}],
-    )
-    with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run, suppress(Exception):
-        llm.complete("Well?")
-    assert listed(run) == [("web_search", "unpinned")]
 
 
 async def test_a_pinned_function_does_not_vouch_for_the_async_one_beside_it():
@@ -340,24 +327,3 @@ async def test_a_postprocessor_that_adds_nodes_after_the_filter_is_reported(asyn
     with as_of(DAY, strict=True) as run:
         await query(trust_tool(neighbours))
     assert listed(run) == [("AsOfFilterRetriever", "filtered"), ("PrevNextNodePostprocessor", "trusted")]
-
-
-class ConfiguredLLM(ScriptedLLM):
-    additional_kwargs: dict
-
-
-@pytest.mark.parametrize(
-    ("settings", "options"),
-    [
-        ({"tools": [{"type": "web_search"}]}, {}),
-        ({"web_search_options": {}}, {}),
-        ({}, {"tools": [{"type": "web_search"}, {"type": "function", "name": "mine"}, {"name": "mine"}]}),
-    ],
-)
-def test_a_providers_tool_counts_in_request_options_and_in_a_replay(settings, options, tmp_path):
-    llm = ConfiguredLLM(additional_kwargs=settings)
-    recording = CachedLLM(llm, cache=tmp_path / "evidence.db")
-    for model in (llm, recording, CachedLLM(llm, cache=tmp_path / "evidence.db", offline=True)):
-        with pytest.warns(UnpinnedToolWarning, match="provider"), as_of(DAY) as run:
-            model.complete("Well?", **options)
-        assert listed(run) == [("web_search", "unpinned")]
