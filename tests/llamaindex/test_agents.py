@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
-from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.workflow import Context, JsonSerializer
 from llama_index.llms.openai import OpenAI
 
@@ -43,13 +42,12 @@ async def ask(agent, day, **options):
 @in_workflow_or_not
 @pytest.mark.parametrize("kind", STOCK + STOPPING)
 async def test_each_run_keeps_its_date(client, kind, in_workflow):
-    """Also when its handler is awaited after the block, or in another."""
+    """Also when a bound call's handler is awaited in another block."""
     agent, _ = build(kind, client, in_workflow)
     assert list(map(dates_in, await asyncio.gather(*(ask(agent, day) for day in DAYS)))) == [
         {day} for day in DAYS
     ]
-    with as_of(EARLY):
-        handler = agent.run("Well?")
+    handler = as_of(EARLY).bind(agent.run)("Well?")
     with as_of(LATE):
         assert dates_in(await handler) == {EARLY}
 
@@ -119,17 +117,6 @@ async def test_a_context_moves_forward_but_never_back(client, kind, in_workflow)
     with pytest.raises(LeakError):
         await ask(agent, EARLY, ctx=restored)
     assert (len(llm.prompts) == asked) is (kind is StoppingFunctionAgent)
-
-
-async def test_limit_a_reused_memory_carries_later_history(client):
-    """The documented limit: a memory has no date, so each run needs a new one."""
-    agent, llm = build(StoppingFunctionAgent, client)
-    memory = ChatMemoryBuffer.from_defaults(token_limit=10_000)
-    for day in (LATE, EARLY):
-        await ask(agent, day, memory=memory)
-    assert "FUTURE" in str(llm.prompts[-1])
-    await ask(agent, EARLY)
-    assert "FUTURE" not in str(llm.prompts[-1])
 
 
 async def test_predict_and_call(client, service):

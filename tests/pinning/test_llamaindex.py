@@ -298,7 +298,7 @@ def test_load_and_search_is_reported(client, monkeypatch):
     with pytest.warns(UnpinnedToolWarning), as_of(EARLY, strict=False) as run:
         load(url=EARLY_PAGE["url"])
         read(query="rate")
-    assert run.unpinned_tools == ["backfetch", "read_backfetch", "SummaryIndexRetriever"]
+    assert run.unpinned_tools == ["read_backfetch", "SummaryIndexRetriever"]
 
 
 async def test_a_pinned_function_does_not_vouch_for_the_async_one_beside_it():

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from datetime import tzinfo
+from datetime import date, tzinfo
 from types import TracebackType
 from typing import Any, Literal, TypeVar, Unpack, cast
 
@@ -207,6 +207,7 @@ class Block:
         self.unpinned_hosts: dict[str, str] = {}
         self.trusted_hosts: dict[str, None] = {}
         self.models: dict[str, None] = {}
+        self.model_dates: dict[str, date] = {}
         self.sources: dict[object, Any] = {}
         self.warnings: dict[str, BackSearchWarning] = {}
         self.fatal_errors: list[FatalError] = []
@@ -613,6 +614,11 @@ class Run:
     def models(self) -> list[str]:
         """The names of the language models that were called, or answered from a cache."""
         return list(self._block.models)
+
+    @property
+    def model_dates(self) -> dict[str, date]:
+        """For each model whose framework states one, the day by which its training had ended."""
+        return dict(self._block.model_dates)
 
     @property
     def sources(self) -> list[Any]:

@@ -26,6 +26,7 @@ from backsearch._block.block import (
     thread_starter,
 )
 from backsearch._errors import BackSearchError, ServiceUnavailableError, UnpinnedToolWarning
+from backsearch._support.secrets import hide_secrets
 
 Kind = Literal["tool", "retriever"]
 Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "unpinned"]
@@ -247,8 +248,9 @@ def carried_to_thread(work: Callable[..., Any], *, is_job: bool) -> Callable[...
 
 
 def describe_arguments(arguments: object) -> str:
-    """Arguments as text that is the same in every process, cut to a limited length."""
+    """Arguments as text that is the same in every process, cut to a limited length, with no secrets."""
     try:
+        arguments = hide_secrets(arguments)
         if type(arguments) is dict and _SCALARS.issuperset(map(type, arguments.values())):
             # This runs at every tool call. pydantic is much faster, but would use up an iterator.
             text = to_json(arguments).decode()

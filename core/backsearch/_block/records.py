@@ -1,7 +1,7 @@
 """Adding to the records of every block that encloses the caller. Outside a block, these do nothing."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from hashlib import sha256
 
@@ -52,9 +52,12 @@ def record_source(identity: object, source: object) -> None:
         block.sources.setdefault(identity, source)
 
 
-def record_model(name: str) -> None:
+def record_model(name: str, known_by: date | None = None) -> None:
+    """Name a model, with the day by which its training had ended if that is known."""
     for block in enclosing_blocks():
         block.models[name] = None
+        if known_by is not None:
+            block.model_dates[name] = known_by
 
 
 def record_model_call(model: str | None, input_tokens: int, output_tokens: int, cost: Decimal | None) -> None:

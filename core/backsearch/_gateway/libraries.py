@@ -16,21 +16,23 @@ from typing import Any
 from urllib.parse import urljoin
 
 from backsearch._gateway.protocols import ModelReply
-from backsearch._gateway.rules import BlockedHost, Exchange, needs_body
+from backsearch._gateway.rules import Exchange, Unreachable, needs_body
 
 Method = Callable[..., Any]
 
 _EXCHANGE = "_backsearch_exchange"
+_IS_CUT = "_backsearch_is_cut"
+_BROKE_OFF = "the reply broke off here when it was recorded"
 _judged: ContextVar[bool] = ContextVar("backsearch_judged", default=False)
 """Whether a hook higher up has judged the request that is being sent."""
 
 
 @contextmanager
-def _blocked_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
+def _unreachable_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
     try:
         yield
-    except BlockedHost as blocked:
-        raise make_error(str(blocked)) from None
+    except Unreachable as reason:
+        raise make_error(str(reason)) from None
 
 
 @contextmanager
@@ -56,6 +58,11 @@ def _decompress(httpx: Any, encoding: str | None, content: bytes) -> bytes:
         headers = {"content-encoding": encoding}
         return bytes(httpx.Response(200, headers=headers, content=content).content) if encoding else content
     return b""
+
+
+def _stored_headers(reply: ModelReply) -> dict[str, str]:
+    # The second keeps an SDK from sleeping before a retry that is recorded too.
+    return {"content-type": reply.content_type, "retry-after-ms": "1"}
 
 
 # httpx and httpx2. These hooks serve a client and a transport alike.
@@ -99,18 +106,31 @@ def _is_for_network(sender: Any, request: Any) -> bool:
 
 
 def _httpx_exchange(request: Any) -> Exchange:
-    with _blocked_as(lambda message: _httpx_of(request).ConnectError(message, request=request)):
+    with _unreachable_as(lambda message: _httpx_of(request).ConnectError(message, request=request)):
         return Exchange(request.method, str(request.url), getattr(request, "_content", b""), can_replay=True)
 
 
 def _httpx_response(reply: ModelReply, request: Any) -> Any:
     httpx = _httpx_of(request)
-    headers = {"content-type": reply.content_type}
-    response = httpx.Response(
-        reply.status, headers=headers, stream=httpx.ByteStream(reply.content), request=request
-    )
+    stream = _stream_class(_StoredStream, httpx)(reply, httpx.ReadError(_BROKE_OFF, request=request))
+    response = httpx.Response(reply.status, headers=_stored_headers(reply), stream=stream, request=request)
     response.elapsed = timedelta(0)
     return response
+
+
+class _StoredStream:
+    def __init__(self, reply: ModelReply, error: Exception) -> None:
+        self._reply = reply
+        self._error = error
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._reply.content
+        if not self._reply.is_whole:
+            raise self._error
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
 
 
 def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
@@ -124,7 +144,7 @@ def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
     else:
         decode = functools.partial(_decompress, httpx, response.headers.get("content-encoding"))
         exchange.begin(response.status_code, content_type, decode)
-        response.stream = _stream_class(httpx)(response.stream, exchange)
+        response.stream = _stream_class(_WatchedStream, httpx)(response.stream, exchange)
     return response
 
 
@@ -170,8 +190,8 @@ class _WatchedStream:
 
 
 @functools.cache
-def _stream_class(httpx: Any) -> type:
-    return type("WatchedStream", (_WatchedStream, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+def _stream_class(kind: type, httpx: Any) -> type:
+    return type(kind.__name__, (kind, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
 
 # http.client, which carries urllib, requests, botocore and pandas.
@@ -182,7 +202,7 @@ def urllib3_request(
 ) -> Any:
     """urllib3 connects before it asks http.client for anything, so its requests are judged here."""
     body = _as_bytes(args[0] if args else options.get("body"))
-    with _blocked_as(functools.partial(sys.modules["urllib3"].exceptions.NewConnectionError, connection)):
+    with _unreachable_as(functools.partial(sys.modules["urllib3"].exceptions.NewConnectionError, connection)):
         exchange = Exchange(method.upper(), _whole_url(pool.scheme, pool.host, pool.port, url), body)
     setattr(connection, _EXCHANGE, exchange)
     with _sending(exchange):
@@ -212,7 +232,7 @@ def _http_client_exchange(connection: Any, method: str, url: str, body: bytes) -
     scheme = "https" if connection.default_port == 443 else "http"
     tunnel = connection._tunnel_host, connection._tunnel_port  # noqa: SLF001
     host, port = tunnel if tunnel[0] else (connection.host, connection.port)
-    with _blocked_as(ConnectionRefusedError):
+    with _unreachable_as(ConnectionRefusedError):
         exchange = Exchange(method.upper(), _whole_url(scheme, host, port, url), body)
     setattr(connection, _EXCHANGE, exchange)
     return exchange
@@ -306,7 +326,7 @@ async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: 
     url, payload = str(request.url), request.body
     is_in_memory = isinstance(payload, aiohttp.BytesPayload)
     body = await payload.as_bytes() if is_in_memory or (payload and needs_body(request.method, url)) else b""
-    with _blocked_as(
+    with _unreachable_as(
         lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text))
     ):
         exchange = Exchange(request.method, url, body, can_replay=True)
@@ -338,18 +358,21 @@ def _aiohttp_connection(reply: ModelReply, connector: Any, request: Any) -> Any:
     loop = asyncio.get_running_loop()
     protocol = ResponseHandler(loop)
     protocol.connection_made(_NoSocket())
-    head = (
-        f"HTTP/1.1 {reply.status} Replayed\r\nContent-Type: {reply.content_type}\r\n"
-        f"Content-Length: {len(reply.content)}\r\nConnection: close\r\n\r\n"
-    )
-    protocol.data_received(head.encode() + reply.content)
+    headers = {**_stored_headers(reply), "content-length": len(reply.content), "connection": "close"}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    protocol.data_received(f"HTTP/1.1 {reply.status} Replayed\r\n{head}\r\n".encode() + reply.content)
+    setattr(protocol, _IS_CUT, not reply.is_whole)
     return Connection(connector, request.connection_key, protocol, loop)
 
 
 async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
     exchange: Exchange | None = getattr(connection.protocol, "__dict__", {}).pop(_EXCHANGE, None)
     if exchange is None or not exchange.watches_body:
-        return await start(response, connection)
+        is_cut = getattr(connection.protocol, _IS_CUT, False)
+        await start(response, connection)
+        if is_cut:
+            response.content = _CutReader(response.content)
+        return response
     with _sending(exchange):
         await start(response, connection)
     exchange.begin(response.status, response.headers.get("content-type", ""))
@@ -357,12 +380,11 @@ async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
     return response
 
 
-class _WatchedReader:
-    """Stands in for a response's `content`."""
+class _Reader:
+    """Stands in for a response's `content`, and sends every way of reading it through `_read`."""
 
-    def __init__(self, reader: Any, exchange: Exchange) -> None:
+    def __init__(self, reader: Any) -> None:
         self._reader = reader
-        self._exchange = exchange
 
     def __aiter__(self) -> Any:
         return type(self._reader).__aiter__(self)
@@ -373,6 +395,19 @@ class _WatchedReader:
         found = getattr(self._reader, name)
         is_read = name.startswith("read") and inspect.iscoroutinefunction(found)
         return functools.partial(self._read, found) if is_read else found
+
+
+class _CutReader(_Reader):
+    async def _read(self, read: Method, *args: Any, **options: Any) -> Any:
+        if self._reader.at_eof() or (read.__name__ == "read" and not (args or options)):
+            raise sys.modules["aiohttp"].ClientPayloadError(_BROKE_OFF)
+        return await read(*args, **options)
+
+
+class _WatchedReader(_Reader):
+    def __init__(self, reader: Any, exchange: Exchange) -> None:
+        super().__init__(reader)
+        self._exchange = exchange
 
     async def _read(self, read: Method, *args: Any, **options: Any) -> Any:
         try:
@@ -412,7 +447,7 @@ def _curl_exchange(session: Any, method: str, url: str, options: dict[str, Any])
     url = urljoin(session.base_url or "", url)
     fields = options.get("json")
     body = options.get("content") or options.get("data") if fields is None else json.dumps(fields)
-    with _blocked_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
+    with _unreachable_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
         return Exchange(method.upper(), url if "://" in url else f"http://{url}", _as_bytes(body))
 
 

@@ -92,8 +92,8 @@ _REAL_DATE = (
 _RECENT_DAYS = 2
 
 
-class BlockedHost(Exception):
-    """The request is to a host in `blocked_hosts`. Each hook raises its own library's error in its place."""
+class Unreachable(Exception):
+    """The host is to seem down. Each hook raises its own library's connection error in this one's place."""
 
 
 def is_housekeeping(method: str, host: str, path: str, caller: str) -> bool:
@@ -147,7 +147,7 @@ class Exchange:
         name = f"[{host}]" if ":" in host else host
         name = name if port == usual_port else f"{name}:{port}"
         if any(each.matches(host, port) for each in block.terms.blocked_hosts):
-            raise BlockedHost(f"{name} is in blocked_hosts")
+            raise Unreachable(f"{name} is in blocked_hosts")
         if may_be_model(method, parts.path) and (model := read_model_request(url, host, parts.path, body)):
             _check_model_request(block, model)
             self._model = model
@@ -167,6 +167,8 @@ class Exchange:
         self.stored = recording.replay()
         if self.stored is None:
             self._recording = recording
+        elif self.stored.status == 0:
+            raise Unreachable("the request got no reply when it was recorded")
         else:
             _remember(model, self.stored)
 
