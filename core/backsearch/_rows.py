@@ -18,14 +18,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple, TextIO, cast
 
 from backsearch._errors import BackSearchError, ConfigurationError, RowError
 
 MAX_ROW_CHARS = 64_000_000
 _TOO_LONG = f"the row is longer than the limit of {MAX_ROW_CHARS:,} characters"
-_NOT_UTF8 = (
+NOT_UTF8 = (
     "the text is not UTF-8. Save the file as UTF-8 (in Excel, as CSV UTF-8), or name its encoding, "
     "as in --encoding cp1252 (encoding= in Python)"
 )
@@ -37,12 +37,23 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+:[/\\]")  # with one slash, since Path(
 
 _COMPRESSED_SUFFIXES = (".gz", ".zst", ".xz", ".bz2")
 _ARROW = "an Arrow file, which is not read. Save it as JSON Lines or, for an archive, as Parquet"
+_USE_A_LOADER = (
+    "which is not read. For an archive, load it with LlamaIndex's SimpleDirectoryReader or LangChain's {}, "
+    "and pass the documents to Archive.add(documents, date=...)"
+)
+LOADER_FORMATS = {
+    ".pdf": "a PDF, " + _USE_A_LOADER.format("PyPDFLoader"),
+    **dict.fromkeys(
+        (".docx", ".doc", ".odt", ".rtf"), "a Word file, " + _USE_A_LOADER.format("loader for it")
+    ),
+    **dict.fromkeys((".pptx", ".ppt"), "a presentation, " + _USE_A_LOADER.format("loader for it")),
+}
 _UNREAD_FORMATS = {
     ".wacz": "a WACZ file, which is not read. Unzip it, and import the WARC files in its archive folder",
     ".arc": "an ARC file, which is not read. Convert it to WARC with: warcio recompress OLD NEW.warc.gz",
     ".arrow": _ARROW,
     ".feather": _ARROW,
-    ".pdf": "a PDF, which is not read. Put its text in a row of JSON or CSV",
+    **LOADER_FORMATS,
 }
 _NOT_TEXT = "not a text file. If it is a spreadsheet, save it as CSV. If it is a zip or tar file, unpack it"
 
@@ -206,6 +217,20 @@ class _DecompressingReader(_Reader):
             raise RowError(f"{self._name}: the compressed data is damaged or cut short ({error}).") from None
 
 
+def format_suffix(path: PurePath) -> str:
+    """The suffix that names a file's format, in lower case: ".csv" for "News.CSV.gz"."""
+    name = PurePath(path.name.lower())
+    return PurePath(name.stem).suffix if name.suffix in _COMPRESSED_SUFFIXES else name.suffix
+
+
+def check_encoding(encoding: str) -> str:
+    try:
+        b"text".decode(encoding, "ignore")
+    except (LookupError, UnicodeError):
+        raise ConfigurationError(f"{encoding!r} is not a text encoding. Use a name such as cp1252.") from None
+    return encoding
+
+
 def read_rows(
     path: str | os.PathLike[str], *, expect: Collection[str], encoding: str | None = None
 ) -> Iterator[Row]:
@@ -228,16 +253,12 @@ def parse_rows(
     stream: io.BufferedReader, path: Path, *, expect: Collection[str], encoding: str | None = None
 ) -> Iterator[Row | RowError]:
     """Like `read_rows`, but an error that spoils only one row is yielded in its place."""
-    name = Path(path.name.lower())
-    suffix = Path(name.stem).suffix if name.suffix in _COMPRESSED_SUFFIXES else name.suffix
+    suffix = format_suffix(path)
     if suffix in _UNREAD_FORMATS:
         raise RowError(f"{path} is {_UNREAD_FORMATS[suffix]}.")
     head = stream.peek()
-    encoding = encoding or json.detect_encoding(head)  # it reads byte-order marks, in any kind of text
-    try:
-        opening = head.decode(encoding, "ignore").lstrip("\ufeff").lstrip()
-    except (LookupError, UnicodeError):
-        raise ConfigurationError(f"{encoding!r} is not a text encoding. Use a name such as cp1252.") from None
+    encoding = check_encoding(encoding or json.detect_encoding(head))  # it reads any text's byte-order mark
+    opening = head.decode(encoding, "ignore").lstrip("\ufeff").lstrip()
     first_line = opening.partition("\n")[0].strip()
     looks_like_json = opening[:1] in ("[", "{")
     if "\0" in first_line[:128] and not looks_like_json:
@@ -263,7 +284,7 @@ def _json_lines(text: TextIO, path: Path) -> Iterator[Row | RowError]:
         if line is None:
             yield _line_error(path, number, _TOO_LONG)
         elif _is_undecoded(line):
-            yield _line_error(path, number, _NOT_UTF8)
+            yield _line_error(path, number, NOT_UTF8)
         elif line := line.strip().lstrip("\ufeff"):  # joined files keep their byte-order marks
             try:
                 yield _row(path, number, _DECODER.decode(line))
@@ -414,7 +435,7 @@ class _Scanner:
             if self._near_end(end) and self._read_more():  # a number may continue in the next chunk
                 continue
             if _is_undecoded(self._buffer[self._at : end]):
-                raise _line_error(self.path, self.line, _NOT_UTF8)
+                raise _line_error(self.path, self.line, NOT_UTF8)
             self._advance(end)
             return value
 
@@ -461,6 +482,10 @@ def _table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | 
         return
     skipped, delimiter, header = _find_header(top, expected)
     keys = [column_key(name) for name in header]
+    if expected.isdisjoint(keys) and not any(line.strip() for line in top[skipped + 1 :]):
+        raise RowError(
+            f"{path} is not a table: its one line names no known column, and has no rows under it."
+        )
     if twice := sorted(key for key in expected if keys.count(key) > 1):
         raise _line_error(path, skipped + 1, f"the header has {header[keys.index(twice[0])]!r} twice")
 
@@ -471,7 +496,7 @@ def _table_rows(text: TextIO, path: Path, expected: Set[str]) -> Iterator[Row | 
         if not any(cell.strip() for cell in cells) or cells == header:
             continue
         if any(map(_is_undecoded, cells)):
-            yield _line_error(path, line, _NOT_UTF8)
+            yield _line_error(path, line, NOT_UTF8)
         elif any(cell.strip() for cell in cells[len(header) :]):
             cause = f"it has more cells than the header's {len(header)}. Quote cells that hold {delimiter!r}"
             yield _line_error(path, line, cause)

@@ -7,10 +7,12 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from backsearch import NoCaptureError
 from backsearch._cli import main
 from backsearch._text.terms import tokenizer_version
 from backsearch.archive import Archive
@@ -92,7 +94,7 @@ def test_one_command_upgrades_a_hybrid_archive(tmp_path, capsys):
     assert found(archive, "שלום", mode="bm25") == ["hebrew"]
     assert found(archive, "dog slept door", mode="dense", k=1) == ["long"]
     assert results(archive, 1) == results(new, 1)
-    assert archive.info() == new.info()
+    assert archive.info() == replace(new.info(), format_version=2)
 
 
 def test_an_interrupted_upgrade_changes_nothing(tmp_path, monkeypatch):
@@ -110,3 +112,31 @@ def test_upgrading_takes_up_this_installations_tokenizer(archive):
     assert main(["archive", "upgrade", str(archive.path)]) == 0
     assert Archive(archive.path).add([capture("b", "oil")]).added == 1
     assert sorted(found(archive, "oil", LATE)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_withdrawal_moves_an_older_archive_to_format_3(tmp_path, version):
+    archive = stored(version, tmp_path)
+    url = results(archive, version)[0].hits[0].url
+    archive.withdraw(url, on="2031-01-01")
+    assert archive.info().format_version == 3
+    assert_as_recorded(archive, version)
+    with pytest.raises(NoCaptureError):
+        archive.fetch(url, as_of="2031-01-01")
+
+
+def test_a_stored_placeholder_date_is_never_visible(archive, tmp_path, monkeypatch):
+    """Release 0.1.0 took 1970-01-01 for a date. Such a capture may be of any time, so it counts nowhere."""
+    real = [capture("old", "oil lamps", "1850-01-01"), capture("a", "oil and gas")]
+    clean = Archive(tmp_path / "clean.db")
+    clean.add(real)
+    archive.add(real)
+    with monkeypatch.context() as patch:
+        patch.setattr("backsearch._dates._PLACEHOLDER_DAYS", frozenset())
+        archive.add([capture("june", "oil fell", "1970-01-01"), capture("old", "oil fell", "1900-01-01")])
+    assert archive.search("oil", as_of=LATE) == clean.search("oil", as_of=LATE)
+    assert (archive.fingerprint(LATE), archive.span()) == (clean.fingerprint(LATE), clean.span())
+    assert list(archive.versions()) == list(clean.versions())
+    assert archive.fetch("https://news.example/old", as_of=LATE).text == "oil lamps"
+    with pytest.raises(NoCaptureError):
+        archive.fetch("https://news.example/june", as_of=LATE)

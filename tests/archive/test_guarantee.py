@@ -46,33 +46,43 @@ def brute_force(texts, query):
     return dict(scores)
 
 
+def withdraw(archive, withdrawals):
+    for url, time in withdrawals:
+        archive.withdraw(url, on=time)
+
+
 def check_guarantee(folder, seed, **options):
     chance = random.Random(seed)
     captures, cutoff = random_captures(chance), chance.choice(TIMES[1:-1])
     early, whole = Archive(folder / "early.db", **options), Archive(folder / "whole.db", **options)
     early.add(row for row in captures if row["crawl_date"] <= cutoff)
+    withdrawals = [(row["url"], max(row["crawl_date"], chance.choice(TIMES))) for row in captures[:8]]
+    withdraw(early, [(url, time) for url, time in withdrawals if time <= cutoff])
     chance.shuffle(captures)
     unwanted = [{**row, "url": row["url"].replace("//", "//gone.")} for row in random_captures(chance)[:12]]
     whole.add(chance.sample(captures[:20] + unwanted[:8], 28))
     for row in captures[15:30] + unwanted[8:]:
         whole.add([row])
+    whole.withdraw(unwanted[0]["url"], on=TIMES[-1])
     whole.remove(
         urls=[row["url"] for row in unwanted if "h0" in row["url"]],
         domains=["gone.h1.example", "gone.h2.example"],
     )
     for row in captures[30:]:
         whole.add([row])
+    withdraw(whole, withdrawals)
     if seed % 4 == 3:
         whole.upgrade()
     clean = Archive(folder / "clean.db", **options)
     clean.add(captures)
+    withdraw(clean, withdrawals)
     assert whole.info() == clean.info()
 
     assert early.fingerprint(cutoff) == whole.fingerprint(cutoff) != whole.fingerprint(LATE)
     texts = {}
     for url in {row["url"] for row in captures}:
         times = [row["crawl_date"] for row in captures if row["url"] == url and row["crawl_date"] <= cutoff]
-        if not times:
+        if not times or any(gone == url and max(times) <= time <= cutoff for gone, time in withdrawals):
             with pytest.raises(NoCaptureError):
                 whole.fetch(url, as_of=cutoff)
             continue
@@ -91,7 +101,7 @@ def check_guarantee(folder, seed, **options):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_later_captures_change_nothing(tmp_path, monkeypatch, word_model, seed):
-    """Results depend on what was visible, and not on later or removed captures or the order of adding."""
+    """Results depend on what was visible, and not on what came later, was removed, or was added first."""
     if seed % 2:
         monkeypatch.setattr(_changes, "FULL_SIZE", 600)
     check_guarantee(tmp_path, seed, hybrid="words" if seed >= 8 else False)

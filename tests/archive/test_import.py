@@ -50,7 +50,8 @@ def test_parquet_and_framework_documents(archive, tmp_path):
     assert archive.import_file(tmp_path / "a.parquet").added == 1
     metadata = {"source": URL, "seen": "2026-01-05"}
     documents = [Document(ROW["text"], metadata=metadata), LlamaDocument(text=ROW["text"], metadata=metadata)]
-    assert archive.add(documents, columns={"crawl_date": "seen"}).duplicates == 2
+    for document in documents:
+        assert archive.add([document], columns={"crawl_date": "seen"}).duplicates == 1
 
 
 def test_json_is_read_across_chunks(tmp_path, monkeypatch):
@@ -78,7 +79,7 @@ def test_cells_of_megabytes(archive, tmp_path):
         ("2026-01-05", "Asia/Tokyo", "2026-01-05T23:59:59.999999Z"),
         ("2026-01-05 10:00:00", "America/New_York", "2026-01-05T15:00:00Z"),
         ("20260725T211500Z", None, "2026-07-25T21:15:00Z"),
-        (1767225600, None, "2026-01-01T00:00:00Z"),
+        (1767229200, None, "2026-01-01T01:00:00Z"),
         ("2026-01-05 10:00:00.999999", "Asia/Tokyo", "2026-01-05T01:00:00.999999Z"),
     ],
 )
@@ -153,7 +154,7 @@ def test_warc_with_a_revisit(archive, tmp_path):
     writer.write_record(writer.create_revisit_record(URL, digest, URL, "2026-01-01", warc_headers_dict=dated))
     (tmp_path / "later.warc").write_bytes(stream.getvalue())
     copy = Archive(tmp_path / "copy.db")
-    copy.import_file(archive.path, midnight_is_day=False)
+    copy.import_file(archive.path)
     assert copy.import_file(tmp_path / "later.warc").added == 1
 
 
@@ -212,19 +213,27 @@ def write(tmp_path, monkeypatch):
 CLOSES = [capture(f"close{day}", "closes up", f"2026-01-{day} 00:00:00 UTC") for day in (15, 16)]
 
 
-def test_a_file_of_midnights_is_pointed_out(archive, write):
-    """Each file is judged alone, so a larger one with real times does not hide it."""
-    timed = write("timed.jsonl", [capture(f"{n}", "oil", f"2026-01-15T0{n}:00Z") for n in range(9)])
-    dump = write("dump.jsonl", [*CLOSES, capture("b", "oil", "2026-01-15T09:30Z")])
-    with pytest.warns(BackSearchWarning, match="dump.jsonl: 2 of 3 .*--midnight-is-day") as caught:
-        archive.import_file(timed, dump)
-    assert len(caught) == 1
-    assert archive.import_file(dump, midnight_is_day=False).duplicates == 3
+def test_midnight_is_an_instant_if_the_user_says_so(archive, write):
+    """A copy of the archive keeps it so, unless it is told that those were days."""
+    archive.import_file(write("dump.jsonl", CLOSES), midnight_is_day=False)
+    copy, mended = Archive("copy.db"), Archive("mended.db")
+    copy.import_file(archive.path)
+    mended.import_file(archive.path, midnight_is_day=True)
+    seen = [found(each, "closes", "2026-01-15T14:00Z") for each in (archive, copy, mended)]
+    assert ["close15" in hits for hits in seen] == [True, True, False]
 
 
-def test_many_documents_at_midnight_are_pointed_out(archive):
-    with pytest.warns(BackSearchWarning, match="20 of 20"):
-        archive.add(capture(f"{number}", "oil", 1768435200) for number in range(20))
+@pytest.mark.parametrize("midnight", ["2026-01-15 00:00:00 UTC", 1768435200, "2026-01-15T00:00:00-05:00"])
+def test_one_document_at_midnight_counts_from_the_end_of_its_day(archive, midnight):
+    archive.add([capture("close", "oil", midnight)])
+    assert [found(archive, "oil", at) for at in ("2026-01-15T23:00Z", "2026-01-16T05:00Z")] == [[], ["close"]]
+
+
+def test_a_crawlers_midnight_is_an_instant(archive, tmp_path):
+    record = response("https://a.example/a", html("The oil story."), date="2026-01-15T00:00:00Z")
+    (tmp_path / "a.warc.gz").write_bytes(warc_gz([record]))
+    archive.import_file(tmp_path / "a.warc.gz")
+    assert found(archive, "oil", "2026-01-15T00:00:01Z") == ["a"]
 
 
 def test_midnights_read_as_days(write):
@@ -234,7 +243,7 @@ def test_midnights_read_as_days(write):
         capture("naive", "closes", "2026-01-15 00:00"),
         capture("b", "closes", "2026-01-15T09:30Z"),
     ]
-    assert main(["archive", "add", "a.db", write("dump.jsonl", rows), "--midnight-is-day"]) == 0
+    assert main(["archive", "add", "a.db", write("dump.jsonl", rows)]) == 0
     assert found(Archive("a.db"), "closes", "2026-01-15T14:00Z") == ["b"]
     assert sorted(found(Archive("a.db"), "closes", "2026-01-15")) == ["b", "close15", "naive"]
 
@@ -278,7 +287,7 @@ def test_domain_lists(archive, write, monkeypatch):
     ("path", "options", "message"),
     [
         ("https://data.example/a.csv", {}, "is a URL"),
-        (".", {}, "Cannot read"),
+        (Path(__file__).parent, {}, "holds no Markdown"),
         (__file__, {"date_order": "dmy"}, "'day-first' or 'month-first'"),
         (__file__, {"allowed_domains": ["reuters"]}, "is a name"),
     ],

@@ -5,12 +5,11 @@ import json
 
 import pyarrow
 import pytest
-from langchain_core.documents import Document
 from pyarrow import parquet
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, CutoffError, as_of
+from backsearch import BackSearchClient, ConfigurationError, CutoffError, as_of
 from backsearch._cli import main
 from tests.archive.support import LATE, capture, found
 
@@ -78,13 +77,6 @@ def test_a_page_that_cannot_be_unpacked_is_a_bad_row(archive, tmp_path):
         )
     with pytest.raises(ConfigurationError, match=r"record 1.*zstd"):
         archive.import_file(tmp_path / "a.warc")
-
-
-def test_pages_that_share_a_source_are_pointed_out(archive):
-    """Only one of them can be found."""
-    pages = [Document(text, metadata={"source": "a.pdf", "crawl_date": "2026-01-05"}) for text in "abc"]
-    with pytest.warns(BackSearchWarning, match="#page=2"):
-        assert archive.add(pages).tied == 2
 
 
 def test_an_archive_used_directly_keeps_to_the_block(archive):

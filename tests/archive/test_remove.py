@@ -86,3 +86,34 @@ def test_the_command_says_what_it_removed(sites, capsys):
     assert "0 removed. No capture matches" in capsys.readouterr().out
     assert main(command) == 1
     assert sites.info().captures == 4
+
+
+def test_a_withdrawn_document_keeps_its_past_and_can_come_back(archive, tmp_path):
+    archive.add(
+        [capture("pets", "pets policy", "2021-01-01"), capture("hotel", "hotel policy", "2021-01-01")]
+    )
+    url, reader = "https://news.example/pets", Archive(archive.path)
+    before = reader.search("policy", as_of="2022-05-01"), reader.fingerprint("2022-05-01")
+    assert main(["archive", "withdraw", str(archive.path), url, "--on", "2022-05-02"]) == 0
+    archive.add([capture("pets", "new pets policy", "2024-01-01")])
+    copy = Archive(tmp_path / "copy.db")
+    assert copy.import_file(archive.path).withdrawn == 1
+    for each in (reader, copy):
+        assert (each.search("policy", as_of="2022-05-01"), each.fingerprint("2022-05-01")) == before
+        assert found(each, "policy", "2022-05-02") == ["hotel"]
+        with pytest.raises(NoCaptureError):
+            each.fetch(url, as_of="2023-12-31")
+        assert each.fetch(url, as_of="2024-01-01").text == "new pets policy"
+        history = [(f"{time:%F}", gone) for name, time, gone in each.versions() if name == url]
+        assert history == [("2021-01-01", False), ("2022-05-02", True), ("2024-01-01", False)]
+        assert [row["text"] for row in each.captures()] == ["hotel policy", "pets policy", "new pets policy"]
+    archive.remove(urls=[url])
+    assert b"pets" not in archive.path.read_bytes()
+
+
+def test_withdrawing_what_was_never_there_changes_nothing(archive):
+    """A misspelt URL would leave the real document in force."""
+    archive.add([capture("a", "oil")])
+    with pytest.raises(NoCaptureError, match=r"'typo'.*nothing was withdrawn"):
+        archive.withdraw(["https://news.example/a", "typo"], on="2026-02-01")
+    assert (found(archive, "oil"), archive.info().withdrawals) == (["a"], 0)

@@ -1,4 +1,4 @@
-"""`backsearch archive`: `add`, `pull`, `remove`, `upgrade` and `info`."""
+"""`backsearch archive`: `add`, `pull`, `withdraw`, `remove`, `upgrade` and `info`."""
 
 import argparse
 import os
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from backsearch.archive import AddReport
 
 _HOSTS_SHOWN = 10
-
 _MOST_SKIPPED_SHOWN = 20
 
 
@@ -33,21 +32,27 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("archive", help="build and inspect an archive of your own")
     actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    add = actions.add_parser("add", help="import files, creating the archive if it is missing")
+    add = actions.add_parser("add", help="import files or folders, creating the archive if it is missing")
     add.add_argument("archive", metavar="ARCHIVE")
     add.add_argument(
         "files",
         metavar="FILE",
         nargs="+",
-        help="JSON Lines, JSON, CSV, TSV, Parquet, WARC, WET or an archive",
+        help="Markdown, text, HTML or their folder; JSON, JSONL, CSV, TSV, Parquet, WARC, WET; an archive",
     )
+    dating = add.add_mutually_exclusive_group()
+    dating.add_argument(
+        "--date", help='the date of documents that have none, or "modified" for each file\'s time'
+    )
+    dating.add_argument("--git", action="store_true", help="every version in the folder's git history")
+    add.add_argument("--prefix", metavar="NAME", help="what stands for the folder in its files' URLs")
     add_column_option(add, "url, title, text, crawl_date or publish_date", example="crawl_date=date_download")
     add.add_argument("--tz", metavar="ZONE", help="the time zone of times that have no offset")
     add.add_argument("--date-order", choices=DATE_ORDERS, help="how to read dates such as 01/05/2026")
     add.add_argument(
         "--midnight-is-day",
         action=argparse.BooleanOptionalAction,
-        help="read a capture time of exactly midnight as that whole day",
+        help="whether exactly midnight means that whole day (default: yes, except in WARC, git or archives)",
     )
     add.add_argument("--encoding", metavar="NAME", help="for text files that are not Unicode, such as cp1252")
     add.add_argument(
@@ -63,6 +68,13 @@ def register(commands: Commands) -> None:
     add.set_defaults(run=_add)
 
     _register_pull(actions)
+
+    withdraw = actions.add_parser("withdraw", help="end documents from a date, keeping their past")
+    withdraw.add_argument("archive", metavar="ARCHIVE")
+    withdraw.add_argument("urls", metavar="URL", nargs="+", help="exactly as it was added")
+    withdraw.add_argument("--on", metavar="DATE", required=True, help="when they were withdrawn")
+    withdraw.add_argument("--tz", metavar="ZONE", help="the time zone of a time that has no offset")
+    withdraw.set_defaults(run=_withdraw)
 
     remove = actions.add_parser("remove", help="erase every capture of some URLs or domains")
     remove.add_argument("archive", metavar="ARCHIVE")
@@ -112,6 +124,7 @@ def _add(arguments: argparse.Namespace) -> int:
         print_json(asdict(report))
     else:
         others = {
+            "withdrawn": report.withdrawn,
             "already there": report.duplicates,
             "with the URL and time of another, so only one can be found": report.tied,
             "skipped": len(report.skipped),
@@ -119,7 +132,7 @@ def _add(arguments: argparse.Namespace) -> int:
             "left out by domain": report.filtered,
         }
         print_added(arguments.archive, report.added, others, report.skipped)
-    return 1 if report.skipped and not (report.added or report.duplicates) else 0
+    return 1 if report.skipped and not (report.added or report.duplicates or report.withdrawn) else 0
 
 
 def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
@@ -128,6 +141,9 @@ def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
     with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
         return archive.import_file(
             *arguments.files,
+            git=arguments.git,
+            prefix=arguments.prefix,
+            date=arguments.date,
             columns=dict(arguments.column),
             tz=arguments.tz,
             date_order=arguments.date_order,
@@ -162,7 +178,7 @@ def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
         if not report.added or _link_if_free(draft, path):
             return report
         with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
-            copied = archive.import_file(draft, midnight_is_day=False, progress=sys.stderr.isatty())
+            copied = archive.import_file(draft, progress=sys.stderr.isatty())
     return replace(
         report, added=copied.added, duplicates=report.duplicates + copied.duplicates, tied=copied.tied
     )
@@ -177,6 +193,14 @@ def _link_if_free(draft: Path, path: Path) -> bool:
     except OSError:  # the name is taken, or the file system has no links
         return False
     return True
+
+
+def _withdraw(arguments: argparse.Namespace) -> None:
+    from backsearch.archive import Archive
+
+    with Archive(arguments.archive, create=False) as archive:
+        archive.withdraw(arguments.urls, on=arguments.on, tz=arguments.tz)
+    print(f"{arguments.archive}: {len(set(arguments.urls)):,} withdrawn.")
 
 
 def _remove(arguments: argparse.Namespace) -> int:

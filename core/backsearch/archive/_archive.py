@@ -8,13 +8,12 @@ from contextlib import closing, contextmanager
 from copy import copy
 from datetime import date, datetime, tzinfo
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self, Unpack, overload
 
-from backsearch._block import count, current_block, record_evidence, record_source, warn
+from backsearch._block import count, current_block, record_evidence, record_source
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._dates import DateOrder
+from backsearch._dates import format_instant
 from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
 from backsearch._models import Page, SearchResult
 from backsearch._support.domains import host_of
@@ -22,18 +21,29 @@ from backsearch._support.options import SearchOptions, read_text
 from backsearch._support.sqlite import format_version
 from backsearch._text.passages import excerpts
 from backsearch.archive import _changes
-from backsearch.archive._arguments import query_of, read_cutoff, read_query, read_removal
+from backsearch.archive._arguments import query_of, read_cutoff, read_query, read_removal, read_texts
+from backsearch.archive._documents import listed_items
 from backsearch.archive._embeddings import Embedder, load_embedder
-from backsearch.archive._files import document_items, import_items
+from backsearch.archive._files import FileImport
 from backsearch.archive._format import (
-    SELECT_CAPTURE,
     ArchiveInfo,
     Capture,
     Settings,
+    capture_in_force,
+    fingerprint_at,
     from_microseconds,
+    read_bookmarks,
+    read_history,
     to_microseconds,
 )
-from backsearch.archive._ingest import AddReport, CaptureReader, ImportItems, Ingest
+from backsearch.archive._ingest import (
+    AddReport,
+    CaptureReader,
+    ImportItems,
+    ImportOptions,
+    Ingest,
+    TimeReader,
+)
 from backsearch.archive._search import Index, Query, find_matches
 from backsearch.archive._store import Store
 from backsearch.sources import Document, FetchRequest, SearchRequest, Source
@@ -83,81 +93,112 @@ class Archive(Source):
         self,
         documents: Iterable[object],
         *,
-        columns: Mapping[str, str] | None = None,
-        tz: str | tzinfo | None = None,
         skip_bad: bool = False,
         progress: bool = False,
-        date_order: DateOrder | None = None,
-        midnight_is_day: bool | None = None,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
+        **options: Unpack[ImportOptions],
     ) -> AddReport:
         """Add documents: all of them or, on any error, none.
 
         Args:
-            documents: Dicts, or LangChain or LlamaIndex documents.
-            columns: Your own names for `url`, `title`, `text`, `crawl_date` and `publish_date`, such as
-                `{"text": "body"}`.
-            tz: The time zone of times that have no offset.
+            documents: Dicts, or LangChain or LlamaIndex documents. A run of those with one source and date,
+                such as the pages of a PDF, is joined into one capture.
             skip_bad: Leave out bad documents and list them in the report, rather than raise.
             progress: Show a progress bar while embedding.
+            columns: Your own names for `url`, `title`, `text`, `crawl_date` and `publish_date`, such as
+                `{"text": "body"}`.
+            date: The `crawl_date` of documents that have none, or `"modified"` for the time of their file.
+            tz: The time zone of times that have no offset.
             date_order: `"day-first"` or `"month-first"`, for dates such as 01/05/2026.
-            midnight_is_day: `True` reads a capture time of exactly midnight as that whole day, and `False`
-                as that instant. The default is the instant, with a warning if most times are midnights.
+            midnight_is_day: Whether a capture time of exactly midnight stands for that whole day. By default
+                it does, except where times are real: in a WARC file, a git history or another archive.
             allowed_domains: Add only documents from these domains and their subdomains.
             blocked_domains: Leave out documents from these domains and their subdomains.
         """
-        reader = CaptureReader.from_options(
-            columns,
-            tz,
-            date_order=date_order,
-            midnight_is_day=midnight_is_day,
-            allowed_domains=allowed_domains,
-            blocked_domains=blocked_domains,
-        )
-        return self._ingest(document_items(documents, reader), reader, skip_bad, progress)
+        if isinstance(documents, Mapping | str | os.PathLike) or not isinstance(documents, Iterable):
+            raise ConfigurationError("add() takes a list of documents. For a file, use import_file().")
+        reader = CaptureReader(**options)
+        return self._ingest(listed_items(documents, reader), reader, skip_bad, progress)
 
     def import_file(
         self,
         path: _PathLike,
         *more_paths: _PathLike,
-        columns: Mapping[str, str] | None = None,
-        tz: str | tzinfo | None = None,
+        git: bool = False,
+        prefix: str | None = None,
+        encoding: str | None = None,
         skip_bad: bool = False,
         progress: bool = False,
-        date_order: DateOrder | None = None,
-        midnight_is_day: bool | None = None,
-        allowed_domains: Iterable[str] | None = None,
-        blocked_domains: Iterable[str] | None = None,
-        encoding: str | None = None,
+        **options: Unpack[ImportOptions],
     ) -> AddReport:
-        """Add the documents in one or more files: all of them or, on any error, none.
+        """Add the documents in files or folders: all of them or, on any error, none.
 
         Args:
-            path: A JSON Lines, JSON, CSV, TSV, Parquet, WARC or WET file, or another archive.
-            more_paths: More such files.
-            columns: As in `add`.
-            tz: As in `add`.
+            path: A Markdown, text or HTML file, or a folder of them; a JSON Lines, JSON, CSV, TSV, Parquet,
+                WARC or WET file; or another archive.
+            more_paths: More such files or folders.
+            git: Add every version in the folder's git history, dated by its commit, and withdraw the files
+                that were deleted or renamed. A later call adds only the new commits.
+            prefix: What to put in place of the folder in its files' URLs. By default a file's URL is its
+                path from the current folder or, with `git`, from the top of the repository.
+            encoding: The encoding of text files that are not Unicode, such as `"cp1252"`.
             skip_bad: As in `add`.
             progress: Show progress bars while reading and embedding.
-            date_order: As in `add`.
-            midnight_is_day: As in `add`.
-            allowed_domains: As in `add`.
-            blocked_domains: As in `add`.
-            encoding: The encoding of text files that are not Unicode, such as `"cp1252"`.
+            options: The other options of `add`. Markdown, text and HTML files need `date` or `git`.
         """
-        reader = CaptureReader.from_options(
-            columns,
-            tz,
-            date_order=date_order,
-            midnight_is_day=midnight_is_day,
-            allowed_domains=allowed_domains,
-            blocked_domains=blocked_domains,
-        )
-        files = [path, *more_paths]
-        items = import_items(files, reader, into=self.path, encoding=encoding, progress=progress)
-        with closing(items):
+        if git and (options.get("date") is not None or options.get("columns")):
+            raise ConfigurationError(
+                "A git history dates and names its files, so it takes no date or columns."
+            )
+        reader = CaptureReader(**options)
+        with self._store.reading() as connection:
+            files = FileImport(reader, git, prefix, encoding, progress, read_bookmarks(connection))
+        with closing(files.items([path, *more_paths], into=self.path)) as items:
             return self._ingest(items, reader, skip_bad, progress)
+
+    def withdraw(self, url: str | Iterable[str], *, on: str | date, tz: str | tzinfo | None = None) -> None:
+        """End a document's time in force. From then on it is neither found nor fetched.
+
+        Results at earlier cutoffs stay as they are, and a later capture brings the document back.
+
+        Args:
+            url: The URL, exactly as it was added, or several. Each must have a capture by that date.
+            on: When it was withdrawn, read as a `crawl_date` is: a day counts from its end.
+            tz: The time zone of a time that has no offset.
+        """
+        try:
+            time = TimeReader(tz, None, None).captured(on, name="the date")
+        except ValueError as reason:
+            raise ConfigurationError(f"Cannot withdraw: {reason}.") from None
+        with _changes.adding(self._store, self._model, long=False, progress=False) as writer:
+            for each in read_texts(url, "A URL"):
+                if not writer.withdraw(each, time):
+                    raise NoCaptureError(
+                        f"The archive has no capture of {each!r} on or before {on}, so nothing was "
+                        "withdrawn. A URL must be exactly as it was added."
+                    )
+
+    def versions(self) -> Iterator[tuple[str, datetime, bool]]:
+        """Every version there has been, as `(url, known_from, withdrawn)`, in order of URL and time."""
+        for url, time, withdrawn in self._history():
+            yield url, from_microseconds(time), withdrawn
+
+    def captures(self) -> Iterator[dict[str, str]]:
+        """Every version's `url`, `title`, `text`, `crawl_date` and any `publish_date`, whatever the cutoff.
+
+        This is for filling a vector store, whose retriever then takes the archive as its `versions`.
+        """
+        for url, time, _ in self._history():
+            # One read for each, so that a slow caller keeps no writer waiting.
+            with self._store.reading() as connection:
+                capture = capture_in_force(connection, url, time)
+            if capture:
+                times = {"crawl_date": capture.crawled, "publish_date": capture.published}
+                dates = {
+                    name: format_instant(from_microseconds(at))
+                    for name, at in times.items()
+                    if at is not None
+                }
+                yield {"url": url, "title": capture.title, "text": capture.text, **dates}
 
     def remove(self, *, urls: Iterable[str] | None = None, domains: Iterable[str] | None = None) -> int:
         """Erase captures from the file, and return how many. Results are then as if they were never added.
@@ -274,11 +315,7 @@ class Archive(Source):
         """
         # A connection of its own, so that searches on other threads do not wait for this scan.
         with closing(Store(self.path)) as store, store.reading() as connection:
-            rows = connection.execute(
-                "SELECT url, digest FROM captures WHERE crawled <= ? ORDER BY url, crawled, digest",
-                (to_microseconds(Cutoff.parse(as_of).instant),),
-            )
-            return sha256(b"".join(dict(rows).values())).hexdigest()
+            return fingerprint_at(connection, to_microseconds(Cutoff.parse(as_of).instant))
 
     def span(self) -> tuple[datetime, datetime] | None:
         """The times of the first and last captures, or `None` if there are none."""
@@ -300,6 +337,7 @@ class Archive(Source):
                 format_version=format_version(connection),
                 tokenizer=settings.tokenizer,
                 embedded=("passages" if settings.by_passage else "openings") if settings.model else None,
+                withdrawals=index.withdrawals,
             )
 
     def close(self) -> None:
@@ -327,9 +365,9 @@ class Archive(Source):
 
     def _find_hits(self, query: Query, cutoff: Cutoff) -> dict[str, Any]:
         with self._indexed() as (connection, settings, index):
+            _require_finished_pulls(settings, cutoff)
             embedder = None if query.mode == "bm25" else settings.embedder(self._model)
             matches = find_matches(connection, index, query, embedder, by_passage=settings.by_passage)
-        _warn_of_unfinished_pull(settings, cutoff)
         hits = [
             {**_fields(found.capture, cutoff), "snippet": found.snippet, "score": found.score}
             for found in matches
@@ -338,15 +376,10 @@ class Archive(Source):
 
     def _find_page(self, request: FetchRequest) -> dict[str, Any] | None:
         with self._store.reading() as connection:
-            settings = Settings.read(connection, self.path)
-            row = connection.execute(
-                f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC LIMIT 1",
-                (request.url, to_microseconds(request.cutoff.instant)),
-            ).fetchone()
-        _warn_of_unfinished_pull(settings, request.cutoff)
-        if row is None:
+            _require_finished_pulls(Settings.read(connection, self.path), request.cutoff)
+            capture = capture_in_force(connection, request.url, to_microseconds(request.cutoff.instant))
+        if capture is None:
             return None
-        capture = Capture(*row)
         summary = excerpts(capture.text, request.prompt) if request.prompt else None
         return {
             **_fields(capture, request.cutoff),
@@ -381,14 +414,18 @@ class Archive(Source):
                 self._loaded = settings, Index(connection)
             yield connection, *self._loaded
 
+    def _history(self) -> list[tuple[str, int, bool]]:
+        with closing(Store(self.path)) as store, store.reading() as connection:
+            return read_history(connection)
+
     def _ingest(self, items: ImportItems, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
         adding = partial(_changes.adding, self._store, self._model, progress=progress)
         return Ingest(reader, skip_bad=skip_bad).run(items, adding)
 
 
-def _warn_of_unfinished_pull(settings: Settings, cutoff: Cutoff) -> None:
+def _require_finished_pulls(settings: Settings, cutoff: Cutoff) -> None:
     if problem := settings.pull_problem(cutoff.instant.date()):
-        warn(BackSearchWarning(problem))
+        raise ConfigurationError(problem)
 
 
 def _span(index: Index) -> tuple[datetime, datetime] | None:

@@ -66,10 +66,12 @@ def read_removal(urls: Iterable[str] | None, domains: Iterable[str] | None) -> t
     """The URLs and the domains to remove."""
     if urls is None and domains is None:
         raise InvalidRequestError("Give the URLs or the domains to remove.")
-    return _texts(urls, "A URL"), [_read_exact_domain(domain) for domain in _texts(domains, "A domain")]
+    return read_texts(urls, "A URL"), [
+        _read_exact_domain(domain) for domain in read_texts(domains, "A domain")
+    ]
 
 
-def _texts(values: Iterable[str] | None, name: str) -> list[str]:
+def read_texts(values: Iterable[str] | None, name: str) -> list[str]:
     return [
         read_text(value, name).strip() for value in ([values] if isinstance(values, str) else values or [])
     ]

@@ -13,7 +13,10 @@ from backsearch.archive._embeddings import Embedder, embed_new_captures
 from backsearch.archive._format import (
     Capture,
     Settings,
-    move_to_current_format,
+    has_withdrawals,
+    is_withdrawn,
+    move_to_format,
+    record_bookmark,
     record_change,
     record_model,
     record_tokenizer,
@@ -92,23 +95,42 @@ class Writer:
         self.added = 0
         self.duplicates = 0
         self.tied = 0
+        self.withdrawn = 0
         self._connection = connection
         self._segments = SegmentWriter(connection)
 
-    def add(self, capture: Capture) -> None:
+    def add(self, capture: Capture, *, may_tie: bool = True) -> bool:
+        """Returns `False`, and adds nothing, for a capture that ties with another version and may not."""
         url, title, text, crawled, published = capture
         execute, digest, capture_id = self._connection.execute, capture.digest(), self._segments.next_id
-        known = execute("SELECT page FROM captures WHERE url = ? LIMIT 1", (url,)).fetchone()
-        page = known[0] if known else capture_id
-        same_time = "SELECT 1 FROM captures WHERE url = ? AND crawled = ? LIMIT 1"
-        is_tied = bool(known and execute(same_time, (url, crawled)).fetchone())
+        page, is_tied = capture_id, False
+        if known := execute("SELECT page FROM captures WHERE url = ? LIMIT 1", (url,)).fetchone():
+            same_time = "SELECT 1 FROM captures WHERE url = ? AND crawled = ?"
+            if execute(f"{same_time} AND digest = ?", (url, crawled, digest)).fetchone():
+                self.duplicates += 1
+                return True
+            page, is_tied = known[0], bool(execute(f"{same_time} LIMIT 1", (url, crawled)).fetchone())
+            is_tied = is_tied or is_withdrawn(self._connection, url, crawled, crawled)
+        if is_tied and not may_tie:
+            return False
         row = capture_id, url, crawled, digest, page, published, title, text
-        if not execute("INSERT OR IGNORE INTO captures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).rowcount:
-            self.duplicates += 1
-            return
+        execute("INSERT INTO captures VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._segments.append(capture, digest, page)
         self.added += 1
         self.tied += is_tied
+        return True
+
+    def withdraw(self, url: str, time: int) -> bool:
+        """End the capture that is in force at a time. Returns `False` if the URL has no capture by then."""
+        execute = self._connection.execute
+        if not execute("SELECT 1 FROM captures WHERE url = ? AND crawled <= ?", (url, time)).fetchone():
+            return False
+        move_to_format(self._connection, 3)
+        self.withdrawn += execute("INSERT OR IGNORE INTO withdrawals VALUES (?, ?)", (url, time)).rowcount
+        return True
+
+    def bookmark(self, name: str, value: str) -> None:
+        record_bookmark(self._connection, name, value)
 
     def remember_payload(self, payload: str, capture: Capture) -> None:
         """Note the digest by which a WARC revisit record may name this capture's text."""
@@ -142,9 +164,9 @@ def adding(store: Store, model: Embedder | None, *, long: bool, progress: bool) 
         embedder, writer = settings.embedder(model), Writer(connection)
         yield writer
         writer.finish()
-        if writer.added:
-            if embedder:
-                embed_new_captures(connection, embedder, by_passage=settings.by_passage, progress=progress)
+        if writer.added and embedder:
+            embed_new_captures(connection, embedder, by_passage=settings.by_passage, progress=progress)
+        if writer.added or writer.withdrawn:
             record_change(connection)
 
 
@@ -154,7 +176,7 @@ def _start_embedding(connection: sqlite3.Connection, settings: Settings, model: 
             f"{settings.path} was built without embeddings, and adding them would change its results. "
             "Import it into a new archive: backsearch archive add NEW OLD --hybrid"
         )
-    move_to_current_format(connection)
+    move_to_format(connection, 2)
     record_model(connection, model)
 
 
@@ -162,7 +184,7 @@ def remove(store: Store, urls: Iterable[str], domains: Iterable[str]) -> int:
     # The file is rewritten even if nothing matches, so that running it again finishes a killed removal.
     with store.writing(long=True, erase=True) as connection:
         if removed := _remove_captures(connection, urls, domains):
-            move_to_current_format(connection)  # a reader of format 1 would not expect gaps in the ids
+            move_to_format(connection, 2)  # a reader of format 1 would not expect gaps in the ids
             record_change(connection)
     return removed
 
@@ -178,6 +200,8 @@ def _remove_captures(connection: sqlite3.Connection, urls: Iterable[str], domain
     connection.executemany("DELETE FROM captures WHERE id = ?", ids)
     connection.executemany("DELETE FROM vectors WHERE id = ?", ids)
     execute("DELETE FROM payloads WHERE capture NOT IN (SELECT id FROM captures)")
+    if has_withdrawals(connection):
+        execute("DELETE FROM withdrawals WHERE url NOT IN (SELECT url FROM captures)")
     unused = host_names(connection).keys() - set(np.unique(hosts[~removed]).tolist())
     connection.executemany("DELETE FROM hosts WHERE id = ?", [(host,) for host in unused])
     for first, size in execute("SELECT first, length(facts) FROM segments").fetchall():
@@ -191,7 +215,7 @@ def upgrade(store: Store, model: Embedder | None, *, progress: bool) -> None:
     with store.writing(long=True) as connection:
         settings = Settings.read(connection, store.path)
         embedder = None if settings.by_passage else settings.embedder(model)
-        move_to_current_format(connection)
+        move_to_format(connection, 2)
         _rebuild_index(connection)
         record_tokenizer(connection)
         if embedder:

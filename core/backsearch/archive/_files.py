@@ -2,106 +2,130 @@
 
 import io
 import os
-from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
-from contextlib import closing
-from itertools import chain
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from backsearch._errors import ConfigurationError, RowError
-from backsearch._rows import column_key, local_file, open_binary, parse_rows
+from backsearch._rows import ABSENT, column_key, format_suffix, local_file, open_binary, parse_rows
 from backsearch._support.extras import requires_extra
 from backsearch._support.progress import ProgressBar
-from backsearch.archive._format import FORMAT, from_microseconds
-from backsearch.archive._ingest import FIELDS, FILTERED, CaptureReader, ImportItem, ImportItems
+from backsearch.archive._documents import DOCUMENT_SUFFIXES, file_url, folder_items, text_file_item
+from backsearch.archive._format import FORMAT, Settings, from_microseconds, has_withdrawals
+from backsearch.archive._git import git_items
+from backsearch.archive._ingest import FIELDS, CaptureReader, ImportItem, ImportItems, Withdrawal
 
-# A few documents typed into a program often have round times, and are no sign of a dump of whole days.
-_FEWEST_DOCUMENTS_TO_JUDGE = 20
-
+_ROWS_TO_JUDGE_A_TEXT_FILE = 30
 _BATCH_ROWS = 128
 
 
-def document_items(documents: Iterable[object], reader: CaptureReader) -> ImportItems:
-    """The items of the argument of `Archive.add`."""
-    if isinstance(documents, Mapping | str | os.PathLike) or not isinstance(documents, Iterable):
-        raise ConfigurationError("add() takes a list of documents. For a file, use import_file().")
+@dataclass(frozen=True)
+class FileImport:
+    """The options of `Archive.import_file` that say how to find and decode documents."""
 
-    def items() -> ImportItems:
-        for number, document in enumerate(documents, start=1):
-            yield _filtered(ImportItem(f"Document {number}", document), reader)
-        reader.times.warn_and_reset("The documents", fewest_midnights=_FEWEST_DOCUMENTS_TO_JUDGE)
+    reader: CaptureReader
+    git: bool
+    prefix: str | None
+    encoding: str | None
+    progress: bool
+    bookmarks: dict[str, str]
 
-    return items()
+    def items(self, paths: Sequence[str | os.PathLike[str]], into: Path) -> Generator[Any, None, None]:
+        """The items of several paths, for the archive at `into`. They are checked before any is read."""
+        files = [local_file(path) for path in paths]
+        for file in files:
+            if not file.exists():
+                raise ConfigurationError(f"There is no file at {file}.")
+            if into.exists() and file.samefile(into):
+                raise ConfigurationError(f"{file} is the archive itself.")
+        return (item for file in files for item in self._path_items(file))
 
-
-def import_items(
-    paths: Sequence[str | os.PathLike[str]],
-    reader: CaptureReader,
-    *,
-    into: Path,
-    encoding: str | None = None,
-    progress: bool = False,
-) -> Generator[ImportItem | RowError, None, None]:
-    """The items of several files, for the archive at `into`. The paths are checked before any is read."""
-    files = [local_file(path) for path in paths]
-    for file in files:
-        if not file.exists():
-            raise ConfigurationError(f"There is no file at {file}.")
-        if into.exists() and file.samefile(into):
-            raise ConfigurationError(f"{file} is the archive itself.")
-    return (item for file in files for item in file_items(file, reader, encoding=encoding, progress=progress))
-
-
-def file_items(
-    path: Path, reader: CaptureReader, *, encoding: str | None = None, progress: bool
-) -> ImportItems:
-    """The items of one file, whose format is told by its content."""
-    expect = [reader.columns.get(field, field) for field in FIELDS]
-    with (
-        open_binary(path) as (stream, position),
-        ProgressBar(path.stat().st_size, "B", shown=progress, extra="archive", label=path.name) as bar,
-    ):
-        head = stream.peek()
-        if is_warc := head.startswith(b"WARC/"):
-            from backsearch.archive._warc import warc_items
-
-            items = warc_items(stream, str(path), reader.domains)
-        elif head.startswith(b"PAR1"):
-            items = parquet_items(stream, path, expect)
-        elif head.startswith(b"SQLite format 3"):
-            items = _archive_items(path)
+    def _path_items(self, path: Path) -> ImportItems:
+        prefix, encoding, progress = self.prefix, self.encoding, self.progress
+        if self.git:
+            yield from git_items(path, self.bookmarks, prefix=prefix, encoding=encoding, progress=progress)
+        elif path.is_dir():
+            yield from folder_items(path, prefix=prefix, encoding=encoding, progress=progress)
+        elif format_suffix(path) in DOCUMENT_SUFFIXES and not self._is_table(path):
+            yield text_file_item(path, file_url(path, path.parent, prefix), encoding)
         else:
-            items = (
-                row if isinstance(row, RowError) else ImportItem(f"{path}, line {row.line}", row.values)
-                for row in parse_rows(stream, path, expect=expect, encoding=encoding)
+            yield from self._file_items(path)
+        self.reader.times.warn_and_reset(str(path))
+
+    def _is_table(self, path: Path) -> bool:
+        """Whether a .txt file holds rows. Spreadsheets save tab-separated tables under that name."""
+        if format_suffix(path) != ".txt":
+            return False
+        if self.reader.columns or not path.is_file():  # a pipe cannot be read twice
+            return True
+        with open_binary(path) as (stream, _), suppress(RowError):
+            rows = islice(self._row_items(stream, path), _ROWS_TO_JUDGE_A_TEXT_FILE)
+            return any(isinstance(row, ImportItem) and self._has_url(row) for row in rows)
+        return False
+
+    def _has_url(self, row: ImportItem) -> bool:
+        return self.reader.url_and_date(row.document)[0] is not ABSENT
+
+    def _file_items(self, path: Path) -> ImportItems:
+        """The items of a file of many documents, whose format is told by its content."""
+        size, name = path.stat().st_size, path.name
+        with (
+            open_binary(path) as (stream, position),
+            ProgressBar(size, "B", shown=self.progress, extra="archive", label=name) as bar,
+        ):
+            head = stream.peek()
+            if head.startswith(b"WARC/"):
+                from backsearch.archive._warc import warc_items  # its text extractor is slow to import
+
+                items = warc_items(stream, str(path), self.reader.domains)
+            elif head.startswith(b"PAR1"):
+                items = _parquet_items(stream, path, self._columns)
+            elif head.startswith(b"SQLite format 3"):
+                items = _archive_items(path)
+            else:
+                items = self._row_items(stream, path)
+            with closing(items):  # type: ignore[type-var]
+                for item in items:
+                    yield item
+                    if self.progress:
+                        bar.move_to(position())
+
+    def _row_items(self, stream: io.BufferedReader, path: Path) -> ImportItems:
+        for row in parse_rows(stream, path, expect=self._columns, encoding=self.encoding):
+            yield (
+                row
+                if isinstance(row, RowError)
+                else ImportItem(f"{path}, line {row.line}", row.values, file=path)
             )
-        with closing(items):  # type: ignore[type-var]
-            for item in items:
-                yield _filtered(item, reader)
-                if progress:
-                    bar.move_to(position())
-    # A crawler's times are real instants, even if they fall on midnight.
-    reader.times.warn_and_reset(str(path), fewest_midnights=None if is_warc else 1)
 
-
-def _filtered(item: ImportItem | RowError, reader: CaptureReader) -> ImportItem | RowError:
-    if isinstance(item, ImportItem) and reader.is_filtered(item.document):
-        return ImportItem(item.where, FILTERED)
-    return item
+    @property
+    def _columns(self) -> list[str]:
+        return [self.reader.column(field) for field in FIELDS]
 
 
 def _archive_items(path: Path) -> ImportItems:
     with closing(FORMAT.open(path, "ro")) as connection:
+        connection.execute("BEGIN")
+        if problem := Settings.read(connection, path).pull_problem(date.max):
+            yield RowError(f"{problem}.")
         # The digests come along, so that a later revisit record still finds its original.
         payloads = dict(connection.execute("SELECT capture, digest FROM payloads"))
         rows = connection.execute("SELECT id, url, title, text, crawled, published FROM captures ORDER BY id")
         for number, (capture_id, *row) in enumerate(rows, start=1):
             times = [None if time is None else from_microseconds(time) for time in row[3:]]
             document = dict(zip(FIELDS, [*row[:3], *times], strict=True))
-            yield ImportItem(f"{path}, capture {number}", document, payloads.get(capture_id))
+            yield ImportItem(
+                f"{path}, capture {number}", document, payloads.get(capture_id), has_real_time=True
+            )
+        if has_withdrawals(connection):
+            yield from map(Withdrawal._make, connection.execute("SELECT url, withdrawn FROM withdrawals"))
 
 
-def parquet_items(stream: io.BufferedReader, path: Path, expect: Collection[str]) -> ImportItems:
+def _parquet_items(stream: io.BufferedReader, path: Path, expect: Collection[str]) -> ImportItems:
     """One item for each row. Only the columns in `expect` are read from the file."""
     with requires_extra("archive"):
         import pyarrow  # type: ignore[import-untyped]
@@ -117,7 +141,7 @@ def parquet_items(stream: io.BufferedReader, path: Path, expect: Collection[str]
         )
         rows = chain.from_iterable(_in_microseconds(batch).to_pylist() for batch in batches)
         for number, row in enumerate(rows, start=1):
-            yield ImportItem(f"{path}, row {number}", unread | row)
+            yield ImportItem(f"{path}, row {number}", unread | row, file=path)
     except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise RowError(f"{path} is not readable as Parquet: {error}") from None
 

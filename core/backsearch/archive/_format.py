@@ -3,12 +3,14 @@
 import secrets
 import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from backsearch._dates import read_moment
 from backsearch._errors import ConfigurationError
 from backsearch._support.sqlite import FileFormat, format_version
 from backsearch._text.terms import tokenizer_version
@@ -33,13 +35,17 @@ _ADDED_IN_FORMAT_2 = (
     # Lets a search by age read these dates without reading every text.
     "CREATE INDEX captures_published_earlier ON captures (published, crawled) WHERE published < crawled",
 )
+_ADDED_IN_FORMAT_3 = (
+    "CREATE TABLE withdrawals (url TEXT, withdrawn INTEGER, PRIMARY KEY (url, withdrawn)) WITHOUT ROWID",
+)
+_ADDITIONS = {2: _ADDED_IN_FORMAT_2, 3: _ADDED_IN_FORMAT_3}
 
-# There is no migration on opening: an archive may be large or read-only, so format 1 is read as it is.
+# There is no migration on opening: an archive may be large or read-only, so each format is read as it is.
 FORMAT = FileFormat(
     name="archive",
     application_id=int.from_bytes(b"BSAR"),
-    version=2,
-    schema=(*_FORMAT_1, *_ADDED_IN_FORMAT_2),
+    version=3,
+    schema=(*_FORMAT_1, *_ADDED_IN_FORMAT_2, *_ADDED_IN_FORMAT_3),
 )
 
 SELECT_CAPTURE = "SELECT url, title, text, crawled, published FROM captures"
@@ -48,15 +54,24 @@ SELECT_CAPTURE = "SELECT url, title, text, crawled, published FROM captures"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
+PLACEHOLDERS_END = 86_400_000_000
+"""No placeholder is later than the first day of 1970."""
+
+GIT_BOOKMARK = "git "
 _PULLING = "pulling "
 
 
-def move_to_current_format(connection: sqlite3.Connection) -> None:
-    """Call this in a transaction that stores something which format 1 cannot hold. No result changes."""
-    if format_version(connection) == 1:
-        for statement in _ADDED_IN_FORMAT_2:
+def move_to_format(connection: sqlite3.Connection, needed: int) -> None:
+    """Call this in a transaction that stores something which older formats cannot hold. No result changes."""
+    for version in range(format_version(connection) + 1, needed + 1):
+        for statement in _ADDITIONS[version]:
             connection.execute(statement)
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute(f"PRAGMA user_version = {version}")
+
+
+def has_withdrawals(connection: sqlite3.Connection) -> bool:
+    """Whether the file has a table for them."""
+    return format_version(connection) >= 3
 
 
 def to_microseconds(instant: datetime) -> int:
@@ -65,6 +80,11 @@ def to_microseconds(instant: datetime) -> int:
 
 def from_microseconds(microseconds: int) -> datetime:
     return _EPOCH + microseconds * _MICROSECOND
+
+
+def is_placeholder(microseconds: int) -> bool:
+    """Whether a time stands for "no date". Release 0.1.0 stored such captures, and they are never visible."""
+    return microseconds < PLACEHOLDERS_END and read_moment(from_microseconds(microseconds)) is None
 
 
 class Capture(NamedTuple):
@@ -80,6 +100,44 @@ class Capture(NamedTuple):
         """Identifies the capture, and settles ties the same way whatever order things were added in."""
         head = f"{self.crawled} {self.published} {len(self.url)} {len(self.title)} {self.url}{self.title}"
         return sha256((head + self.text).encode()).digest()[:16]
+
+
+def read_history(connection: sqlite3.Connection) -> list[tuple[str, int, bool]]:
+    """Each URL and time from which something else is in force, in order, and whether that is a withdrawal."""
+    query = "SELECT DISTINCT url, crawled FROM captures"
+    history = {(url, time): False for url, time in connection.execute(query) if not is_placeholder(time)}
+    if has_withdrawals(connection):  # one ends even a capture of the same instant
+        history |= dict.fromkeys(connection.execute("SELECT url, withdrawn FROM withdrawals"), True)
+    return sorted((url, time, withdrawn) for (url, time), withdrawn in history.items())
+
+
+def capture_in_force(connection: sqlite3.Connection, url: str, cutoff: int) -> Capture | None:
+    """A URL's latest capture at a cutoff, unless it has been withdrawn by then."""
+    query = f"{SELECT_CAPTURE} WHERE url = ? AND crawled <= ? ORDER BY crawled DESC, digest DESC"
+    with closing(connection.execute(query, (url, cutoff))) as rows:
+        capture = next((each for each in map(Capture._make, rows) if not is_placeholder(each.crawled)), None)
+    return None if capture is None or is_withdrawn(connection, url, capture.crawled, cutoff) else capture
+
+
+def is_withdrawn(connection: sqlite3.Connection, url: str, first: int, last: int) -> bool:
+    """Whether a URL has a withdrawal between two times, both included."""
+    query = "SELECT 1 FROM withdrawals WHERE url = ? AND withdrawn BETWEEN ? AND ?"
+    return has_withdrawals(connection) and bool(connection.execute(query, (url, first, last)).fetchone())
+
+
+def fingerprint_at(connection: sqlite3.Connection, cutoff: int) -> str:
+    """A hash of the digests of the captures that are in force at a cutoff."""
+    rows = connection.execute(
+        "SELECT url, crawled, digest FROM captures WHERE crawled <= ? ORDER BY url, crawled, digest",
+        (cutoff,),
+    )
+    latest = {row[0]: row for row in rows if not is_placeholder(row[1])}
+    if has_withdrawals(connection):
+        query = "SELECT url, max(withdrawn) FROM withdrawals WHERE withdrawn <= ? GROUP BY url"
+        for url, withdrawn in connection.execute(query, (cutoff,)):
+            if url in latest and latest[url][1] <= withdrawn:
+                del latest[url]
+    return sha256(b"".join(digest for _, _, digest in latest.values())).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -133,13 +191,14 @@ class Settings:
         )
 
     def pull_problem(self, last_day: date) -> str | None:
-        """What to warn of when reading the captures up to `last_day`. It names no later day."""
+        """Why the captures up to `last_day` are not all there, if they are not. It names no later day."""
         if self.unfinished_pull is None or self.unfinished_pull[0] > last_day.isoformat():
             return None
         day, collection = self.unfinished_pull
         return (
             f"A pull of {collection} into {self.path} has not finished, so captures from {day} on may be "
-            "missing. If it was stopped, run the same pull again."
+            "missing. Wait for it, or run the same pull again. To settle for what is there, copy the "
+            "archive: backsearch archive add NEW OLD --skip-bad"
         )
 
 
@@ -166,6 +225,17 @@ def record_pull(
         _record(connection, **rows)
 
 
+def read_bookmarks(connection: sqlite3.Connection) -> dict[str, str]:
+    """The last commit, and its time, of each git history that has been imported."""
+    return dict(
+        connection.execute("SELECT name, value FROM settings WHERE name GLOB ?", (f"{GIT_BOOKMARK}*",))
+    )
+
+
+def record_bookmark(connection: sqlite3.Connection, name: str, value: str) -> None:
+    _record(connection, **{name: value})
+
+
 def _record(connection: sqlite3.Connection, **values: str) -> None:
     connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values.items())
 
@@ -185,3 +255,4 @@ class ArchiveInfo:
     tokenizer: str
     embedded: Literal["passages", "openings"] | None = None
     """What has embeddings. With `"openings"`, search by meaning misses the rest until `upgrade` is run."""
+    withdrawals: int = 0

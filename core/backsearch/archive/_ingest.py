@@ -4,16 +4,16 @@ import re
 import reprlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from backsearch._dates import (
     DateOrder,
     check_date_order,
-    end_of_stamped_day,
     parse_zone,
     read_capture_time,
     read_moment,
@@ -22,12 +22,12 @@ from backsearch._dates import (
 from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, RowError
 from backsearch._rows import ABSENT, look_up
 from backsearch._support.domains import DomainFilter
-from backsearch._support.options import encodable
+from backsearch._support.options import Domains, encodable
 from backsearch.archive._changes import Writer
 from backsearch.archive._format import Capture, to_microseconds
 
 NO_PAGE = object()
-"""Stands for the document of a WARC record that is an image, an error or the like."""
+"""Stands for the document of a WARC record or a file that is an image, an error, empty or the like."""
 FILTERED = object()
 """Stands for a document that the domain lists leave out."""
 
@@ -39,6 +39,14 @@ MAX_TITLE_CHARS = 10_000
 MAX_URL_CHARS = 8_000
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_UNDATED = (
+    "it has no crawl_date. Say from when this text was in force with --date 2026-01-15 (date= in Python). "
+    "--date modified takes each file's time of modification, and --git every version in a repository"
+)
+_TIED = (
+    "another version has the same url and date, and only one could be found. Give this one a later date or "
+    "a time. If they are parts of one document, pass them in a row, or give each a url such as a.pdf#page=2"
+)
 
 
 class ImportItem(NamedTuple):
@@ -48,10 +56,44 @@ class ImportItem(NamedTuple):
     payload: str | None = None
     """A WARC payload's digest, by which a revisit record names the text that it saw again."""
     revisit: bool = False
+    has_real_time: bool = False
+    """Whether a crawler, git or an archive gave its time, so that midnight is an instant and not a day."""
+    is_whole_document: bool = False
+    """Whether it is a file or a loader's document, which may not share its URL and date with another."""
+    file: Path | None = None
+    """The file whose time of modification `date="modified"` means."""
 
 
-ImportItems = Iterator[ImportItem | RowError]
+class Unread(NamedTuple):
+    """Stands for a document that is listed as skipped, but is no reason to stop an import."""
+
+    reason: str
+
+
+class Withdrawal(NamedTuple):
+    url: str
+    time: int
+
+
+class Bookmark(NamedTuple):
+    """Where a history ends, so that its next import can go on from there."""
+
+    name: str
+    value: str
+
+
+ImportItems = Iterator[ImportItem | Withdrawal | Bookmark | RowError]
 """An error stands in the place of a bad row, so that `skip_bad` can go on to the next."""
+
+
+class ImportOptions(Domains, total=False):
+    """How to read documents. `Archive.add` describes each option."""
+
+    columns: Mapping[str, str] | None
+    date: str | date | None
+    tz: str | tzinfo | None
+    date_order: DateOrder | None
+    midnight_is_day: bool | None
 
 
 class RawPage(NamedTuple):
@@ -74,19 +116,20 @@ class AddReport:
     duplicates: int
     """Captures that the archive already held."""
     skipped: tuple[str, ...] = ()
-    """With `skip_bad=True`: where each bad row was, and what was wrong with it."""
+    """What was left out, and why: files that need a loader and, with `skip_bad=True`, bad rows."""
     ignored: int = 0
-    """WARC records that hold no page: images, errors, and revisits of pages that were not imported."""
+    """Files and WARC records that hold no text: images, errors, and revisits of pages that are not there."""
     tied: int = 0
     """Added captures that differ from another with the same URL and time. Only one of those is visible."""
     filtered: int = 0
     """Documents that `allowed_domains` or `blocked_domains` left out."""
+    withdrawn: int = 0
+    """Documents that a git history deleted or renamed, or that a copied archive had withdrawn."""
 
 
 @dataclass
 class _Counts:
     captures: int = 0
-    midnights: int = 0
     unreadable_publish_dates: int = 0
     first_unreadable: str = ""
 
@@ -106,20 +149,19 @@ class TimeReader:
         self._midnight_is_day = midnight_is_day
         self._counts = _Counts()
 
-    def captured(self, value: object) -> int:
+    def captured(self, value: object, *, is_real: bool = False, name: str = "its crawl_date") -> int:
         """A capture time. Raises `ValueError` if it is missing or unreadable."""
+        midnight_is_day = not is_real if self._midnight_is_day is None else self._midnight_is_day
         try:
             moment = read_moment(value, date_order=self._date_order)
-            instant = read_capture_time(moment, self._zone, midnight_is_day=bool(self._midnight_is_day))
+            instant = read_capture_time(moment, self._zone, midnight_is_day=midnight_is_day)
             if moment and instant and _is_bare_day(moment):
                 # Whatever the stated zone, the day may have been UTC's, so the later end counts.
                 instant = max(instant, read_capture_time(moment, UTC) or instant)
-            elif isinstance(moment, datetime) and moment.utcoffset() is not None:
-                self._counts.midnights += end_of_stamped_day(moment, self._zone or UTC) is not None
         except ValueError as reason:
-            raise ValueError(f"cannot use {reprlib.repr(str(value))} as its crawl_date: {reason}") from None
+            raise ValueError(f"cannot use {reprlib.repr(str(value))} as {name}: {reason}") from None
         if instant is None:
-            raise ValueError("its crawl_date is empty, or a placeholder such as 1970-01-01T00:00:00Z")
+            raise ValueError(f"{name} is empty, or a placeholder such as 1970-01-01T00:00:00Z")
         self._counts.captures += 1
         return to_microseconds(instant)
 
@@ -134,24 +176,15 @@ class TimeReader:
             return None
         return None if instant is None else to_microseconds(instant)
 
-    def warn_and_reset(self, source: str, *, fewest_midnights: int | None) -> None:
-        """Warn about the rows read since the last call. With `fewest_midnights=None`, midnights are fine."""
+    def warn_and_reset(self, source: str) -> None:
+        """Warn about the rows read since the last call."""
         counts, self._counts = self._counts, _Counts()
-        if (
-            self._midnight_is_day is None
-            and fewest_midnights is not None
-            and counts.midnights >= max(fewest_midnights, counts.captures // 2 + 1)
-        ):
-            _warn(
-                f"{source}: {counts.midnights:,} of {counts.captures:,} capture times are exactly midnight. "
-                "If they stand for whole days, each document will be found up to a day too early. In that "
-                "case, import them into a new archive with --midnight-is-day (midnight_is_day=True in "
-                "Python). If they are real times, say so with --no-midnight-is-day (midnight_is_day=False)."
-            )
         if counts.unreadable_publish_dates:
-            _warn(
+            warnings.warn(
                 f"{source}: {counts.unreadable_publish_dates:,} of {counts.captures:,} rows have an "
-                f"unreadable publish_date, and are kept without one. The first is {counts.first_unreadable}."
+                f"unreadable publish_date, and are kept without one. The first is {counts.first_unreadable}.",
+                BackSearchWarning,
+                stacklevel=2,
             )
 
 
@@ -159,65 +192,70 @@ def _is_bare_day(moment: date) -> bool:
     return not isinstance(moment, datetime) or (moment.utcoffset() is None and moment.time() == time.min)
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, BackSearchWarning, stacklevel=2)
-
-
-@dataclass(frozen=True)
 class CaptureReader:
     """Reads the captures of one import, with the user's column names, date options and domain lists."""
 
-    columns: Mapping[str, str]
-    times: TimeReader
-    domains: DomainFilter
-    never_found: set[str]
-    """Optional fields that were mapped to a column which no row so far has had."""
-
-    @classmethod
-    def from_options(
-        cls,
-        columns: Mapping[str, str] | None,
-        tz: str | tzinfo | None,
+    def __init__(
+        self,
         *,
+        columns: Mapping[str, str] | None = None,
+        date: str | date | None = None,
+        tz: str | tzinfo | None = None,
         date_order: DateOrder | None = None,
         midnight_is_day: bool | None = None,
         allowed_domains: Iterable[str] | None = None,
         blocked_domains: Iterable[str] | None = None,
-    ) -> "CaptureReader":
-        """Check the arguments of `Archive.add`, and make a reader from them."""
-        columns = dict(columns or {})
-        for field, column in columns.items():
+    ) -> None:
+        self.columns = dict(columns or {})
+        for field, column in self.columns.items():
             if field not in FIELDS or not isinstance(column, str):
                 raise ConfigurationError(
                     f"Cannot map {field!r} to {column!r}: a mapping goes from one of "
                     f"{', '.join(FIELDS)} to the name of your column."
                 )
-        return cls(
-            columns,
-            TimeReader(tz, date_order, midnight_is_day),
-            domain_filter(allowed_domains, blocked_domains),
-            never_found={"title", "publish_date"}.intersection(columns),
-        )
-
-    def is_filtered(self, source: object) -> bool:
-        """Whether the domain lists leave a row out. One without a URL is left for `read` to report."""
-        if not (self.domains.allowed or self.domains.blocked):
-            return False
+        self.times = TimeReader(tz, date_order, midnight_is_day)
+        self.domains = domain_filter(allowed_domains, blocked_domains)
+        self.never_found = set(self.columns)
+        """The fields that were mapped to a column which no row so far has had."""
+        self._dates_by_file = date == "modified"
         try:
-            return not self.domains.admits(self._url(_as_row(source)))
-        except ValueError:
-            return False
+            self._date = None if date in (None, "modified") else self.times.captured(date, name="the date")
+        except ValueError as reason:
+            raise ConfigurationError(f"Check --date (date= in Python): {reason}.") from None
 
-    def read(self, source: object) -> Capture:
-        """Raises `ValueError` with what is wrong with the row."""
-        row = _as_row(source)
+    def column(self, field: str) -> str:
+        return self.columns.get(field, field)
+
+    def url_and_date(self, row: Any) -> tuple[object, object]:
+        """What a row says of these two, unchecked."""
+        return look_up(row, self.column("url")), look_up(row, self.column("crawl_date"))
+
+    def read(self, item: ImportItem) -> Capture | None:
+        """The capture, or `None` if the domain lists leave it out. Raises `ValueError` with what is wrong."""
+        if not isinstance(row := item.document, Mapping):
+            raise ValueError(
+                f"expected a dict or a LangChain or LlamaIndex document, not {type(row).__name__}"
+            )
         url = self._url(row)
+        if (self.domains.allowed or self.domains.blocked) and not self.domains.admits(url):
+            return None
         title = _text("title", self._optional(row, "title"), MAX_TITLE_CHARS).strip()
         text = _text("text", self._required(row, "text"), MAX_TEXT_CHARS)
         if not title and not text.strip():
             raise ValueError("it has neither text nor a title")
-        crawled = self.times.captured(self._required(row, "crawl_date"))
+        crawled = self._crawled(item, row)
         return Capture(url, title, text, crawled, self.times.published(self._optional(row, "publish_date")))
+
+    def _crawled(self, item: ImportItem, row: Mapping[Any, object]) -> int:
+        """The row's own capture time, or else what the `date` option gives."""
+        if look_up(row, self.column("crawl_date")) is ABSENT:
+            if self._date is not None:
+                return self._date
+            if self._dates_by_file:
+                return self.times.captured(_modified(item.file), is_real=True, name="its file's time")
+            if item.is_whole_document and "crawl_date" not in self.columns:
+                raise ValueError(_UNDATED)
+        return self.times.captured(self._required(row, "crawl_date"), is_real=item.has_real_time)
 
     def _url(self, row: Mapping[Any, object]) -> str:
         url = _text("url", self._required(row, "url"), MAX_URL_CHARS).strip()
@@ -226,20 +264,21 @@ class CaptureReader:
         return url
 
     def _optional(self, row: Mapping[Any, object], field: str) -> object:
-        if (value := look_up(row, self.columns.get(field, field))) is ABSENT:
+        if (value := look_up(row, self.column(field))) is ABSENT:
             return None
         self.never_found.discard(field)
         return value
 
     def _required(self, row: Mapping[Any, object], field: str) -> object:
-        column = self.columns.get(field, field)
+        column = self.column(field)
         if (value := look_up(row, column)) is not ABSENT:
+            self.never_found.discard(field)
             return value
         advice = f'Name the column with --column {field}=NAME, or columns={{"{field}": NAME}} in Python'
         if field == "crawl_date":
             advice += (
-                ". A publication date is never assumed to be the capture date, since pages get edited "
-                "later; name it only if you accept that"
+                ", or give all rows one date with --date (date=). A publication date is never assumed to be "
+                "the capture date, since pages get edited later; name it only if you accept that"
             )
         present = ", ".join(str(name)[:40] for name in list(row)[:30])
         raise ValueError(f"there is no {column!r} among its columns ({present}). {advice}")
@@ -253,17 +292,11 @@ def domain_filter(allowed: Iterable[str] | None, blocked: Iterable[str] | None) 
         raise ConfigurationError(str(error)) from None
 
 
-def _as_row(source: Any) -> Mapping[Any, object]:
-    if isinstance(source, Mapping):
-        return source
-    metadata = getattr(source, "metadata", None)
-    if isinstance(metadata, Mapping):
-        named = {"url": metadata["source"]} if "source" in metadata else {}
-        if hasattr(source, "page_content"):  # LangChain
-            return {**named, **metadata, "text": source.page_content}
-        if hasattr(source, "get_content"):  # LlamaIndex
-            return {**named, **metadata, "text": source.get_content()}
-    raise ValueError(f"expected a dict or a LangChain or LlamaIndex document, not {type(source).__name__}")
+def _modified(file: Path | None) -> datetime:
+    with suppress(OSError):
+        if file:
+            return datetime.fromtimestamp(file.stat().st_mtime, UTC)
+    raise ValueError('it names no file that exists, so date="modified" cannot date it. Give a date instead')
 
 
 def _is_missing(value: object) -> bool:
@@ -284,6 +317,14 @@ def _text(field: str, value: object, limit: int) -> str:
     return encodable(value)
 
 
+class _Addition(NamedTuple):
+    item: ImportItem
+    capture: Capture
+
+
+_Change = _Addition | Withdrawal | Bookmark
+
+
 class Ingest:
     """One import: reads captures from items, hands them to a writer, and reports what it left out."""
 
@@ -296,57 +337,64 @@ class Ingest:
 
     def run(self, items: ImportItems, adding: Callable[..., AbstractContextManager[Writer]]) -> AddReport:
         """`adding(long=...)` opens the transaction."""
-        captures = self._captures(items)
+        changes = self._changes(items)
         # Read ahead, to learn whether this is a long write, which must not lock readers out.
         head, chars = [], 0
-        for item, capture in captures:
-            head.append((item, capture))
-            chars += len(capture.url) + len(capture.title) + len(capture.text)
+        for change in changes:
+            head.append(change)
+            if isinstance(change, _Addition):
+                chars += len(change.capture.url) + len(change.capture.title) + len(change.capture.text)
             if chars > _SHORT_WRITE_CHARS:
                 break
         with adding(long=chars > _SHORT_WRITE_CHARS) as writer:
-            revisits = []
-            for item, capture in chain(head, captures):
-                if item.revisit:  # its original may come later
-                    revisits.append((item.payload, capture))
-                    continue
-                writer.add(capture)
-                if item.payload:
-                    writer.remember_payload(item.payload, capture)
-            for payload, visit in revisits:
-                if revisited := writer.revisited(payload, visit):
-                    writer.add(revisited)
-                else:
-                    self._ignored += 1
+            self._write(chain(head, changes), writer)
             if (writer.added or writer.duplicates) and self._reader.never_found:
                 column = self._reader.columns[min(self._reader.never_found)]
                 raise RowError(f"No row has a column named {column!r}. Nothing was added.")
-        if writer.tied and not isinstance(head[0][0].document, Mapping):  # as loaders and splitters make them
-            warnings.warn(
-                f"{writer.tied} documents have the source and date of another, and only one of each such "
-                "group can be found. Add whole documents, or give each part its own url, like a.pdf#page=2.",
-                BackSearchWarning,
-                stacklevel=4,
-            )
-        return AddReport(
-            writer.added, writer.duplicates, tuple(self._skipped), self._ignored, writer.tied, self._filtered
-        )
+        left_out = tuple(self._skipped), self._ignored, writer.tied, self._filtered
+        return AddReport(writer.added, writer.duplicates, *left_out, writer.withdrawn)
 
-    def _captures(self, items: ImportItems) -> Iterator[tuple[ImportItem, Capture]]:
+    def _changes(self, items: ImportItems) -> Iterator[_Change]:
         for item in items:
             if isinstance(item, RowError):
                 self._reject(item)
+            elif not isinstance(item, ImportItem):
+                yield item
             elif item.document is NO_PAGE:
                 self._ignored += 1
-            elif item.document is FILTERED:
-                self._filtered += 1
+            elif isinstance(item.document, Unread):
+                self._skipped.append(f"{item.where}: {item.document.reason}.")
             else:
                 try:
-                    capture = self._reader.read(item.document)
+                    capture = None if item.document is FILTERED else self._reader.read(item)
                 except ValueError as reason:
                     self._reject(RowError(f"{item.where}: {reason}."))
+                    continue
+                if capture is None:
+                    self._filtered += 1
                 else:
-                    yield item, capture
+                    yield _Addition(item, capture)
+
+    def _write(self, changes: Iterable[_Change], writer: Writer) -> None:
+        revisits = []
+        for change in changes:
+            match change:
+                case Withdrawal(url, time):
+                    writer.withdraw(url, time)
+                case Bookmark(name, value):
+                    writer.bookmark(name, value)
+                case _Addition(item, capture) if item.revisit:  # its original may come later
+                    revisits.append((item.payload, capture))
+                case _Addition(item, capture):
+                    if not writer.add(capture, may_tie=not item.is_whole_document):
+                        self._reject(RowError(f"{item.where}: {_TIED}."))
+                    if item.payload:
+                        writer.remember_payload(item.payload, capture)
+        for payload, visit in revisits:
+            if revisited := writer.revisited(payload, visit):
+                writer.add(revisited)
+            else:
+                self._ignored += 1
 
     def _reject(self, error: RowError) -> None:
         if not self._skip_bad:

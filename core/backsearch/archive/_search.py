@@ -19,7 +19,13 @@ from backsearch._support.domains import DomainFilter
 from backsearch._text.passages import snippet
 from backsearch._text.terms import query_terms, term_prefixes, terms_of
 from backsearch.archive._embeddings import Embedder, Vectors, closest_passage
-from backsearch.archive._format import SELECT_CAPTURE, Capture
+from backsearch.archive._format import (
+    PLACEHOLDERS_END,
+    SELECT_CAPTURE,
+    Capture,
+    has_withdrawals,
+    is_placeholder,
+)
 from backsearch.archive._segments import NEVER, Segment, host_ids, host_names, read_facts, read_postings
 
 K1 = 1.5
@@ -38,7 +44,7 @@ _RANK_FUSION_OFFSET = 60
 
 
 class View(NamedTuple):
-    """The archive at a cutoff: the latest capture of each URL."""
+    """The archive at a cutoff: the latest capture of each URL that is not withdrawn."""
 
     cutoff: int
     visible: Mask
@@ -53,20 +59,32 @@ class Index:
         facts = read_facts(connection)
         segments = connection.execute("SELECT first, bits FROM segments ORDER BY first")
         self._segments = [Segment(*row) for row in segments]
-        self._crawled = facts["crawled"].copy()
+        self._crawled = _without_placeholders(facts["crawled"])
         self._digests = facts["digest"].copy()
         self._hosts = facts["host"].copy()
         self._lengths = facts["length"].astype(np.float64)
-        self._replaced = _replacement_times(facts)
+        self._replaced = _replacement_times(facts, self._crawled)
+        self.urls = int(np.count_nonzero((self._crawled != NEVER) & (self._replaced == NEVER)))
+        self.withdrawals = self._apply_withdrawals(connection) if has_withdrawals(connection) else 0
         # These three are filled in when first needed.
         self._view: View | None = None
         self._dates: NDArray[np.int64] | None = None
         self._vectors: Vectors | None = None
 
-        held = self._crawled != NEVER
-        times = self._crawled[held]
-        self.urls = int(np.count_nonzero(held & (self._replaced == NEVER)))
+        times = self._crawled[self._crawled != NEVER]
         self.span = (int(times.min()), int(times.max())) if len(times) else None
+
+    def _apply_withdrawals(self, connection: sqlite3.Connection) -> int:
+        """End each withdrawn capture's time in force as a newer capture would, and count the withdrawals."""
+        rows = connection.execute(
+            """SELECT withdrawn, (
+                SELECT id FROM captures WHERE url = withdrawals.url AND crawled <= withdrawn
+                ORDER BY crawled DESC, digest DESC LIMIT 1
+            ) FROM withdrawals"""
+        )
+        ended = np.fromiter(rows, [("time", np.int64), ("id", np.int64)])
+        np.minimum.at(self._replaced, ended["id"], ended["time"])
+        return len(ended)
 
     def captures_by_host(self, connection: sqlite3.Connection) -> dict[str, int]:
         counts = np.bincount(self._hosts).tolist()
@@ -132,14 +150,19 @@ class Index:
         return list(ids[order[::-1][:k]].tolist())
 
 
-def _replacement_times(facts: NDArray[np.void]) -> NDArray[np.int64]:
+def _without_placeholders(times: NDArray[np.int64]) -> NDArray[np.int64]:
+    early = np.unique(times[times < PLACEHOLDERS_END]).tolist()
+    return np.where(np.isin(times, [*filter(is_placeholder, early)]), NEVER, times)
+
+
+def _replacement_times(facts: NDArray[np.void], crawled: NDArray[np.int64]) -> NDArray[np.int64]:
     """When the next capture of the same URL takes each capture's place."""
     replaced = np.full(len(facts), NEVER)
     pages = facts["page"]
     ids = np.flatnonzero(np.bincount(pages)[pages] > 1)
-    ids = ids[np.lexsort((facts["digest"][ids], facts["crawled"][ids], pages[ids]))]
+    ids = ids[np.lexsort((facts["digest"][ids], crawled[ids], pages[ids]))]
     same_page = pages[ids[:-1]] == pages[ids[1:]]
-    replaced[ids[:-1][same_page]] = facts["crawled"][ids[1:][same_page]]
+    replaced[ids[:-1][same_page]] = crawled[ids[1:][same_page]]
     return replaced
 
 

@@ -49,7 +49,7 @@ def page_item(page: RawPage) -> ImportItem:
     if page.is_wet and media_type(page.content_type) == "text/plain":  # the first line is the page's title
         title = text.partition("\n")[0][:_MAX_WET_TITLE_CHARS]
     document = {"url": page.url, "crawl_date": page.crawl_date, "title": title, "text": text}
-    return ImportItem(page.where, document, page.payload)
+    return ImportItem(page.where, document, page.payload, has_real_time=True)
 
 
 def warc_records(
@@ -91,7 +91,7 @@ def _read_record(record: Any, where: str) -> RawPage | ImportItem | RowError:
         return ImportItem(where, NO_PAGE)
     if record.rec_type == "revisit":
         visit = {"url": url, "crawl_date": header("WARC-Date"), "text": "(as before)"}
-        return ImportItem(where, visit, payload, revisit=True)
+        return ImportItem(where, visit, payload, revisit=True, has_real_time=True)
     content_type = (http or record.rec_headers).get_header("Content-Type")
     if not is_page(content_type) or not url.lower().startswith("http"):
         return ImportItem(where, NO_PAGE)
