@@ -136,7 +136,7 @@ def test_a_stored_placeholder_date_is_never_visible(archive, tmp_path, monkeypat
         archive.add([capture("june", "oil fell", "1970-01-01"), capture("old", "oil fell", "1900-01-01")])
     assert archive.search("oil", as_of=LATE) == clean.search("oil", as_of=LATE)
     assert (archive.fingerprint(LATE), archive.span()) == (clean.fingerprint(LATE), clean.span())
-    assert list(archive.versions()) == list(clean.versions())
+    assert archive.versions() == clean.versions()
     assert archive.fetch("https://news.example/old", as_of=LATE).text == "oil lamps"
     with pytest.raises(NoCaptureError):
         archive.fetch("https://news.example/june", as_of=LATE)

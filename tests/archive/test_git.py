@@ -64,7 +64,7 @@ def test_every_version_is_in_force_from_its_commit(repository, tmp_path, capsys)
     assert in_force(archive, "2022-09-01") == {"hotel.md": "150"}
     assert in_force(archive, "2024-01-01") == {"travel/hôtel [1].md": "150"}
     at_once.import_file(repository.path, git=True)
-    assert list(at_once.versions()) == list(archive.versions())
+    assert at_once.versions() == archive.versions()
 
 
 def test_work_on_a_branch_counts_from_its_merge(repository, archive):

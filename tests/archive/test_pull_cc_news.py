@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import defaultdict, deque
+from contextlib import suppress
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,7 +15,6 @@ import pytest
 
 from backsearch import (
     BackSearchClient,
-    BackSearchWarning,
     ConfigurationError,
     ServiceUnavailableError,
     as_of,
@@ -42,11 +42,12 @@ FILES = {
     NOON: [page("noon", "02-01T12"), page("other", "02-01T13", "other.example")],
     LATE_FILE: [page("night", "02-01T23"), page("after", "02-02T01")],
     NEXT: [page("next", "02-02T13")],
+    path("2025020304"): [page("last", "02-03T05")],
 }
 
 
 class Crawl(ThreadingHTTPServer):
-    """`faults[path]` holds what goes wrong with its next GETs: a status, "drop", "restart" or "hang"."""
+    """`faults[path]` holds what goes wrong with its next GETs: a status, "drop", "cut", "restart", "hang"."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -57,6 +58,7 @@ class Crawl(ThreadingHTTPServer):
             self.files[f"/crawl-data/CC-NEWS/2025/{month}/warc.paths.gz"] = gzip.compress(names.encode())
         self.faults = defaultdict(deque)
         self.gets = []
+        self.states_sizes = True
         self.hanging, self.closing = threading.Event(), threading.Event()
 
     def downloads(self):
@@ -65,7 +67,7 @@ class Crawl(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        self.start(200, len(self.server.files[self.path]))
+        self.start(200, len(self.server.files[self.path]) if self.server.states_sizes else None)
 
     def do_GET(self):
         self.server.gets.append((self.path, self.headers, time.monotonic()))
@@ -73,17 +75,23 @@ class Handler(BaseHTTPRequestHandler):
         fault = faults.popleft() if faults else 404 if body is None else None
         if isinstance(fault, int):
             return self.start(fault, 0, retry_after=fault == 429)
+        if fault == "cut":  # with no length, and after a whole record
+            self.start(200, None)
+            return self.wfile.write(warc_gz(FILES[self.path][:1]))
         offset = 0 if fault == "restart" else int(self.headers.get("Range", "bytes=0-")[6:-1])
-        self.start(206 if offset else 200, len(body) - offset)
+        self.start(206 if offset else 200, len(body) - offset, whole=len(body))
         self.wfile.write(body[offset : offset + 100] if fault in ("drop", "hang") else body[offset:])
         if fault == "hang":
             self.server.hanging.set()
             self.server.closing.wait(60)
         return None
 
-    def start(self, status, length, retry_after=False):
+    def start(self, status, length, retry_after=False, whole=None):
         self.send_response_only(status)
-        self.send_header("Content-Length", length)
+        if length is not None:
+            self.send_header("Content-Length", length)
+        if status == 206:
+            self.send_header("Content-Range", f"bytes {whole - length}-{whole - 1}/{whole}")
         if retry_after:
             self.send_header("Retry-After", 1)
         self.end_headers()
@@ -103,9 +111,20 @@ def pull(crawl, dates="2025-02-01", **options):
     return pull_cc_news("a.db", dates, base_url=crawl.url, **{"workers": 1, **options})
 
 
-def held():
-    hits = Archive("a.db", create=False).search("story", as_of=LATE, k=50).hits
+def held(path="a.db"):
+    hits = Archive(path, create=False).search("story", as_of=LATE, k=50).hits
     return [hit.url.rpartition("/")[2] for hit in sorted(hits, key=lambda hit: hit.crawl_date)]
+
+
+def settled_for():
+    """What an unfinished pull has added, which only a copy made on purpose will show."""
+    with pytest.raises(ConfigurationError, match="has not finished"):
+        held()
+    copy = Archive("copy.db")
+    with pytest.raises(ConfigurationError, match=r"has not finished.*--skip-bad"):
+        copy.import_file("a.db")
+    copy.import_file("a.db", skip_bad=True)
+    return held("copy.db")
 
 
 def test_a_day_is_the_pages_fetched_on_it(crawl, capsys):
@@ -131,7 +150,9 @@ def test_a_day_is_the_pages_fetched_on_it(crawl, capsys):
 def test_a_dry_run_downloads_and_creates_nothing(crawl, tmp_path, capsys):
     command = ["archive", "pull", "a.db", "cc-news", "--dates", "2025-01-31..2025-02-02"]
     assert main([*command, "--base-url", crawl.url, "--dry-run", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["download_bytes"] == sum(len(crawl.files[n]) for n in FILES)
+    assert json.loads(capsys.readouterr().out)["download_bytes"] == sum(
+        len(crawl.files[n]) for n in [*FILES][:-1]
+    )
     assert (crawl.downloads(), list(tmp_path.iterdir())) == ([], [])
 
 
@@ -154,32 +175,64 @@ def test_a_killed_pull_goes_on(crawl, capsys):
         finally:
             process.kill()
         assert b"Traceback" not in process.communicate(timeout=60)[1]
-    with pytest.warns(BackSearchWarning, match="has not finished"):
-        assert held() == ["dawn"]
+    assert settled_for() == ["dawn"]
     assert main([*command, "--workers", "1"]) == main(command) == 0
     assert capsys.readouterr().out == "a.db: 3 added.\na.db: 0 added.\n"
     assert crawl.downloads() == [OVERNIGHT, NOON, NOON, LATE_FILE]
     assert held() == ["dawn", "noon", "other", "night"]
 
 
-def test_an_unfinished_pull_warns_from_its_first_day_until_its_days_are_pulled(crawl):
+def test_an_unfinished_pull_stops_searches_from_its_first_day_until_its_days_are_pulled(crawl):
     Archive("a.db").add([{"url": "old", "text": "An old story.", "crawl_date": "2025-01-31"}])
     client = BackSearchClient(archive="a.db")
     crawl.faults[NOON].append(403)
     with pytest.raises(ServiceUnavailableError):
         pull(crawl, "2025-02-01..2025-02-02")
     assert client.search("story", as_of="2025-01-31").hits
-    for call, argument in [(client.search, "story"), (client.fetch, "old")]:
-        with pytest.warns(BackSearchWarning, match="cc-news.*from 2025-02-01 on"), as_of("2025-02-01") as run:
-            call(argument)
-        assert len(run.warnings) == 1
+    for source in (client, Archive("a.db")):
+        for call, argument in [(source.search, "story"), (source.fetch, "old")]:
+            with pytest.raises(ConfigurationError, match=r"cc-news.*from 2025-02-01 on"), as_of("2025-02-01"):
+                with suppress(ConfigurationError):  # as an agent might
+                    call(argument, as_of="2025-02-01")
 
     pull(crawl, "2025-02-01")
     assert client.search("story", as_of="2025-02-01").hits
-    with pytest.warns(BackSearchWarning, match="from 2025-02-02 on"):
+    with pytest.raises(ConfigurationError, match="from 2025-02-02 on"):
         client.search("story", as_of="2025-02-02")
     pull(crawl, "2025-01-31..2025-02-02")
     assert client.search("story", as_of="2025-02-02").hits
+
+
+@pytest.mark.parametrize(
+    ("month", "listed", "dates", "unfinished"),
+    [
+        ("02", NOON, "2025-01-31..2025-02-02", "2025-02-01"),
+        ("02", None, "2025-01-31", "2025-01-31"),
+        ("01", path("2025012012"), "2025-02-01", "2025-02-01"),
+    ],
+)
+def test_a_day_is_unfinished_while_the_listing_ends_early(crawl, month, listed, dates, unfinished):
+    """The pull is narrowed to a domain with no pages, which spares the test the workers."""
+    name = f"/crawl-data/CC-NEWS/2025/{month}/warc.paths.gz"
+    whole = crawl.files.pop(name)
+    if listed:
+        crawl.files[name] = gzip.compress(listed[1:].encode())
+    assert str(pull(crawl, dates, allowed_domains=["none.example"]).unfinished_from) == unfinished
+    with pytest.raises(ConfigurationError, match=f"from {unfinished} on"):
+        held()
+    crawl.files[name] = whole
+    with as_of("2020-01-01"):  # a pull's requests are our own, which a block lets through
+        assert pull(crawl, dates, allowed_domains=["none.example"]).unfinished_from is None
+    assert held() == []
+
+
+def test_a_reply_cut_between_records_is_not_the_whole_file(crawl):
+    crawl.faults[NOON].extend(["cut", "restart"])
+    assert pull(crawl, allowed_domains=["none.example"]).filtered == 6
+    crawl.states_sizes = False
+    crawl.faults[NOON].append("cut")
+    with pytest.raises(ServiceUnavailableError, match="states no size"):
+        pull(crawl, allowed_domains=["nothing.example"])
 
 
 def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
@@ -187,8 +240,7 @@ def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
     crawl.files.update({OVERNIGHT: b"", NOON: whole[NOON][:-20]})
     with pytest.raises(ServiceUnavailableError, match="2 of 3 files"):
         pull(crawl)
-    with pytest.warns(BackSearchWarning, match="has not finished"):
-        assert held() == ["night"]
+    assert settled_for() == ["night"]
     crawl.files.update(whole)
     assert pull(crawl, dry_run=True).parts == 2
 

@@ -104,6 +104,7 @@ def test_a_withdrawn_document_keeps_its_past_and_can_come_back(archive, tmp_path
         with pytest.raises(NoCaptureError):
             each.fetch(url, as_of="2023-12-31")
         assert each.fetch(url, as_of="2024-01-01").text == "new pets policy"
+        assert each.versions() is each.versions()
         history = [(f"{time:%F}", gone) for name, time, gone in each.versions() if name == url]
         assert history == [("2021-01-01", False), ("2022-05-02", True), ("2024-01-01", False)]
         assert [row["text"] for row in each.captures()] == ["hotel policy", "pets policy", "new pets policy"]

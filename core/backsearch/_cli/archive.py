@@ -271,5 +271,7 @@ def _pull(arguments: argparse.Namespace) -> int:
             "skipped": len(report.skipped),
         }
         print_added(arguments.archive, report.added, others, report.skipped[:_MOST_SKIPPED_SHOWN])
+    if report.unfinished_from and not arguments.dry_run:
+        return 1
     has_anything = report.added or report.duplicates or report.already_pulled
     return 1 if report.skipped and not (has_anything or arguments.dry_run) else 0

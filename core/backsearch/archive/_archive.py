@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack, overload
 
-from backsearch._block import count, current_block, record_evidence, record_source
+from backsearch._block import count, current_block, guard, record_evidence, record_source
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
@@ -33,7 +33,6 @@ from backsearch.archive._format import (
     fingerprint_at,
     from_microseconds,
     read_bookmarks,
-    read_history,
     to_microseconds,
 )
 from backsearch.archive._ingest import (
@@ -177,20 +176,20 @@ class Archive(Source):
                         "withdrawn. A URL must be exactly as it was added."
                     )
 
-    def versions(self) -> Iterator[tuple[str, datetime, bool]]:
+    def versions(self) -> tuple[tuple[str, datetime, bool], ...]:
         """Every version there has been, as `(url, known_from, withdrawn)`, in order of URL and time."""
-        for url, time, withdrawn in self._history():
-            yield url, from_microseconds(time), withdrawn
+        with self._indexed() as (connection, _, index):
+            return index.versions(connection)
 
     def captures(self) -> Iterator[dict[str, str]]:
         """Every version's `url`, `title`, `text`, `crawl_date` and any `publish_date`, whatever the cutoff.
 
         This is for filling a vector store, whose retriever then takes the archive as its `versions`.
         """
-        for url, time, _ in self._history():
+        for url, known_from, _ in self.versions():
             # One read for each, so that a slow caller keeps no writer waiting.
             with self._store.reading() as connection:
-                capture = capture_in_force(connection, url, time)
+                capture = capture_in_force(connection, url, to_microseconds(known_from))
             if capture:
                 times = {"crawl_date": capture.crawled, "publish_date": capture.published}
                 dates = {
@@ -414,10 +413,6 @@ class Archive(Source):
                 self._loaded = settings, Index(connection)
             yield connection, *self._loaded
 
-    def _history(self) -> list[tuple[str, int, bool]]:
-        with closing(Store(self.path)) as store, store.reading() as connection:
-            return read_history(connection)
-
     def _ingest(self, items: ImportItems, reader: CaptureReader, skip_bad: bool, progress: bool) -> AddReport:
         adding = partial(_changes.adding, self._store, self._model, progress=progress)
         return Ingest(reader, skip_bad=skip_bad).run(items, adding)
@@ -425,7 +420,8 @@ class Archive(Source):
 
 def _require_finished_pulls(settings: Settings, cutoff: Cutoff) -> None:
     if problem := settings.pull_problem(cutoff.instant.date()):
-        raise ConfigurationError(problem)
+        with guard():  # so that the block fails even if the caller swallows this
+            raise ConfigurationError(problem)
 
 
 def _span(index: Index) -> tuple[datetime, datetime] | None:

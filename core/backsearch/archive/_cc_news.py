@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _BASE_URL = "https://data.commoncrawl.org"
 _URL_VARIABLE = "BACKSEARCH_COMMON_CRAWL_URL"
 _EARLIEST = date(2016, 8, 1)
+_DAY = timedelta(days=1)
 
 _PATH = re.compile(r"crawl-data/CC-NEWS/\d{4}/\d\d/CC-NEWS-(?P<day>\d{8})\d{6}-\d+\.warc\.gz", re.ASCII)
 _MOST_FILES_MEASURED = 20
@@ -77,20 +78,33 @@ def pull_cc_news(
         Downloader(read_base_url(base_url, _URL_VARIABLE, _BASE_URL), contact, retry_timeout) as server,
         Workers(worker_count) as pool,
     ):
-        files = list_files(server, days[0], days[-1])
+        listing = Listing(server, days[0], days[-1])
+        files, covered = listing.files(), [day for day in days if listing.is_whole(day)]
         finished = destination.finished_parts()
         wanted = [file for file in files if not file.is_among(finished, domains)]
         size, already_pulled = total_size(server, wanted), len(files) - len(wanted)
         if progress:
             stated = f"about {format_size(size)}" if size or not wanted else "of unknown size"
             announce(f"{len(wanted):,} of Common Crawl's files, {stated}", already_pulled)
+        unlisted = sorted({*days} - {*covered})
+        if unlisted:
+            destination.skipped.append(
+                f"{unlisted[0]}: Common Crawl does not yet list all of this day's files, so it cannot be "
+                "searched. Run the same pull again later."
+            )
         if not dry_run:
+            lacking = unlisted + [day for day in days if wanted and day >= wanted[0].begun]
             with (
-                destination.filling("cc-news", days),
+                destination.filling("cc-news", lacking=lacking, covered=covered),
                 ProgressBar(size, "B", shown=progress and bool(wanted), extra="archive") as bar,
             ):
                 CrawlStream(server, pool, domains, destination, bar.advance).add_files(wanted)
-        return destination.report(parts=len(wanted), already_pulled=already_pulled, download_bytes=size)
+        return destination.report(
+            parts=len(wanted),
+            already_pulled=already_pulled,
+            download_bytes=size,
+            unfinished_from=min(unlisted, default=None),
+        )
 
 
 @dataclass(frozen=True)
@@ -120,22 +134,37 @@ class CrawlFile:
         )
 
 
-def list_files(server: Downloader, first: date, last: date) -> list[CrawlFile]:
-    """The files begun on these days, after the last one of the day before, which runs on into them."""
-    day_before = first - timedelta(days=1)
-    months = {(day_before + timedelta(days=n)).replace(day=1) for n in range((last - day_before).days + 1)}
-    listed: list[CrawlFile] = []
-    for month in sorted(months):
-        try:
-            listed += _month_files(server, month)
-        except NotFound:
-            if month >= first.replace(day=1):
-                raise
-    earlier = [replace(file, first_day=first) for file in listed if file.begun == day_before]
-    files = earlier[-1:] + [file for file in listed if first <= file.begun <= last]
-    if not files:
-        raise ConfigurationError(f"Common Crawl lists no news file from {first} to {last}.")
-    return [*files[:-1], replace(files[-1], last_day=last)]
+class Listing:
+    """Common Crawl's monthly lists of files, for a range of days and the day on either side of it."""
+
+    def __init__(self, server: Downloader, first: date, last: date) -> None:
+        self._first, self._last = first, last
+        start = max(first - _DAY, _EARLIEST)
+        months = sorted({(start + n * _DAY).replace(day=1) for n in range((last - start).days + 2)})
+        self._files: list[CrawlFile] = []
+        for month in months:
+            try:
+                self._files += _month_files(server, month)
+            except NotFound:
+                if month <= last:  # a later month may not have begun
+                    raise
+        self._ends = {file.begun.replace(day=1): file.begun for file in self._files}
+
+    def files(self) -> list[CrawlFile]:
+        """The files begun on these days, after the last one of the day before, which runs on into them."""
+        first, last = self._first, self._last
+        earlier = [replace(file, first_day=first) for file in self._files if file.begun == first - _DAY]
+        files = earlier[-1:] + [file for file in self._files if first <= file.begun <= last]
+        if not files:
+            raise ConfigurationError(f"Common Crawl lists no news file from {first} to {last}.")
+        return [*files[:-1], replace(files[-1], last_day=last)]
+
+    def is_whole(self, day: date) -> bool:
+        """A list grows as the crawl goes on, so only a file of a later day shows that a day has no more."""
+        return all(self._reaches(each) for each in (max(day - _DAY, _EARLIEST), day, day + _DAY))
+
+    def _reaches(self, day: date) -> bool:
+        return self._ends.get(day.replace(day=1), date.min) >= day
 
 
 def total_size(server: Downloader, files: list[CrawlFile]) -> int:

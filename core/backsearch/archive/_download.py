@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import httpx
 
+from backsearch._block import own_requests
 from backsearch._errors import ServiceUnavailableError
 from backsearch._http import Backoff, retry_after
 from backsearch.sources import read_contact, user_agent
@@ -36,8 +37,7 @@ class Downloader:
     def size(self, path: str) -> int | None:
         """A file's size in bytes, if the server tells it."""
         with closing(self._request("HEAD", path, {}, Backoff(self._retry_timeout))) as response:
-            length = response.headers.get("Content-Length", "")
-        return int(length) if length.isdecimal() else None
+            return _stated_size(response)
 
     @contextmanager
     def open(
@@ -62,15 +62,31 @@ class Downloader:
                             backoff = Backoff(self._retry_timeout)  # progress starts the clock anew
                             on_bytes(len(new))
                             yield new
-                    return
                 except httpx.HTTPError as error:
                     _wait(backoff, path, "a broken connection", detail=str(error))
+                    continue
+            if self._is_whole(path, response, received):
+                return
+            _wait(backoff, path, "a reply that was cut short")
+
+    def _is_whole(self, path: str, response: httpx.Response, received: int) -> bool:
+        """A reply with no length ends when its connection does, and a WARC file may end after any record."""
+        size = _stated_size(response)
+        if size is not None or (size := self.size(path)) is not None:
+            return received >= size
+        if "chunked" in response.headers.get("Transfer-Encoding", "").lower():
+            return True  # its last chunk has come
+        raise ServiceUnavailableError(
+            f"The server states no size for {path}, so a download that is cut short would pass for whole. "
+            "Use a server that sends Content-Length."
+        )
 
     def _request(self, method: str, path: str, headers: dict[str, str], backoff: Backoff) -> httpx.Response:
         request = self._client.build_request(method, path, headers=headers)
         while True:
             try:
-                response = self._client.send(request, stream=True)
+                with own_requests():
+                    response = self._client.send(request, stream=True)
             except httpx.HTTPError as error:
                 _wait(backoff, path, "no connection", detail=str(error))
                 continue
@@ -82,6 +98,13 @@ class Downloader:
                 kind = NotFound if status == 404 else ServiceUnavailableError
                 raise kind(f"The server answered HTTP {status} for {response.url}.", status=status)
             _wait(backoff, path, f"HTTP {status}", asked=retry_after(response.headers))
+
+
+def _stated_size(response: httpx.Response) -> int | None:
+    """The size of the whole file."""
+    header = "Content-Range" if response.status_code == 206 else "Content-Length"
+    size = response.headers.get(header, "").rpartition("/")[2]
+    return int(size) if size.isdecimal() else None
 
 
 def _wait(backoff: Backoff, path: str, problem: str, *, asked: float = 0, detail: str | None = None) -> None:

@@ -85,8 +85,11 @@ def pull_wikipedia_events(
             download = f"{len(wanted):,} of Wikipedia's daily pages, {format_size(size)}"
             announce(f"{download}, and their earlier revisions" if wanted else download, already_pulled)
         if not dry_run:
+            # A day that was pulled before stays as searchable as it was while its later edits come in.
+            known = {name.partition(" ")[0] for name in finished}
+            lacking = [page.day for page in wanted if page.url not in known]
             with (
-                destination.filling("wikipedia-events", days),
+                destination.filling("wikipedia-events", lacking=lacking, covered=days),
                 ProgressBar(len(wanted), "page", shown=progress and bool(wanted), extra="archive") as bar,
             ):
                 for page in wanted:

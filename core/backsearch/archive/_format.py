@@ -57,6 +57,8 @@ _MICROSECOND = timedelta(microseconds=1)
 PLACEHOLDERS_END = 86_400_000_000
 """No placeholder is later than the first day of 1970."""
 
+Version = tuple[str, datetime, bool]
+
 GIT_BOOKMARK = "git "
 _PULLING = "pulling "
 
@@ -102,13 +104,13 @@ class Capture(NamedTuple):
         return sha256((head + self.text).encode()).digest()[:16]
 
 
-def read_history(connection: sqlite3.Connection) -> list[tuple[str, int, bool]]:
+def read_versions(connection: sqlite3.Connection) -> tuple[Version, ...]:
     """Each URL and time from which something else is in force, in order, and whether that is a withdrawal."""
     query = "SELECT DISTINCT url, crawled FROM captures"
     history = {(url, time): False for url, time in connection.execute(query) if not is_placeholder(time)}
     if has_withdrawals(connection):  # one ends even a capture of the same instant
         history |= dict.fromkeys(connection.execute("SELECT url, withdrawn FROM withdrawals"), True)
-    return sorted((url, time, withdrawn) for (url, time), withdrawn in history.items())
+    return tuple((url, from_microseconds(time), gone) for (url, time), gone in sorted(history.items()))
 
 
 def capture_in_force(connection: sqlite3.Connection, url: str, cutoff: int) -> Capture | None:

@@ -43,6 +43,8 @@ class PullReport:
     """The files or daily pages that an earlier pull had finished."""
     download_bytes: int
     """The size that was stated before the download."""
+    unfinished_from: date | None = None
+    """The first day that the collection does not yet list in full. It cannot be searched until it does."""
 
 
 class Destination:
@@ -86,14 +88,14 @@ class Destination:
             return [(url, from_microseconds(crawled), text) for url, crawled, text in rows]
 
     @contextmanager
-    def filling(self, collection: str, days: list[date]) -> Iterator[None]:
-        """Mark the days as unfinished until the block ends without an error, so that searches can warn."""
+    def filling(self, collection: str, *, lacking: list[date], covered: list[date]) -> Iterator[None]:
+        """Refuse searches of the `lacking` days, and allow the `covered` ones if the block ends well."""
         self._created()
         with self._store.writing(long=False) as connection:
-            record_pull(connection, collection, days, finished=False)
+            record_pull(connection, collection, lacking, finished=False)
         yield
         with self._store.writing(long=False) as connection:
-            record_pull(connection, collection, days, finished=True)
+            record_pull(connection, collection, covered, finished=True)
 
     def add_part(self, name: str, documents: Iterable[object]) -> None:
         """Add a part's documents, in batches so that no lock is held during a download, then record it."""
@@ -107,9 +109,11 @@ class Destination:
             connection.execute("CREATE TABLE IF NOT EXISTS pulls (name TEXT PRIMARY KEY) WITHOUT ROWID")
             connection.execute("INSERT OR IGNORE INTO pulls VALUES (?)", (name,))
 
-    def report(self, *, parts: int, already_pulled: int, download_bytes: int) -> PullReport:
+    def report(
+        self, *, parts: int, already_pulled: int, download_bytes: int, unfinished_from: date | None = None
+    ) -> PullReport:
         counts = self._added, self._duplicates, tuple(self.skipped), self.filtered
-        return PullReport(*counts, parts, already_pulled, download_bytes)
+        return PullReport(*counts, parts, already_pulled, download_bytes, unfinished_from)
 
     def _created(self) -> Archive:
         if self._archive is None:

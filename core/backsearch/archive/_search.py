@@ -23,8 +23,10 @@ from backsearch.archive._format import (
     PLACEHOLDERS_END,
     SELECT_CAPTURE,
     Capture,
+    Version,
     has_withdrawals,
     is_placeholder,
+    read_versions,
 )
 from backsearch.archive._segments import NEVER, Segment, host_ids, host_names, read_facts, read_postings
 
@@ -66,7 +68,8 @@ class Index:
         self._replaced = _replacement_times(facts, self._crawled)
         self.urls = int(np.count_nonzero((self._crawled != NEVER) & (self._replaced == NEVER)))
         self.withdrawals = self._apply_withdrawals(connection) if has_withdrawals(connection) else 0
-        # These three are filled in when first needed.
+        # These are filled in when first needed.
+        self._versions: tuple[Version, ...] | None = None
         self._view: View | None = None
         self._dates: NDArray[np.int64] | None = None
         self._vectors: Vectors | None = None
@@ -85,6 +88,12 @@ class Index:
         ended = np.fromiter(rows, [("time", np.int64), ("id", np.int64)])
         np.minimum.at(self._replaced, ended["id"], ended["time"])
         return len(ended)
+
+    def versions(self, connection: sqlite3.Connection) -> tuple[Version, ...]:
+        """Kept, since a retriever asks at every query and takes the same object to mean no change."""
+        if self._versions is None:
+            self._versions = read_versions(connection)
+        return self._versions
 
     def captures_by_host(self, connection: sqlite3.Connection) -> dict[str, int]:
         counts = np.bincount(self._hosts).tolist()
