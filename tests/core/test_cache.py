@@ -61,7 +61,7 @@ def test_the_key_holds_what_shapes_the_answer(service, path):
 
 def test_memory_is_the_default_and_is_bounded(service, monkeypatch):
     """The least recently used entry goes first, and `cache=False` keeps none."""
-    monkeypatch.setattr("backsearch._evidence.memory._MAX_ENTRIES", 2)
+    monkeypatch.setattr("backsearch._evidence._MAX_ENTRIES", 2)
     for client, expected in ((service.client(), "a b c b"), (service.client(cache=False), "a b a c a b")):
         service.requests.clear()
         for query in "abacab":

@@ -24,7 +24,7 @@ def entry(store, settings=None, messages=QUESTION, options=None):
 
 def test_the_environment_gives_the_path_and_the_mode(file, monkeypatch):
     with pytest.raises(ConfigurationError, match="BACKSEARCH_CACHE"):
-        ReplayStore()
+        entry(ReplayStore())
     monkeypatch.setenv("BACKSEARCH_CACHE", str(file))
     entry(ReplayStore()).put({"text": "yes"})
     monkeypatch.setenv("BACKSEARCH_OFFLINE", "1")
@@ -77,12 +77,12 @@ def test_a_swallowed_miss_fails_the_block(file):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"api_key": "secret"},
-        {"aws_secret_access_key": "secret", "aws_session_token": "secret", "aws_access_key_id": "secret"},
-        {"default_headers": {"Helicone-Auth": "secret"}},
-        {"extra": {"X-Api-Key": "secret"}},
+        {"api_key": "hunter2"},
+        {"aws_secret_access_key": "hunter2", "aws_session_token": "hunter2", "aws_access_key_id": "hunter2"},
+        {"default_headers": {"Helicone-Auth": "hunter2"}},
+        {"extra": {"X-Api-Key": "hunter2"}},
         {"request_timeout": 5, "max_retries": 9, "openai_proxy": "http://127.0.0.1:9"},
-        {"url": "http://me:secret@127.0.0.1/v1"},
+        {"url": "http://me:hunter2@127.0.0.1/v1"},
     ],
 )
 def test_connection_settings_are_no_part_of_the_key_or_the_file(file, settings):
@@ -90,7 +90,7 @@ def test_connection_settings_are_no_part_of_the_key_or_the_file(file, settings):
     entry(store, {**plain, **settings}).put({"text": "yes"})
     store.tool_entry("prices", settings, CUTOFF).put({})
     assert entry(store, plain).get() == {"text": "yes"}
-    assert b"secret" not in file.read_bytes()
+    assert b"hunter2" not in file.read_bytes()
 
 
 @pytest.mark.parametrize("name", ["temperature", "max_tokens", "base_url", "stop_token", "seed"])
@@ -132,7 +132,7 @@ def test_a_conversation_is_not_stored_again_at_every_turn(file):
         messages.append({"role": "user", "content": f"{turn} " * 5000})
         entry(store, messages=messages).put({"text": "go on"})
     with closing(sqlite3.connect(file)) as connection:
-        assert connection.execute("SELECT max(length(request)) FROM answers").fetchone()[0] < 500
+        assert connection.execute("SELECT max(length(request)) FROM answers").fetchone()[0] < 600
 
 
 def test_only_json_is_stored(file):

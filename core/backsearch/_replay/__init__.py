@@ -1,15 +1,22 @@
-"""Recording and replaying the answers of models and pinned tools, and counting what models use."""
+"""Recording and replaying the answers of models, pinned tools and sources, and counting what models use."""
 
 from backsearch._replay.answers import AnswerFormat, is_pandas
-from backsearch._replay.keys import without_connection_settings
-from backsearch._replay.store import ReplayEntry, ReplayStore
-from backsearch._replay.usage import ModelCall
+from backsearch._replay.keys import ModelSettings, canonical_conversation, to_key
+from backsearch._replay.released import without_connection_settings
+from backsearch._replay.store import ReleasedModelCall, ReplayEntry, ReplayStore, name_run
+from backsearch._replay.usage import ModelCall, report_searches
 
 __all__ = [
     "AnswerFormat",
     "ModelCall",
+    "ModelSettings",
+    "ReleasedModelCall",
     "ReplayEntry",
     "ReplayStore",
+    "canonical_conversation",
     "is_pandas",
+    "name_run",
+    "report_searches",
+    "to_key",
     "without_connection_settings",
 ]

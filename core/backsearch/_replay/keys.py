@@ -1,118 +1,397 @@
-"""Reducing a request to what decides its answer, so that another process arrives at the same key."""
+"""Reducing a request to what decides its answer, so that another process arrives at the same key.
 
-import dataclasses
+Keys fail safe. Two requests that might get different answers get different keys, even at the price of a
+needless miss, and a value that cannot be told from others is refused.
+"""
+
+import copyreg
+import functools
 import inspect
 import json
 import re
-from collections.abc import Mapping, Sequence
+import sys
+import sysconfig
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from hashlib import sha256
 from itertools import groupby
-from typing import Any
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, get_origin
+from uuid import UUID
 
-from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
 
-# Settings that say who is calling or how the reply travels. A colleague's differ, and the reply does not.
-_CONNECTION_SETTING = re.compile(
-    r"""(.*_)?(
-        (api|access|secret|private|subscription)_?key(_id)? | secret | password | credentials?
-        | (api|access|auth|authorization|ad|bearer|hub|session)_token | token_provider | authorization
-        | headers | organization | timeout | retries | proxy | client
-    )
-    | key | token | streaming | disable_streaming | stream | stream_usage | stream_options""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_URL_WITH_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
-_MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+from backsearch._errors import ConfigurationError
+from backsearch._support.secrets import is_secret_name
+
+# Any value
+
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+_KNOWN_BY_TEXT = (date, time, timedelta, Decimal, PurePath, UUID, AnyUrl)
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), "<frozen")
 
 
-def to_plain(value: object) -> Any:
-    """JSON values that stand for `value`, and are the same in every process."""
-    if isinstance(value, Enum):
-        return to_plain(value.value)
-    if value is None or isinstance(value, str | int | float):
+def to_key(value: Any) -> Any:
+    """JSON values that stand for `value` and no other, and are the same in every process.
+
+    An object counts by its class and state, and a function by its code and the values bound to it. Raises
+    `ConfigurationError` for what has no such state, such as a connection or a generator.
+    """
+    try:
+        return _key_of(value, ())
+    except RecursionError:
+        raise _unkeyable(value) from None
+
+
+def _key_of(value: Any, within: tuple[int, ...]) -> Any:
+    kind = type(value)
+    if kind in _SCALARS:
         return value
-    if isinstance(value, Mapping):
-        return {str(name): to_plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_plain(each) for each in value]
+    if id(value) in within:
+        return {"$cycle": within[::-1].index(id(value))}
+    within = (*within, id(value))
+    if kind is list or kind is tuple:
+        return [_key_of(each, within) for each in value]
+    if kind is dict and all(type(name) is str for name in value):
+        return {name: _key_of(_in_order(name, each), within) for name, each in value.items()}
+    # The module is left out: it is `__main__` in a script, and something else once that is imported.
+    name = "path" if isinstance(value, PurePath) else kind.__qualname__
     if isinstance(value, set | frozenset):
-        return sorted(map(to_plain, value), key=json.dumps)
+        return {"$set": sorted((_key_of(each, within) for each in value), key=json.dumps)}
+    return {f"${name}": _key_of(_state_of(value), within)}
+
+
+def _in_order(name: str, value: Any) -> Any:
+    """Keys are sorted, but a model fills in a schema's properties in the order that they are given."""
+    return list(value.items()) if name == "properties" and isinstance(value, dict) else value
+
+
+def _state_of(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.name, value.value
+    if type(value) is dict:
+        return list(value.items())
+    if isinstance(value, _KNOWN_BY_TEXT):
+        return str(value)
     if isinstance(value, SecretStr | SecretBytes):
-        return None
-    if isinstance(value, bytes):
+        return value.get_secret_value()
+    if isinstance(value, bytes | bytearray):
         return sha256(value).hexdigest()
     if isinstance(value, BaseModel):
-        return to_plain(_changed_fields(value))
-    if isinstance(value, type) and issubclass(value, BaseModel):
-        return value.model_json_schema()
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: to_plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    # The module is left out: it is `__main__` in a script, and something else once that is imported.
-    if inspect.isroutine(value):
-        return value.__qualname__
-    if isinstance(value, type):
-        return [value.__qualname__, to_plain(getattr(value, "__annotations__", None))]
-    # The repr of a long array or data frame leaves out its middle.
-    for conversion in ("to_dict", "tolist"):
-        if callable(convert := getattr(value, conversion, None)):
-            return to_plain(convert())
-    return _MEMORY_ADDRESS.sub("", repr(value))
+        return _fields_of(value), value.__pydantic_private__ or None
+    if get_origin(value) is not None:
+        return repr(value)
+    if isinstance(value, type | FunctionType | MethodType | ModuleType) or inspect.isbuiltin(value):
+        return _definition_of(value)
+    library = type(value).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(value, "columns"):
+        return value.to_dict("split")
+    if library in ("numpy", "pandas") and hasattr(value, "tolist"):
+        return value.tolist(), list(getattr(value, "index", ())), getattr(value, "name", None)
+    return _pickled_state(value)
 
 
-def _changed_fields(model: BaseModel) -> dict[str, object]:
-    """The fields that differ from their defaults, so that a field added by an upgrade changes no key."""
-    changed = dict(model.model_extra or {})
+def _fields_of(model: BaseModel) -> dict[str, Any]:
+    """Less those left at a default of `None`, so that a field added by an upgrade changes no key."""
+    fields = dict(model.model_extra or {})
     for name, field in type(model).model_fields.items():
-        value = getattr(model, name, None)
-        default = (
-            {} if field.default_factory is dict else [] if field.default_factory is list else field.default
-        )
-        if not field.exclude and not (type(value) is type(default) and value == default):
-            changed[name] = value
-    return changed
+        if (value := getattr(model, name, None)) is not None or field.default is not None:
+            fields[name] = value
+    return fields
 
 
-def without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
-    """Plain settings, less credentials, headers, timeouts and the like.
+def _definition_of(value: Any) -> Any:
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, FunctionType):
+        bound = []
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # the variable has no value yet
+                bound.append(cell.cell_contents)
+        return value.__qualname__, _code_of(value.__code__), value.__defaults__, value.__kwdefaults__, bound
+    if not isinstance(value, type):
+        return value.__qualname__, getattr(value, "__self__", None)
+    if issubclass(value, BaseModel):
+        with suppress(Exception):  # it has a field that JSON cannot describe
+            return value.__qualname__, value.model_json_schema()
+    if issubclass(value, Enum):
+        return value.__qualname__, [each.value for each in value]
+    if _is_from_library(getattr(sys.modules.get(value.__module__), "__file__", None) or value.__module__):
+        return value.__qualname__
+    return value.__qualname__, vars(value).get("__doc__"), list(inspect.get_annotations(value).items())
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_of(code: CodeType) -> Any:
+    """A library's function is known by its name. Bytecode is the last resort, since it varies with Python."""
+    if code.co_name != "<lambda>":
+        if _is_from_library(code.co_filename):
+            return None
+        with suppress(OSError):
+            return inspect.getsource(code)
+    constants = [_code_of(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def _is_from_library(file: str) -> bool:
+    return file == "builtins" or "-packages" in file or file.startswith(_LIBRARY_FOLDERS)
+
+
+def _pickled_state(value: Any) -> Any:
+    """What pickle would save. It knows slots and native types, and refuses locks, sockets and generators."""
+    if type(value) is object:
+        raise _unkeyable(value)
+    try:
+        reduce = copyreg.dispatch_table.get(type(value))
+        parts: Any = reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception as error:
+        raise _unkeyable(value) from error
+    if isinstance(parts, str):
+        return parts
+    arguments = [each for each in parts[1] if each is not type(value)]
+    return [arguments, *(list(part) if isinstance(part, Iterator) else part for part in parts[2:5])]
+
+
+def _unkeyable(value: object) -> ConfigurationError:
+    return ConfigurationError(
+        f"A {type(value).__name__} cannot be part of a key in the evidence file, since nothing tells it from "
+        "another. Pass plain values in its place."
+    )
+
+
+# A model's settings
+
+# These say how the reply travels. A colleague's differ, and the reply does not.
+_TRANSPORT_SETTING = re.compile(
+    r"""(.*_)?(token_provider | headers | organization | timeout | retries | proxy | client | client_kwargs)
+    | streaming | disable_streaming | stream | stream_usage | stream_options""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
+# Where a client keeps its server's address, and a model that is loaded in the process its name.
+_ADDRESSES = ("base_url", "endpoint_url", "name_or_path", "model_path")
+_HOLDERS = ("_client", "_api_client", "_http_options", "meta", "model")
+
+
+def without_connection(settings: Mapping[str, Any], *, nested: bool = True) -> dict[str, Any]:
+    """Settings less credentials, headers, timeouts and the like.
 
     Without `nested`, inner values are kept whole: a tool may well have an argument called `timeout`.
     """
-    if isinstance(settings, str):
-        return _URL_WITH_PASSWORD.sub(r"\1", settings)
-    if isinstance(settings, list):
-        return [without_connection_settings(each) for each in settings]
-    if not isinstance(settings, dict):
-        return settings
-    kept = {
-        name: without_connection_settings(value) if nested else value
-        for name, value in settings.items()
-        if not _CONNECTION_SETTING.fullmatch(name.replace("-", "_"))
-    }
-    return {name: value for name, value in kept.items() if value != {}}
+    kept: dict[str, Any] = {}
+    for name, value in settings.items():
+        if isinstance(value, SecretStr | SecretBytes) or _is_connection_setting(str(name)):
+            continue
+        if isinstance(value, str):
+            kept[name] = _URL_PASSWORD.sub(r"\1", value)
+        elif not (nested and isinstance(value, dict) and value) or name == "properties":
+            kept[name] = value
+        elif inner := without_connection(value):
+            kept[name] = inner
+    return kept
 
 
-def canonical_conversation(messages: Sequence[Mapping[str, object]]) -> list[dict[str, Any]]:
-    """Plain messages, with tool call ids numbered and the results of parallel calls in the calls' order.
+@functools.lru_cache(maxsize=4096)
+def _is_connection_setting(name: str) -> bool:
+    return is_secret_name(name) or _TRANSPORT_SETTING.fullmatch(name.replace("-", "_")) is not None
 
-    LlamaIndex lists those results as they finish, which is seldom the same order in a replay.
+
+# For each model object, the attributes that its own calls change, with the keys that they had before that.
+_state_by_model: dict[int, dict[str, Any]] = {}
+_ABSENT = object()
+
+
+class ModelSettings:
+    """What a framework's model object holds that may decide its reply: its fields and private attributes.
+
+    Args:
+        model: The model.
+        ignored: The framework's own fields that never reach the model, such as its callbacks.
     """
-    plain = to_plain(list(messages))
-    ids = {message["tool_call_id"] for message in plain if message.get("tool_call_id")}
-    if not ids:
-        return list(plain)
-    numbers: dict[str, int] = {}
 
-    def renumber(value: Any, field: str = "") -> Any:
-        if isinstance(value, dict):
-            return {name: renumber(each, name) for name, each in value.items()}
-        if isinstance(value, list):
-            return [renumber(each) for each in value]
-        if field.endswith("id") and isinstance(value, str) and value in ids:
-            return numbers.setdefault(value, len(numbers) + 1)
-        return value
+    def __init__(self, model: BaseModel, ignored: frozenset[str]) -> None:
+        self._model, self._ignored = model, ignored
+        if id(model) not in _state_by_model:
+            _state_by_model[id(model)] = {}
+            weakref.finalize(model, _state_by_model.pop, id(model), None)
+        self._state = _state_by_model[id(model)]
+        self._given = frozenset(model.model_fields_set)
+        self.key = self._read()
 
-    ordered: list[dict[str, Any]] = []
-    for _, group in groupby(renumber(plain), lambda message: bool(message.get("tool_call_id"))):
-        ordered += sorted(group, key=lambda message: message.get("tool_call_id") or 0)
+    @property
+    def is_remote(self) -> bool:
+        """Whether the model has a server's address."""
+        return _has_url([*self.key.values(), *self.key.get("addresses", ())])
+
+    def note_call(self) -> None:
+        """After a real call, learn which attributes the model changes itself: a log, a counter or a client.
+
+        In a replay they stay as they began, so that is how they count from now on.
+        """
+        after = self._read()
+        for name in after.keys() | self.key.keys():
+            before = self.key.get(name, _ABSENT)
+            is_counter = type(before) is int and name not in self._given
+            may_be_state = is_counter or name[0] == "_" or isinstance(before, list | dict)
+            if may_be_state and before != after.get(name, _ABSENT):
+                self._state.setdefault(name, before)
+
+    def _read(self) -> dict[str, Any]:
+        model, state = self._model, self._state.copy()
+        kind = type(model)
+        fields = _fields_of(model)
+        excluded = {name for name, field in kind.model_fields.items() if field.exclude}
+        private = {
+            name: each for name, each in vars(model).items() if name[0] == "_" and not hasattr(kind, name)
+        }
+        private.update(model.__pydantic_private__ or {})
+        key: dict[str, Any] = {"class": [kind.__qualname__, _own_defaults(kind)]}
+        for name, value in without_connection({**fields, **private}).items():
+            if name in self._ignored or name in excluded or name in state:
+                continue
+            if name not in private:
+                key[name] = self._field_key(name, value)
+            elif value is not None and _is_data(value):
+                with suppress(ConfigurationError):
+                    key[name] = to_key(value)
+        # A server that was chosen by an environment variable shows only in the client.
+        if not _has_url(key.values()):
+            held = [each for name, each in (fields | private).items() if name not in self._ignored]
+            key["addresses"] = sorted(set(filter(None, map(_address_of, held))))
+        return {name: each for name, each in (key | state).items() if each is not _ABSENT}
+
+    def _field_key(self, name: str, value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
+        if isinstance(value, BaseModel) and not self._ignored.isdisjoint(type(value).model_fields):
+            return ModelSettings(value, self._ignored).key  # one model wraps another
+        try:
+            return (not _is_data(value) and _address_of(value)) or to_key(value)
+        except ConfigurationError as error:
+            raise ConfigurationError(
+                f"The replies of {type(self._model).__name__} cannot be cached, since its field {name!r} "
+                "holds something that cannot be told from another. If that does not decide the reply, mark "
+                "the field Field(exclude=True). For a model behind HTTP, use as_of(cache=) instead."
+            ) from error
+
+
+@functools.lru_cache(maxsize=256)
+def _own_defaults(kind: type) -> list[Any]:
+    """The text constants, and the defaults of the methods, of a class that the user wrote."""
+    found: list[Any] = []
+    for each in kind.__mro__:
+        if _is_from_library(getattr(sys.modules.get(each.__module__), "__file__", None) or each.__module__):
+            continue
+        for name, value in vars(each).items():
+            if isinstance(value, FunctionType):
+                defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+                if name != "__init__":
+                    found += [default for default in defaults if default and type(default) in _SCALARS]
+            elif type(value) is str and not name.startswith("__"):
+                found.append(value)
+    return found
+
+
+def _has_url(values: Iterable[object]) -> bool:
+    return any(isinstance(each, str) and each.startswith(("http://", "https://")) for each in values)
+
+
+def _is_data(value: object) -> bool:
+    """Whether the value is a setting, rather than a client, a tokenizer or a network's weights."""
+    return isinstance(value, str | int | float | dict | list | tuple | Enum | BaseModel) or is_dataclass(
+        value
+    )
+
+
+def _address_of(value: object, depth: int = 3) -> str | None:
+    if value is None or isinstance(value, str | int | float | dict | list | FunctionType):
+        return None
+    for name in _ADDRESSES:
+        if (address := getattr(value, name, None)) and not callable(address):
+            return _URL_PASSWORD.sub(r"\1", str(address))
+    inner = (_address_of(getattr(value, name, None), depth - 1) for name in _HOLDERS if depth)
+    return next(filter(None, inner), None)
+
+
+# A conversation, as a framework or any provider's protocol spells it
+
+_CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "toolUseId", "id")
+_NESTED_LISTS = ("tool_calls", "content", "parts", "blocks")
+_NESTED_CALLS = ("functionCall", "function_call", "toolUse")
+_NESTED_RESULTS = ("functionResponse", "function_response", "toolResult")
+
+
+def canonical_conversation(messages: Sequence[Any]) -> list[Any]:
+    """Plain messages, with tool call ids numbered and the results of parallel calls in a fixed order.
+
+    Some clients make those ids up, and some list results as they finish, so neither recurs in a replay.
+    """
+    calls: dict[str, None] = {}
+    answered: set[str] = set()
+    for part, is_result in _parts(messages):
+        if isinstance(call_id := next((part[name] for name in _CALL_IDS if part.get(name)), None), str):
+            if is_result:
+                answered.add(call_id)
+            else:
+                calls[call_id] = None
+    # An id without both ends refers to something that the provider keeps, so it stays.
+    numbers = {call_id: number for number, call_id in enumerate(filter(answered.__contains__, calls), 1)}
+    return _renumbered(messages, numbers)
+
+
+def _parts(items: Sequence[Any]) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Each message and part of one, and whether it is a tool's result. A tool's own data is not entered."""
+    for item in items:
+        if not isinstance(item, dict):
+            continue
+        yield item, (is_result := _is_result(item))
+        for name, value in item.items():
+            if name in _NESTED_LISTS and isinstance(value, list) and not is_result:
+                yield from _parts(value)
+            elif isinstance(value, dict) and (name in _NESTED_CALLS or name in _NESTED_RESULTS):
+                yield value, name in _NESTED_RESULTS
+
+
+def _is_result(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    if "role" in item or "type" in item:
+        kind = str(item.get("type"))
+        is_message = item.get("role") == "tool" or ("role" in item and bool(item.get("tool_call_id")))
+        return is_message or kind in ("tool", "tool_result") or kind.endswith("_call_output")
+    return bool(item.get("tool_call_id")) or any(item.get(name) for name in _NESTED_RESULTS)
+
+
+def _renumbered(items: Sequence[Any], numbers: Mapping[str, int]) -> list[Any]:
+    def renumber(item: Any) -> Any:
+        if not isinstance(item, dict):
+            return item
+        new = dict(item)
+        for name, value in item.items():
+            if isinstance(value, str):
+                if name in _CALL_IDS and value in numbers:
+                    new[name] = numbers[value]
+            elif name in _NESTED_LISTS and isinstance(value, list):
+                new[name] = _renumbered(value, numbers)
+            elif name in _NESTED_CALLS or name in _NESTED_RESULTS:
+                new[name] = renumber(value)
+        return new
+
+    ordered: list[Any] = []
+    for are_results, group in groupby(map(renumber, items), _holds_only_results):
+        # A result's number is part of its text, so any fixed order keeps each with its call.
+        ordered += sorted(group, key=lambda each: json.dumps(each, sort_keys=True) if are_results else "")
     return ordered
+
+
+def _holds_only_results(item: Any) -> bool:
+    parts = isinstance(item, dict) and (item.get("content") or item.get("parts"))
+    return _is_result(item) or (isinstance(parts, list) and all(map(_is_result, parts)))

@@ -1,20 +1,82 @@
-"""Counting a model's calls, tokens and cost in the enclosing blocks."""
+"""Counting a model's calls, tokens and cost in the enclosing blocks, each call once.
 
+The gateway counts what goes over HTTP. A framework reports the same calls, and those of models that run in
+the process, so it watches whether the gateway saw each one.
+"""
+
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from decimal import Decimal
+from importlib.util import find_spec
+from typing import Any
 
-from backsearch._block import record_model, record_model_call
+from backsearch._block import is_in_block, record_model, record_model_call, report_tool_call
+
+_HAS_PRICES = find_spec("genai_prices") is not None
+_PROVIDER_ADVICE = (
+    "A stored reply was made with it, by the model's provider. Record again without it, in another file, or "
+    "list that name in as_of(allowed_tools=...) if it cannot read today's web."
+)
+
+_ticks = itertools.count(1)
+_watches: ContextVar[tuple["weakref.ref[Watch]", ...]] = ContextVar("backsearch_watches", default=())
+_latest_request: ContextVar[int] = ContextVar("backsearch_latest_model_request", default=0)
+
+
+class Watch:
+    """Hears of the requests to models that are made from here on, until it is closed.
+
+    Args:
+        is_cache: Whether whoever watches will store the reply.
+    """
+
+    def __init__(self, *, is_cache: bool = False) -> None:
+        self.is_cache = is_cache
+        self.is_open = True
+        self.has_heard = False
+        self.searches: list[str] = []
+        self._start = next(_ticks)
+        _watches.set(tuple(map(weakref.ref, (*open_watches(), self))))
+
+    def close(self) -> None:
+        # A stream's request is sent where the stream is read, which may be outside this watch's context.
+        self.has_heard |= _latest_request.get() > self._start
+        self.is_open = False
+
+
+def open_watches() -> list[Watch]:
+    return [watch for each in _watches.get() if (watch := each()) is not None and watch.is_open]
+
+
+def note_request(searches: Sequence[str]) -> None:
+    """Tell the watches of a request that the gateway counts, and of the searches that it asks for."""
+    _latest_request.set(next(_ticks))
+    for watch in open_watches():
+        watch.has_heard = True
+        watch.searches += searches
+
+
+def report_searches(names: Iterable[str]) -> None:
+    """Report the provider's searches behind a reply from a cache, as they would be if it were asked."""
+    watches = open_watches()
+    for name in dict.fromkeys(names):
+        if not (watches and name in watches[-1].searches):
+            report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
+        for watch in watches:
+            watch.searches.append(name)
 
 
 class ModelCall:
     """One call to a model, counted in the blocks that were open when it began.
 
-    Both adapters make one for each call. Use it to count the calls of another SDK:
+    A block counts calls over HTTP by itself, and this never counts one twice. Use it for a model of your own:
 
-        call = ModelCall("gpt-4o")
+        call = ModelCall("my-model")
         reply = ask_the_model()
-        call.record(input_tokens=reply.usage.prompt_tokens, output_tokens=reply.usage.completion_tokens)
+        call.record(input_tokens=reply.prompt_tokens, output_tokens=reply.completion_tokens)
 
     Args:
         model: The name of the model that is asked.
@@ -22,6 +84,7 @@ class ModelCall:
 
     def __init__(self, model: str) -> None:
         self._model = model
+        self._watch = Watch()
         # A stream may be read to its end in another thread, or after the block.
         self._context = copy_context()
 
@@ -43,17 +106,22 @@ class ModelCall:
             cache_read_tokens: How many of the input tokens were read from the provider's prompt cache.
             cache_write_tokens: How many of the input tokens were written to it.
         """
-        name, cost = model or self._model, None
+        if self.has_been_counted():
+            return
+        self.record_replay(model=model)
+        cost = None
         # Some clients report zeros when the server reported nothing.
-        if input_tokens and output_tokens is not None:
-            tokens = {
-                "input_tokens": input_tokens,
-                "output_tokens": output_tokens,
-                "cache_read_tokens": cache_read_tokens,
-                "cache_write_tokens": cache_write_tokens,
-            }
-            cost = _list_price([name, self._model], tokens)
-        self._context.run(record_model_call, name, input_tokens or 0, output_tokens or 0, cost)
+        if _HAS_PRICES and input_tokens and output_tokens is not None and self._context.run(is_in_block):
+            import genai_prices
+
+            usage = genai_prices.Usage(
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
+                cache_read_tokens=cache_read_tokens,
+                cache_write_tokens=cache_write_tokens,
+            )
+            cost = _list_price(usage, [model or self._model, self._model])
+        self._context.run(record_model_call, None, input_tokens or 0, output_tokens or 0, cost)
 
     def record_replay(self, *, model: str | None = None) -> None:
         """Name the model of a reply that came from a cache. It counts as no call, and costs nothing.
@@ -61,17 +129,66 @@ class ModelCall:
         Args:
             model: The name that the reply gives.
         """
-        self._context.run(record_model, model or self._model)
+        self._watch.close()
+        for name in (self._model, model or self._model):
+            self._context.run(record_model, name)
+
+    def has_been_counted(self) -> bool:
+        """End the call, and say whether it went over HTTP, where the block has seen it."""
+        self._watch.close()
+        return self._watch.has_heard
 
 
-def _list_price(names: list[str], tokens: dict[str, int | None]) -> Decimal | None:
-    """The price in dollars for the first of the names that genai-prices knows, from its bundled table."""
-    try:
-        import genai_prices
-    except ModuleNotFoundError:
-        return None
-    for name in dict.fromkeys(names):
+def count_reply(
+    reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], names: Sequence[str], url: str
+) -> None:
+    """Count a reply in the enclosing blocks, by the usage that it reports.
+
+    Args:
+        reply: Its JSON, or for a stream what its events add up to.
+        readers: The providers and API flavors of genai-prices in whose spelling the usage may be.
+        names: The model's names, the most exact first.
+        url: Where the request went. A reseller has its own prices.
+    """
+    usage = next(_read_usage(reply, readers, url), None) if _HAS_PRICES else None
+    if usage is None:
+        record_model_call(None, 0, 0, None)
+        return
+    inner = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
+    tiers = {name: tier for name in ("service_tier", "speed") if (tier := reply.get(name) or inner.get(name))}
+    tokens_in, tokens_out = (int(usage.reported_value(name)) for name in ("input_tokens", "output_tokens"))
+    cost = _list_price(usage, names, url, tiers) if tokens_in else None
+    record_model_call(None, tokens_in, tokens_out, cost)
+
+
+def _read_usage(reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], url: str) -> Iterator[Any]:
+    import genai_prices
+
+    # With a model's name that it does not know, genai-prices would not give the tokens either.
+    nameless = {name: value for name, value in reply.items() if name not in ("model", "modelVersion")}
+    for provider, flavor in readers:
+        for whose in ({"provider_api_url": _site(url)}, {"provider_id": provider}):
+            with suppress(LookupError, TypeError, ValueError):
+                yield genai_prices.extract_usage(nameless, api_flavor=flavor, **whose).usage
+
+
+def _list_price(
+    usage: Any, names: Sequence[str], url: str = "", tiers: Mapping[str, Any] | None = None
+) -> Decimal | None:
+    """The price in dollars from genai-prices' bundled table: the host's own, or else that of the name."""
+    import genai_prices
+
+    bare = [name.removeprefix("models/").rpartition("/models/")[2] for name in dict.fromkeys(names)]
+    sellers: list[dict[str, Any]] = [{"provider_api_url": _site(url)}, {}]
+    # "maker/model" is how OpenRouter and LiteLLM name a model, and "maker.model" how Bedrock does.
+    sellers += [{"provider_id": seller} for seller in ("openai", "openrouter", "litellm", "aws")]
+    for seller, name in itertools.product(sellers, bare):
         # A ValueError means that the counts contradict each other.
         with suppress(LookupError, ValueError):
-            return genai_prices.calc_price(genai_prices.Usage(**tokens), model_ref=name).total_price
+            return Decimal(genai_prices.calc_price(usage, name, price_context=tiers, **seller).total_price)
     return None
+
+
+def _site(url: str) -> str:
+    """genai-prices remembers each URL that it is given, so it gets none with a key in it."""
+    return url.partition("?")[0]

@@ -40,7 +40,7 @@ def is_secret_name(name: str) -> bool:
 def scrub(text: str, known: Iterable[str] = ()) -> str:
     """A URL, message or traceback with its credentials replaced by `***`.
 
-    They are found by their shape, by the name in front of them, and by value: those in `known`, and in the environment.
+    They are found by their shape, by the name before them, or by being in `known` or in the environment.
     """
     secrets = {each for each in (*known, *_in_environment()) if len(each) >= _SHORTEST_KNOWN_SECRET}
     for secret in sorted(secrets, key=len, reverse=True):

@@ -1,10 +1,12 @@
 """What LangChain may reuse: a model's replies in the evidence file, and a node's result at the same date."""
 
 import functools
+import inspect
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.caches import BaseCache
@@ -16,19 +18,31 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError, MissingCutoffError, current_as_of
-from backsearch._replay import ReplayEntry
+from backsearch._block import guard, note_answer, record_model
+from backsearch._replay import ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from backsearch._support.extras import requires_extra
-from backsearch.tools import ReplayStore
 from langchain_backsearch._options import STATE_KEY, configured_date
 
 # The parts of a message that never reach the model.
 _BOOKKEEPING = ("id", "usage_metadata", "response_metadata", "artifact")
+# The fields of a model, and the arguments of its `generate()`, that only LangChain itself reads.
+_FRAMEWORK_FIELDS = frozenset(
+    "cache callbacks callback_manager custom_get_token_ids metadata profile rate_limiter tags verbose".split()  # noqa: SIM905
+)
+_RUN_OPTIONS = frozenset(
+    """messages prompts callbacks tags metadata run_name run_id ls_structured_output_format
+    structured_output_format""".split()  # noqa: SIM905
+)
+
+Model = BaseChatModel | BaseLLM
+Method = Callable[..., Any]
 
 
 class ModelCache(BaseCache):
     """Records a model's replies in the evidence file, and replays them.
 
-    A reply is reused for the same settings, tools, messages, cutoff and sample number. `model.stream()` skips
+    It is for models that run in the process, or on an HTTP library that `as_of(cache=)` does not record. A
+    reply is reused for the same settings, tools, messages, cutoff and sample number. `model.stream()` skips
     every LangChain cache, so it warns while recording and is refused offline.
 
         model = ChatOpenAI(model="gpt-4o", cache=ModelCache("evidence.db"))
@@ -36,7 +50,7 @@ class ModelCache(BaseCache):
             model.invoke("Will the bank cut its rate?")  # calls the model only the first time
 
     Args:
-        path: The evidence file. By default, the file that `BACKSEARCH_CACHE` names.
+        path: The evidence file. By default, the block's, or the one that `BACKSEARCH_CACHE` names.
         offline: Whether a call that the file does not hold is a `CacheMissError`, which fails the block. By
             default, `BACKSEARCH_OFFLINE` decides.
     """
@@ -46,10 +60,12 @@ class ModelCache(BaseCache):
         _install_hooks()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        return _load(self._entry(prompt, llm_string).get())
+        entry = self._entry(prompt, llm_string)
+        return _served(entry, entry.get())
 
     async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        return _load(await self._entry(prompt, llm_string).aget())
+        entry = self._entry(prompt, llm_string)
+        return _served(entry, await entry.aget())
 
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
         _adopt(self._entry(prompt, llm_string).put(_dump(return_val)), return_val)
@@ -59,52 +75,82 @@ class ModelCache(BaseCache):
 
     def clear(self, **kwargs: Any) -> None:
         """Refuse: the file is the evidence of earlier runs."""
-        raise ConfigurationError(
-            f"An evidence file is never cleared. To start afresh, use another path than {self.store.path}."
-        )
+        raise ConfigurationError("An evidence file is never cleared. To start afresh, use another path.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.store.path, self.store.offline)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _install_hooks()
 
     def __deepcopy__(self, memo: object) -> "ModelCache":
         return self
 
     def __repr__(self) -> str:
-        return f"ModelCache({str(self.store.path)!r}, offline={self.store.offline})"
+        return repr(self.store).replace("ReplayStore", "ModelCache", 1)
 
     def _entry(self, prompt: str, llm_string: str) -> ReplayEntry:
-        if not isinstance(llm_string, _ChatCall):
-            return self.store.model_entry("text model", {"all": llm_string}, [{"content": prompt}])
-        messages = [
-            {name: value for name, value in each.get("kwargs", each).items() if name not in _BOOKKEEPING}
-            for each in json.loads(prompt)
-        ]
-        return self.store.model_entry(llm_string.model, llm_string.settings, messages, llm_string.options)
+        if (call := _current_call.get()) is None or call.cache is not self:
+            return self.store.model_entry(*_described_by_langchain(prompt, llm_string))
+        if prompt not in call.entries:
+            call.entries[prompt] = call.entry(prompt, llm_string)
+        return call.entries[prompt]
 
 
-class _ChatCall(str):
-    """What a chat model hands to its cache in place of LangChain's description of the call.
+class _Call:
+    """A model's `generate()`, while it runs.
 
-    That description names a response format's class but not its fields, holds timeouts and headers, and for
-    some providers leaves out the name of the model.
+    LangChain tells a cache too little of a call: not the fields of a response format, nor most of a local
+    model's settings, nor for some providers the model's name.
     """
 
-    model: str
-    settings: dict[str, object]
-    options: dict[str, object]
+    def __init__(self, cache: ModelCache, model: Model, stop: object, options: dict[str, Any]) -> None:
+        self.cache, self._model = cache, model
+        self._options = {name: each for name, each in options.items() if name not in _RUN_OPTIONS}
+        self._options["stop"] = stop
+        self.entries: dict[str, ReplayEntry] = {}
+        self.has_missed = False
+        with guard():
+            self.settings = ModelSettings(model, _FRAMEWORK_FIELDS)
+
+    def entry(self, prompt: str, llm_string: str) -> ReplayEntry:
+        model = self._model
+        traced = model._get_ls_params(**self._options)  # noqa: SLF001
+        name = traced.get("ls_model_name") or type(model).__name__
+        is_chat = isinstance(model, BaseChatModel)
+        messages = list(map(_as_sent, json.loads(prompt))) if is_chat else [{"content": prompt}]
+        settings = dict(self.settings.key)
+        # Such a model may read what identifies it from somewhere other than its fields.
+        identity = {} if model.is_lc_serializable() else model._identifying_params  # noqa: SLF001
+        settings.update({key: each for key, each in identity.items() if key not in type(model).model_fields})
+
+        def as_released() -> ReleasedModelCall:
+            if not is_chat:
+                return _described_by_langchain(prompt, llm_string)
+            then = {"fields": model} if model.is_lc_serializable() else {**traced, **identity}
+            return name, {"class": type(model).__name__, **then}, messages, self._options
+
+        return self.cache.store.model_entry(name, settings, messages, self._options, as_released=as_released)
 
 
-def _describe(model: BaseChatModel, stop: list[str] | None, options: dict[str, Any]) -> _ChatCall:
-    traced = model._get_ls_params(stop=stop, **options)  # noqa: SLF001
-    call = _ChatCall(type(model).__name__)
-    call.model = traced.get("ls_model_name") or type(model).__name__
-    call.options = {**options, "stop": stop}
-    if model.is_lc_serializable():
-        call.settings = {"class": type(model).__name__, "fields": model}
-    else:
-        # Such a model may keep state in its fields, and says itself which of them identify it.
-        call.settings = {"class": type(model).__name__, **traced, **model._identifying_params}  # noqa: SLF001
-    return call
+_current_call: ContextVar[_Call | None] = ContextVar("backsearch_cached_call", default=None)
+
+
+def _described_by_langchain(prompt: str, llm_string: str) -> ReleasedModelCall:
+    return "text model", {"all": llm_string}, [{"content": prompt}], None
+
+
+def _as_sent(message: dict[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in message.get("kwargs", message).items() if name not in _BOOKKEEPING}
+
+
+def _served(entry: ReplayEntry, stored: dict[str, Any] | None) -> list[Generation] | None:
+    generations = _load(stored)
+    for generation in generations or ():
+        note_answer(generation.text, request=entry.prompt, checked=True)
+    if (call := _current_call.get()) is not None:
+        call.has_missed |= generations is None
+    if generations and not isinstance(generations[0], ChatGeneration):
+        record_model(entry.name)  # LangChain tells no callback of a text model's cached reply
+    return generations
 
 
 def _dump(generations: Sequence[Generation]) -> dict[str, Any]:
@@ -150,49 +196,83 @@ def _adopt(stored: dict[str, Any], generations: Sequence[Generation]) -> None:
             mine.message = kept.message
 
 
-def _cache_of(model: BaseChatModel | BaseLLM) -> ModelCache | None:
+def _cache_of(model: Model) -> ModelCache | None:
     cache = get_llm_cache() if model.cache is None or model.cache is True else model.cache
     return cache if isinstance(cache, ModelCache) else None
 
 
+@contextmanager
+def _generating(model: Model, arguments: tuple[Any, ...], options: dict[str, Any]) -> Iterator[None]:
+    stop = arguments[1] if len(arguments) > 1 else options.get("stop")
+    cache = _cache_of(model)
+    call = None if cache is None else _Call(cache, model, stop, options)
+    token = _current_call.set(call)
+    try:
+        yield
+    finally:
+        _current_call.reset(token)
+        if call is not None and call.has_missed:
+            call.settings.note_call()
+
+
+def _generate(method: Method, model: Model, /, *arguments: Any, **options: Any) -> Any:
+    with _generating(model, arguments, options):
+        return method(model, *arguments, **options)
+
+
+async def _agenerate(method: Method, model: Model, /, *arguments: Any, **options: Any) -> Any:
+    with _generating(model, arguments, options):
+        return await method(model, *arguments, **options)
+
+
+def _stream(method: Method, model: Model, /, *arguments: Any, **options: Any) -> Any:
+    """A stream skips every LangChain cache. The block's own file records it, if it goes over HTTP."""
+    cache = _cache_of(model)
+    if cache is not None and _really_streams(model, method.__name__, options):
+        block_store = ReplayStore.for_block()
+        if block_store is None or block_store.offline != cache.store.offline or not _is_remote(model):
+            cache.store.report_bypass(
+                "LangChain skips the cache when a model's stream() is called. Use invoke(), give the model "
+                "disable_streaming=True, or record a model behind HTTP with as_of(cache=)."
+            )
+    return method(model, *arguments, **options)
+
+
+def _really_streams(model: Model, method: str, options: dict[str, Any]) -> bool:
+    if method.endswith("events"):
+        return options.get("version") == "v3"
+    if isinstance(model, BaseLLM):
+        return True
+    return model._should_stream(async_api=method == "astream", **{**options, "stream": True})  # noqa: SLF001
+
+
+def _is_remote(model: Model) -> bool:
+    return ModelSettings(model, _FRAMEWORK_FIELDS).is_remote
+
+
+_HOOKS: dict[str, Method] = {
+    "generate": _generate,
+    "agenerate": _agenerate,
+    **dict.fromkeys(("stream", "astream", "stream_events", "astream_events"), _stream),
+}
+
+
 @functools.cache
 def _install_hooks() -> None:
-    """Wrap the methods where LangChain tells a cache too little. Only a `ModelCache` is affected."""
-    llm_string = BaseChatModel._get_llm_string  # noqa: SLF001
-
-    def describe_call(model: BaseChatModel, /, stop: list[str] | None = None, **options: Any) -> str:
-        return _describe(model, stop, options) if _cache_of(model) else llm_string(model, stop, **options)
-
-    BaseChatModel._get_llm_string = describe_call  # type: ignore[assignment,method-assign]  # noqa: SLF001
-
-    _watch(BaseChatModel, "_should_stream", _streams_directly)
-    for name in ("stream_events", "astream_events"):
-        if name in vars(BaseChatModel):
-            _watch(BaseChatModel, name, lambda call, options: options.get("version") == "v3")
-    for name in ("stream", "astream"):
-        _watch(BaseLLM, name, lambda call, options: True)
+    """Wrap the public methods where LangChain tells a cache too little. Only a `ModelCache` is affected."""
+    for owner in (BaseChatModel, BaseLLM):
+        for name in _HOOKS.keys() & vars(owner):
+            setattr(owner, name, _hooked(getattr(owner, name), _HOOKS[name]))
 
 
-def _streams_directly(should_stream: Callable[[], bool], options: dict[str, Any]) -> bool:
-    # stream() asks without a run manager. invoke() asks with one, after it has looked in the cache.
-    return "run_manager" not in options and should_stream()
+def _hooked(method: Method, hook: Method) -> Method:
+    def hooked(*arguments: Any, **options: Any) -> Any:
+        return hook(method, *arguments, **options)
 
+    async def ahooked(*arguments: Any, **options: Any) -> Any:
+        return await hooked(*arguments, **options)
 
-def _watch(owner: type, name: str, skips_cache: Callable[[Callable[[], Any], dict[str, Any]], bool]) -> None:
-    """Wrap a method, to report each call to it for which `skips_cache(call, options)` is true."""
-    method = getattr(owner, name)
-
-    @functools.wraps(method)
-    def watched(model: BaseChatModel | BaseLLM, /, *arguments: Any, **options: Any) -> Any:
-        call = functools.partial(method, model, *arguments, **options)
-        if (cache := _cache_of(model)) and skips_cache(call, options):
-            cache.store.report_bypass(
-                "LangChain skips the cache when a model's stream() is called. Use invoke(), or give the "
-                "model disable_streaming=True."
-            )
-        return call()
-
-    setattr(owner, name, watched)
+    return functools.wraps(method)(ahooked if inspect.iscoroutinefunction(hook) else hooked)
 
 
 def as_of_cache_key(state: Any) -> bytes:

@@ -17,8 +17,8 @@ from pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny, ValidationEr
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch._replay import ReplayEntry
-from backsearch.tools import ModelCall, ReplayStore, guard
+from backsearch._block import guard, note_answer
+from backsearch._replay import ModelCall, ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from llama_index_backsearch._model_usage import replying_model
 
 # The base class builds prompts from these before it calls chat() or complete().
@@ -31,13 +31,16 @@ _PROMPT_SETTINGS = (
     "query_wrapper_prompt",
     "callback_manager",
 )
+# An LLM's fields that only LlamaIndex itself reads.
+_FRAMEWORK_FIELDS = frozenset(["callback_manager", "rate_limiter", "verbose"])
 _Options = dict[str, Any] | None
 
 
 class CachedLLM(FunctionCallingLLM):
     """Records an LLM's replies in the evidence file, and replays them. Use it wherever the LLM would go.
 
-    A reply is reused for the same settings, tools, messages, cutoff and sample number. A streamed reply is
+    It is for models that run in the process, or on an HTTP library that `as_of(cache=)` does not record. A
+    reply is reused for the same settings, tools, messages, cutoff and sample number. A streamed reply is
     stored first and then arrives in one piece.
 
         llm = CachedLLM(OpenAI(model="gpt-4o"), cache="evidence.db")
@@ -46,15 +49,15 @@ class CachedLLM(FunctionCallingLLM):
 
     Args:
         llm: The LLM that answers what the file does not hold.
-        cache: The evidence file. By default, the file that `BACKSEARCH_CACHE` names.
+        cache: The evidence file. By default, the block's, or the one that `BACKSEARCH_CACHE` names.
         offline: Whether a call that the file does not hold is a `CacheMissError`, which fails the block. By
             default, `BACKSEARCH_OFFLINE` decides.
         fields: Any of the fields that every LLM has, such as `system_prompt`. By default, those of `llm`.
     """
 
     llm: SerializeAsAny[LLM]
-    cache: Path = Field(frozen=True)
-    offline: bool = Field(frozen=True)
+    cache: Path | None = Field(frozen=True)
+    offline: bool | None = Field(frozen=True)
     _store: ReplayStore = PrivateAttr()
 
     def __init__(
@@ -70,7 +73,7 @@ class CachedLLM(FunctionCallingLLM):
             raise ConfigurationError(f"CachedLLM takes a LlamaIndex LLM, not {type(llm).__name__}.")
         store = ReplayStore(cache, offline)
         inherited = {name: getattr(llm, name) for name in _PROMPT_SETTINGS}
-        super().__init__(llm=llm, cache=store.path, offline=store.offline, **{**inherited, **fields})
+        super().__init__(llm=llm, cache=cache and store.path, offline=offline, **{**inherited, **fields})
         self._store = store
 
     @classmethod
@@ -195,17 +198,25 @@ class CachedCall(Generic[Reply]):
         self._prompt = prompt
         self._options = options
         self._model = llm.metadata.model_name
-        self._entry = _entry(store, llm, prompt, options)
+        self._settings, self._entry = _entry(store, llm, prompt, options)
 
     def reply(self, call: Callable[..., Reply]) -> Reply:
-        return self._replayed(self._entry.get()) or self._load(
-            self._entry.put(_dump(call(self._prompt, **self._options)))
-        )
+        if (stored := self._entry.get()) is not None:
+            return self._replayed(stored)
+        try:
+            reply = call(self._prompt, **self._options)
+        finally:
+            self._settings.note_call()
+        return self._load(self._entry.put(_dump(reply)))
 
     async def areply(self, call: Callable[..., Awaitable[Reply]]) -> Reply:
-        return self._replayed(await self._entry.aget()) or self._load(
-            await self._entry.aput(_dump(await call(self._prompt, **self._options)))
-        )
+        if (stored := await self._entry.aget()) is not None:
+            return self._replayed(stored)
+        try:
+            reply = await call(self._prompt, **self._options)
+        finally:
+            self._settings.note_call()
+        return self._load(await self._entry.aput(_dump(reply)))
 
     # A stream is read to its end first, because an identical call may store another reply in the meantime.
 
@@ -234,10 +245,10 @@ class CachedCall(Generic[Reply]):
             raise ValueError(f"The model {self._model!r} streamed no reply.")
         return last.model_copy(update={"delta": "".join(deltas)})
 
-    def _replayed(self, stored: dict[str, Any] | None) -> Reply | None:
-        if stored is None:
-            return None
+    def _replayed(self, stored: dict[str, Any]) -> Reply:
         reply = self._load(stored)
+        text = reply.text if isinstance(reply, CompletionResponse) else reply.message.content
+        note_answer(text or "", request=self._entry.prompt, checked=True)
         ModelCall(self._model).record_replay(model=replying_model(reply))
         return reply
 
@@ -267,7 +278,9 @@ class StructuredCall(Generic[Model]):
         self._arguments = {"output_cls": output_cls, "prompt": prompt, "llm_kwargs": dict(options or {})}
         self._arguments.update(prompt_args)
         messages = prompt.format_messages(llm=llm, **prompt_args)
-        self._entry = _entry(store, llm, messages, {**(options or {}), "output_cls": output_cls})
+        self._settings, self._entry = _entry(
+            store, llm, messages, {**(options or {}), "output_cls": output_cls}
+        )
         self._call = ModelCall(llm.metadata.model_name)
         self._went_through_cache = False
         self._llm = llm.model_copy(update={"system_prompt": cached.system_prompt})
@@ -305,6 +318,7 @@ class StructuredCall(Generic[Model]):
 
     def _dump(self, output: Model) -> dict[str, Any]:
         self._call.record()
+        self._settings.note_call()
         stored = {"output": output.model_dump(mode="json", by_alias=True, round_trip=True)}
         with suppress(ValidationError):
             if self._load(stored) == output:
@@ -333,19 +347,47 @@ async def async_stream_of(reply: T) -> AsyncGenerator[T, None]:
 
 def _entry(
     store: ReplayStore, llm: LLM, prompt: str | Sequence[ChatMessage], options: dict[str, Any]
-) -> ReplayEntry:
-    settings = {
-        "class": type(llm).__name__,
-        "fields": llm,
-        "prompt_formats": [llm.messages_to_prompt, llm.completion_to_prompt],
-    }
+) -> tuple[ModelSettings, ReplayEntry]:
+    name, formats = llm.metadata.model_name, [llm.messages_to_prompt, llm.completion_to_prompt]
     messages = [{"content": prompt}] if isinstance(prompt, str) else [_describe(each) for each in prompt]
     if tools := options.get("tools"):
         options = {
             **options,
             "tools": [each.metadata if isinstance(each, BaseTool) else each for each in tools],
         }
-    return store.model_entry(llm.metadata.model_name, settings, messages, options)
+
+    def as_released() -> ReleasedModelCall:
+        return (
+            name,
+            {"class": type(llm).__name__, "fields": llm, "prompt_formats": formats},
+            messages,
+            options,
+        )
+
+    with guard():
+        settings = ModelSettings(llm, _FRAMEWORK_FIELDS)
+    key = {**settings.key, "prompt_formats": formats}
+    return settings, store.model_entry(
+        name, key, list(map(_as_sent, messages)), options, as_released=as_released
+    )
+
+
+def _as_sent(described: dict[str, Any]) -> dict[str, Any]:
+    """A message with its files read, and its tool calls where a key looks for their ids."""
+    if "blocks" not in described:
+        return described
+    sent = {
+        **described["more"],
+        "role": described["role"].value,
+        "content": described["content"],
+        "blocks": [],
+    }
+    for kind, block in described["blocks"]:
+        fields = {"type": kind, **{name: each for name, each in block if each is not None}}
+        if isinstance(path := fields.get("path"), Path) and path.is_file():
+            fields["path"] = [path.name, path.read_bytes()]
+        sent["blocks"].append(fields)
+    return sent
 
 
 def _describe(message: ChatMessage) -> dict[str, Any]:

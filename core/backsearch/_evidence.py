@@ -1,0 +1,276 @@
+"""Where answers are kept: one SQLite file, or memory.
+
+The file uses a rollback journal, not WAL: once a call has returned, that one file holds its answer, and
+it can be read from a read-only folder.
+"""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+import zlib
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from backsearch._errors import ConfigurationError
+from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, format_version, is_busy
+
+FORMAT = FileFormat(
+    name="evidence file",
+    application_id=0x42534341,
+    version=1,
+    schema=[
+        """CREATE TABLE answers (
+            key BLOB NOT NULL UNIQUE,
+            base_url TEXT NOT NULL,
+            endpoint TEXT NOT NULL,
+            day TEXT NOT NULL,
+            status INTEGER NOT NULL,
+            request BLOB NOT NULL,
+            checksum INTEGER NOT NULL,
+            content BLOB NOT NULL
+        )""",
+        # Files from before release 0.3.0 lack this table. Those releases ignore it.
+        "CREATE TABLE releases (release TEXT NOT NULL UNIQUE)",
+    ],
+)
+# A larger file would take seconds to check at every start; its entries are still checked as they are read.
+_CHECK_WHOLE_BELOW_BYTES = 32 * 1024 * 1024
+_OTHER_DAYS_COMPARED = 2_000
+
+PROVISIONAL = 203
+"""The status of an answer that may change, which is kept for offline replay alone."""
+
+# SQLite's record of which locks the process holds must not be copied by a fork in mid-transaction.
+_lock = threading.RLock()
+_memory_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    for _each in (_lock, _memory_lock):
+        os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The final reply to a request, in the form that is stored."""
+
+    status: int
+    content: bytes = b""
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    """The request that an answer is stored under."""
+
+    key: bytes
+    base_url: str
+    """The service's address, or the name of the model or tool."""
+    kind: str
+    """`search`, `fetch`, `model` or `tool`."""
+    day: date | None
+    """The day of the cutoff, if there was one."""
+    request: bytes
+
+
+class EvidenceFile:
+    def __init__(self, path: Path, *, read_only: bool) -> None:
+        self._path = path
+        self._read_only = read_only
+        self._connection: sqlite3.Connection | None = None
+        self._pid = 0
+        self._waits = True
+        self._unsaved: deque[tuple[bool, tuple[object, ...]]] = deque()
+        if (
+            not read_only
+            and path.exists()
+            and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+        ):
+            raise ConfigurationError(
+                f"The evidence file at {path} is read-only. Pass offline=True to replay from it."
+            )
+        with self._open() as connection:
+            small = path.stat().st_size < _CHECK_WHOLE_BELOW_BYTES
+            if small and connection.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                raise FORMAT.damaged(path)
+            self.lists_releases = bool(connection.execute("PRAGMA table_info(releases)").fetchall())
+            """Whether release 0.3.0 or a later one began the file."""
+
+    def get(self, key: bytes, *, wait: bool = True) -> Answer | None:
+        """Without `wait`, a file that another thread or process is using counts as a miss."""
+        if not _lock.acquire(wait):
+            return None
+        try:
+            query = "SELECT status, checksum, content FROM answers WHERE key = ?"
+            rows = self._connect(wait).execute(query, (key,)).fetchall()
+        except sqlite3.Error as error:
+            if not wait and is_busy(error):
+                return None
+            raise FORMAT.failure(self._path, error) from error
+        finally:
+            _lock.release()
+        if not rows:
+            return None
+        status, checksum, content = rows[0]
+        if not isinstance(content, bytes) or checksum != _checksum(key, status, content):
+            raise FORMAT.damaged(self._path)
+        return Answer(status, content)
+
+    def find_by_prefix(self, prefix: bytes) -> Answer | None:
+        """The answer stored last under a longer key that starts with `prefix`."""
+        query = "SELECT key FROM answers WHERE key > ? AND key < ? ORDER BY rowid DESC LIMIT 1"
+        with self._open() as connection:
+            rows = connection.execute(query, (prefix, prefix + b"\xff" * 33)).fetchall()
+        return self.get(rows[0][0]) if rows else None
+
+    def requests_near(self, kind: str, day: date | None) -> list[bytes]:
+        """The stored requests of a kind: all those of the day, or failing that some of other days."""
+        query = "SELECT request FROM answers WHERE endpoint = ?"
+        with self._open() as connection:
+            rows = connection.execute(f"{query} AND day = ?", (kind, str(day or ""))).fetchall()
+            rows = rows or connection.execute(f"{query} LIMIT {_OTHER_DAYS_COMPARED}", (kind,)).fetchall()
+        return [request for (request,) in rows]
+
+    def delete(self, key: bytes) -> None:
+        with self._open() as connection:
+            connection.execute("DELETE FROM answers WHERE key = ?", (key,))
+
+    def put(self, entry: StoredRequest, answer: Answer) -> Answer:
+        """Store an answer, and return the one that the file then holds: the first for a key is kept."""
+        self.stage(entry, answer)
+        self.save()
+        return self.get(entry.key) or answer
+
+    def stage(self, entry: StoredRequest, answer: Answer, *, replace: bool = False) -> None:
+        """Queue an answer for `save`, so that those arriving together share one wait for the disk."""
+        request = entry.key, entry.base_url, entry.kind, str(entry.day or ""), answer.status, entry.request
+        checksum = _checksum(entry.key, answer.status, answer.content)
+        self._unsaved.append((replace, (*request, checksum, answer.content)))
+
+    def save(self) -> None:
+        with self._open() as connection:
+            rows = list(self._unsaved.copy())
+            if not rows:
+                return
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                if self.lists_releases:
+                    connection.execute("INSERT OR IGNORE INTO releases VALUES (?)", (this_release(),))
+                for replace, row in rows:
+                    conflict = "REPLACE" if replace else "IGNORE"
+                    connection.execute(
+                        f"INSERT OR {conflict} INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row
+                    )
+            for _ in rows:
+                self._unsaved.popleft()
+
+    def releases(self) -> list[str]:
+        """The releases of backsearch that wrote to the file."""
+        if not self.lists_releases:
+            return ["0.2.0 or earlier"]
+        with self._open() as connection:
+            return [str(row[0]) for row in connection.execute("SELECT release FROM releases ORDER BY rowid")]
+
+    def describe(self) -> dict[str, Any]:
+        with self._open() as connection:
+            groups = connection.execute(
+                "SELECT base_url, endpoint, status, count(*), min(nullif(day, '')), max(day) FROM answers "
+                "GROUP BY 1, 2, 3"
+            ).fetchall()
+            file_format = format_version(connection)
+        answered = (200, PROVISIONAL)
+        return {
+            "path": str(self._path),
+            "format_version": file_format,
+            "bytes": self._path.stat().st_size,
+            "searches": sum(group[3] for group in groups if group[1] == "search" and group[2] in answered),
+            "pages": sum(group[3] for group in groups if group[1] == "fetch" and group[2] in answered),
+            "model_replies": sum(group[3] for group in groups if group[1] == "model"),
+            "tool_answers": sum(group[3] for group in groups if group[1] == "tool"),
+            "no_capture": sum(group[3] for group in groups if group[2] == 404),
+            "refused": sum(group[3] for group in groups if group[2] == 400),
+            "first_day": min((group[4] for group in groups if group[4]), default=None),
+            "last_day": max((group[5] for group in groups if group[5]), default=None),
+            "base_urls": sorted({group[0] for group in groups if group[1] in ("search", "fetch")}),
+        }
+
+    def close(self) -> None:
+        with _lock:
+            if self._connection is not None:
+                self._release()
+                self._connection = None
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        with _lock:
+            try:
+                yield self._connect(wait=True)
+            except sqlite3.Error as error:
+                raise FORMAT.failure(self._path, error) from error
+
+    def _connect(self, wait: bool) -> sqlite3.Connection:
+        if self._connection is None or self._pid != os.getpid():
+            self.close()
+            # Only a writable connection can roll back what a killed writer left half done.
+            self._connection = FORMAT.open(self._path, "rw" if self._read_only else "rwc")
+            self._release = weakref.finalize(self, self._connection.close)
+            self._pid, self._waits = os.getpid(), True
+        if wait != self._waits:
+            self._connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000 if wait else 0}")
+            self._waits = wait
+        return self._connection
+
+
+@cache
+def this_release() -> str:
+    return version("backsearch")
+
+
+def _checksum(key: bytes, status: object, content: bytes) -> int:
+    return zlib.crc32(content, zlib.crc32(key + str(status).encode()))
+
+
+def cache_info(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What an evidence file holds: how many answers of each kind, their span of cutoffs, and their services.
+
+    Args:
+        path: The evidence file, which is only read.
+    """
+    with closing(EvidenceFile(Path(path).expanduser(), read_only=True)) as file:
+        return file.describe()
+
+
+_MAX_BYTES = 64 * 1024 * 1024
+_MAX_ENTRIES = 10_000
+
+
+class MemoryCache:
+    """Answers kept in memory, the least recently used going first."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[bytes, tuple[Answer, float]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: bytes) -> Answer | None:
+        with _memory_lock:
+            entry = self._entries.get(key)
+            if entry is None or entry[1] < time.monotonic():
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: bytes, answer: Answer, seconds: float) -> None:
+        with _memory_lock:
+            if replaced := self._entries.pop(key, None):
+                self._bytes -= len(replaced[0].content)
+            self._entries[key] = answer, time.monotonic() + seconds
+            self._bytes += len(answer.content)
+            while self._bytes > _MAX_BYTES or len(self._entries) > _MAX_ENTRIES:
+                evicted, _ = self._entries.popitem(last=False)[1]
+                self._bytes -= len(evicted.content)
