@@ -1,5 +1,7 @@
 """The real OpenAI clients of both frameworks, pointed at a loopback server."""
 
+import threading
+
 import genai_prices
 from pydantic import BaseModel, field_validator
 
@@ -13,6 +15,21 @@ def list_price(model, cached=0):
 
 
 PRICE = list_price(MODEL)
+
+
+def stall_after_one_event(server, seconds=0.3):
+    """Have the next reply be a stream that waits after its first event, until the returned event is set."""
+    reply, go_on = server.answer("", {"model": MODEL, "messages": [], "stream": True}), threading.Event()
+    first, _, rest = reply.body.partition(b"\n\n")
+
+    def chunks():
+        yield first + b"\n\n"
+        go_on.wait(seconds)
+        yield rest
+
+    reply.body = chunks()
+    server.faults.append(reply)
+    return go_on
 
 
 def chat_openai(url, **options):

@@ -15,7 +15,15 @@ from pydantic import Field, create_model
 
 from backsearch import BackSearchWarning, CacheMissError, ConfigurationError, as_of
 from langchain_backsearch import BackSearchToolkit, ModelCache
-from tests.replay.models import MODEL, MODEL_KEY, PRICE, Percent, chat_openai, list_price
+from tests.replay.models import (
+    MODEL,
+    MODEL_KEY,
+    PRICE,
+    Percent,
+    chat_openai,
+    list_price,
+    stall_after_one_event,
+)
 from tests.support.langchain_model import ScriptedChatModel
 from tests.support.service import EARLY, Fault
 
@@ -164,8 +172,9 @@ def test_the_providers_prompt_cache_is_priced(server):
     assert 0 < run.usage.model_cost == list_price(MODEL, cached=800) < PRICE
 
 
-def abandon_a_stream(url):
-    stream = chat_openai(url, stream_usage=True).stream("Hello")
+def abandon_a_stream(server):
+    stall_after_one_event(server)
+    stream = chat_openai(server.url, stream_usage=True).stream("Hello")
     next(stream)
     stream.close()
 
@@ -173,15 +182,15 @@ def abandon_a_stream(url):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda url: chat_openai(url, model="our-own-model").invoke("Hello"),
-        lambda url: list(chat_openai(url, stream_usage=False).stream("Hello")),
+        lambda server: chat_openai(server.url, model="our-own-model").invoke("Hello"),
+        lambda server: list(chat_openai(server.url, stream_usage=False).stream("Hello")),
         abandon_a_stream,
     ],
     ids=["no price", "no token counts", "abandoned"],
 )
 def test_an_unknown_cost_is_never_zero(server, call):
     with as_of(EARLY) as run:
-        call(server.url)
+        call(server)
         chat_openai(server.url).invoke("Hello")
     assert (run.usage.model_calls, run.usage.model_cost) == (2, None)
 

@@ -20,7 +20,15 @@ from pydantic import BaseModel, ValidationError
 
 from backsearch import CacheMissError, ConfigurationError, as_of
 from llama_index_backsearch import BackSearchRetriever, BackSearchToolSpec, CachedLLM, trust_tool
-from tests.replay.models import MODEL, MODEL_KEY, PRICE, Percent, list_price, openai_like
+from tests.replay.models import (
+    MODEL,
+    MODEL_KEY,
+    PRICE,
+    Percent,
+    list_price,
+    openai_like,
+    stall_after_one_event,
+)
 from tests.support.llamaindex_model import ScriptedLLM
 from tests.support.service import EARLY, Fault
 
@@ -222,6 +230,7 @@ def test_streams_with_no_token_counts_have_an_unknown_cost_and_refused_calls_non
         openai_like(server.url).chat(HELLO)
     with as_of(EARLY) as uncounted:
         list(openai_like(server.url, additional_kwargs={}).stream_chat(HELLO))
+    stall_after_one_event(server)
     with as_of(EARLY) as abandoned:
         stream = openai_like(server.url).stream_chat(HELLO)
         next(stream)

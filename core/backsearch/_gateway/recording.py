@@ -1,6 +1,53 @@
-"""Counting, recording and replaying each request to a model."""
+"""Counting, recording and replaying each request to a model. What was really sent is its key."""
 
-from backsearch._gateway.protocols import ModelReply, ModelRequest
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from backsearch._block import current_block, record_model, warn
+from backsearch._errors import BackSearchWarning, CacheMissError
+from backsearch._gateway.protocols import ModelReply, ModelRequest, Protocol
+from backsearch._replay import ReplayEntry, ReplayStore, canonical_conversation, to_key
+from backsearch._replay.usage import count_reply, note_request, open_watches
+from backsearch._support.options import CACHE_VARIABLE
+from backsearch._support.secrets import is_secret_name, scrub
+
+NO_REPLY = 0
+"""The status of a stored request whose connection failed, timed out or was cancelled."""
+
+# This only helps the provider to find its own prompt cache, and some clients make a new one for each run.
+_ROUTING_FIELDS = ("prompt_cache_key",)
+_CONVERSATION_FIELDS = ("messages", "contents", "input")
+_REFUSED_KEY = b'{"error": {"message": "The key was refused when this request was recorded."}}'
+
+# For each protocol, the providers and API flavors in whose spelling genai-prices may find a reply's usage.
+_OPENAI = (("openai", "chat"), ("openai", "embeddings"))
+_USAGE_READERS: dict[Protocol, tuple[tuple[str, str], ...]] = {
+    "openai": _OPENAI,
+    "responses": (("openai", "responses"),),
+    "anthropic": (("anthropic", "default"),),
+    "gemini": (("google", "default"), ("google", "decisions")),
+    "bedrock": (("aws", "default"), ("aws", "anthropic"), *_OPENAI),
+    "ollama": _OPENAI,
+    "other": (("cohere", "default"), ("cohere", "embeddings"), *_OPENAI),
+}
+# The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
+_INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
+_OUTPUT_COUNTS = ("eval_count", "generation_token_count")
+_UNSETTLED_STATES = ("queued", "in_progress", "failed", "cancelled")
+# A stream that was not cut short has one of these.
+_END_MARKS = (
+    *(
+        b"[DONE]",
+        b'"finish_reason":"',
+        b'"finishReason"',
+        b'"message_stop"',
+        b'"message-end"',
+        b'"done":true',
+    ),
+    *(b'"response.completed"', b'"response.incomplete"', b'"stopReason"', b'"generated_text":"'),
+    *(b'"stop":true', b'"interaction.complete', b'"stream-end"', b'"stop_reason":"', b'"completionReason":"'),
+)
 
 
 class Recording:
@@ -13,11 +60,134 @@ class Recording:
 
     def __init__(self, request: ModelRequest, *, can_replay: bool) -> None:
         self._request = request
-        self._can_replay = can_replay
+        self._entry: ReplayEntry | None = None
+        self._name = request.model or request.host
+        if request.writes_text:
+            note_request(request.searches())
+        store = ReplayStore.for_block()
+        if store is None:
+            if (block := current_block()) is not None and block.terms.offline:
+                raise CacheMissError(
+                    f"The run is offline, and has no file to replay the model {self._name!r} from. Give the "
+                    f"block cache=, or set {CACHE_VARIABLE}."
+                )
+        elif can_replay:
+            self._entry = store.next_reply(self._name, _key_of(request))
+        elif store.offline or not any(watch.is_cache for watch in open_watches()):
+            store.report_bypass(
+                f"The client of the model {self._name!r} uses neither httpx nor aiohttp. Wrap the model in "
+                "ModelCache or CachedLLM, or use a client that does."
+            )
 
     def replay(self) -> ModelReply | None:
         """The stored reply, or `None` if the request is to be sent."""
-        return None
+        if self._entry is None or (stored := self._entry.get()) is None:
+            return None
+        content = stored["body"].encode(errors="surrogateescape")
+        reply = ModelReply(stored["status"], stored["content_type"], content, stored["reached_end"])
+        if reply.status == 200:
+            self._record_names(_added_up(reply))
+        return reply
 
     def finish(self, reply: ModelReply | None) -> None:
-        """Called once for a request that was sent, after its reply was read. `None` means none came."""
+        """Called once for a request that was sent, when its reply has been read. `None` if none came."""
+        reply = reply or ModelReply(NO_REPLY, "", b"", reached_end=False)
+        whole = _added_up(reply) if reply.status == 200 else {}
+        if reply.status == 200:
+            # A stream that broke off or was abandoned has been billed, for an amount that nobody reported.
+            usage = whole if reply.is_whole else {}
+            readers = _USAGE_READERS[self._request.protocol]
+            count_reply(usage, readers, self._record_names(whole), self._request.url)
+        if self._entry is not None:
+            self._store(self._entry, reply, is_answer=_is_answer(reply, whole))
+
+    def _record_names(self, whole: Mapping[str, Any]) -> list[str]:
+        """The model's name as the reply gives it, which may have a date, and as it was asked for."""
+        given = whole.get("model") or whole.get("modelVersion")
+        names = [name for name in (given, self._request.model) if name and isinstance(name, str)]
+        if self._request.writes_text:
+            for name in reversed(names or [self._name]):
+                record_model(name)
+        return names
+
+    def _store(self, entry: ReplayEntry, reply: ModelReply, *, is_answer: bool) -> None:
+        # An error may quote the key that it was sent.
+        body = (_REFUSED_KEY if reply.status == 401 else reply.content).decode(errors="surrogateescape")
+        stored = {
+            "status": reply.status,
+            "content_type": reply.content_type,
+            "body": body if reply.status == 200 else scrub(body, _split_url(self._request.url)[1]),
+            "reached_end": reply.is_whole,
+        }
+        if entry.put(stored, provisional=not is_answer) != stored and self._request.writes_text:
+            warn(
+                BackSearchWarning(
+                    f"Another block sent the model {self._name!r} the same request at the same time, and "
+                    "only its reply was recorded. Give each block its own sample=, or run this one again."
+                )
+            )
+
+
+def provider_searches(model: str, options: Mapping[str, Any]) -> list[str]:
+    """What a call with these options would let its provider search with, if it were sent."""
+    tools = [each for each in options.get("tools") or () if isinstance(each, dict)]
+    # A framework may still have a function in a spelling of its own, with a name but no type.
+    fields = {**options, "tools": [each for each in tools if "type" in each or "name" not in each]}
+    return ModelRequest("", "", b"", fields, "other", "chat", model).searches()
+
+
+def _key_of(request: ModelRequest) -> dict[str, Any]:
+    """The URL and body, less credentials and the ids that a client made up."""
+    key: dict[str, Any] = {"url": _split_url(request.url)[0], "body": {}}
+    for name, value in request.fields.items():
+        if name in _CONVERSATION_FIELDS and request.writes_text and isinstance(value, list):
+            if "messages" not in key:
+                key["messages"] = canonical_conversation(value)
+                continue
+        elif name in _ROUTING_FIELDS or (is_secret_name(name) and isinstance(value, str)):
+            continue
+        key["body"][name] = value if name == "input" else to_key(value)
+    return key
+
+
+def _split_url(url: str) -> tuple[str, list[str]]:
+    """The URL without its password and keys, and those."""
+    parts = urlsplit(url)
+    query = parse_qsl(parts.query, keep_blank_values=True)
+    user, _, host = parts.netloc.rpartition("@")
+    public = parts._replace(
+        netloc=host, query=urlencode([each for each in query if not is_secret_name(each[0])])
+    )
+    return public.geturl(), [*user.split(":"), *(value for name, value in query if is_secret_name(name))]
+
+
+def _added_up(reply: ModelReply) -> dict[str, Any]:
+    """A reply's top-level fields. A stream gives them, and the parts of its usage, over several events."""
+    whole: dict[str, Any] = {}
+    for event in reply.events:
+        # The Responses API, Anthropic and Groq wrap them.
+        wrapped = (event.get(name) for name in ("response", "message", "x_groq"))
+        for fields in (event, *(each for each in wrapped if isinstance(each, dict))):
+            for name, value in fields.items():
+                if name == "usage" and isinstance(value, dict):
+                    counts = {kind: count for kind, count in value.items() if count is not None}
+                    whole[name] = {**whole.get(name, {}), **counts}
+                elif value and name != "usage":
+                    whole[name] = value
+    if "usage" not in whole and (read := next(filter(None, map(whole.get, _INPUT_COUNTS)), None)):
+        written = next(filter(None, map(whole.get, _OUTPUT_COUNTS)), 0)
+        whole["usage"] = {"prompt_tokens": read, "completion_tokens": written}
+    return whole
+
+
+def _is_answer(reply: ModelReply, whole: Mapping[str, Any]) -> bool:
+    """Whether a reply may be served to later online runs. A provider can fail with status 200 too."""
+    if reply.status != 200 or not reply.is_whole or whole.get("error"):
+        return False
+    if whole.get("status") in _UNSETTLED_STATES or whole.get("type") == "error":
+        return False
+    if "stream" in reply.content_type or "ndjson" in reply.content_type:
+        end = reply.content.replace(b'": ', b'":')
+        return any(mark in end for mark in _END_MARKS)
+    # Some servers' embeddings are a bare list.
+    return reply.content.lstrip().startswith(b"[") or (bool(whole) and reply.events[-1].get("choices") != [])

@@ -1,40 +1,71 @@
-"""Counting the calls that LangChain's models make inside a block."""
+"""What only LangChain knows of a model's call: its profile, its cache, and a call that was not over HTTP."""
 
+import calendar
+import inspect
+from contextlib import suppress
+from datetime import date
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import LLMResult
 
-from backsearch.tools import ModelCall
+from backsearch._block import record_model
+from backsearch._gateway.recording import provider_searches
+from backsearch._replay import ModelCall, report_searches
 
 
 class UsageCounter(BaseCallbackHandler):
     """The half of the block's callback that counts model calls."""
 
     def __init__(self) -> None:
-        self._open_calls: dict[UUID, ModelCall] = {}
+        self._open_calls: dict[UUID, tuple[ModelCall, str, dict[str, Any]]] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         self.on_llm_start(serialized, [], run_id=run_id, **details)
+        if (known_by := _date_in_profile()) is not None:
+            record_model(self._open_calls[run_id][1], known_by)
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
         name = (details.get("metadata") or {}).get("ls_model_name") or (serialized or {}).get("name")
-        self._open_calls[run_id] = ModelCall(str(name or "unknown"))
+        name = str(name or "unknown")
+        self._open_calls[run_id] = ModelCall(name), name, details.get("invocation_params") or {}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
-        if (call := self._open_calls.pop(run_id, None)) is not None:
-            _record(call, response)
+        if (opened := self._open_calls.pop(run_id, None)) is not None:
+            _record(*opened, response)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        call = self._open_calls.pop(run_id, None)
+        opened = self._open_calls.pop(run_id, None)
         generations = getattr(details.get("response"), "generations", None) or [[]]
         # A stream that broke off or was abandoned has been billed, for an amount that nobody reported.
-        if call is not None and any(each.type == "ChatGenerationChunk" for each in generations[0]):
-            call.record()
+        if opened is not None and any(each.type == "ChatGenerationChunk" for each in generations[0]):
+            opened[0].record()
 
 
-def _record(call: ModelCall, response: LLMResult) -> None:
+def _date_in_profile() -> date | None:
+    """The latest date in the profile of the chat model that is starting. No callback is given the model."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__") != BaseChatModel.__module__:
+        frame = frame.f_back
+    profile = (frame and getattr(frame.f_locals.get("self"), "profile", None)) or {}
+    dates = []
+    for name in ("release_date", "last_updated", "knowledge", "knowledge_cutoff"):
+        with suppress(ValueError):
+            dates.append(_last_day(str(profile.get(name))))
+    return max(dates, default=None)
+
+
+def _last_day(text: str) -> date:
+    """Some profiles give only the month."""
+    if len(text) != len("2026-01"):
+        return date.fromisoformat(text[:10])
+    first = date.fromisoformat(f"{text}-01")
+    return first.replace(day=calendar.monthrange(first.year, first.month)[1])
+
+
+def _record(call: ModelCall, name: str, parameters: dict[str, Any], response: LLMResult) -> None:
     # With several choices, each one carries the usage of the whole call.
     first = next((each for generations in response.generations for each in generations), None)
     message = getattr(first, "message", None)
@@ -43,6 +74,7 @@ def _record(call: ModelCall, response: LLMResult) -> None:
     usage = getattr(message, "usage_metadata", None) or {}
     # This is how LangChain marks a reply from any cache.
     if usage.get("total_cost") == 0:
+        report_searches(provider_searches(name, parameters))
         call.record_replay(model=model)
         return
     text_model_usage = details.get("token_usage") or {}
