@@ -1,7 +1,7 @@
 """Recording and replaying the answers of models, pinned tools and sources, and counting what models use."""
 
 from backsearch._replay.answers import AnswerFormat, is_pandas
-from backsearch._replay.keys import ModelSettings, canonical_conversation, to_key
+from backsearch._replay.keys import ModelSettings, canonical_conversation, code_of, to_key
 from backsearch._replay.released import without_connection_settings
 from backsearch._replay.store import ReleasedModelCall, ReplayEntry, ReplayStore, name_run
 from backsearch._replay.usage import ModelCall, report_searches
@@ -14,6 +14,7 @@ __all__ = [
     "ReplayEntry",
     "ReplayStore",
     "canonical_conversation",
+    "code_of",
     "is_pandas",
     "name_run",
     "report_searches",

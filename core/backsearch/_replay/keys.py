@@ -116,7 +116,7 @@ def _definition_of(value: Any) -> Any:
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # the variable has no value yet
                 bound.append(cell.cell_contents)
-        return value.__qualname__, _code_of(value.__code__), value.__defaults__, value.__kwdefaults__, bound
+        return value.__qualname__, code_of(value.__code__), value.__defaults__, value.__kwdefaults__, bound
     if not isinstance(value, type):
         return value.__qualname__, getattr(value, "__self__", None)
     if issubclass(value, BaseModel):
@@ -130,14 +130,14 @@ def _definition_of(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _code_of(code: CodeType) -> Any:
+def code_of(code: CodeType) -> Any:
     """A library's function is known by its name. Bytecode is the last resort, since it varies with Python."""
     if code.co_name != "<lambda>":
         if _is_from_library(code.co_filename):
             return None
         with suppress(OSError):
             return inspect.getsource(code)
-    constants = [_code_of(each) if isinstance(each, CodeType) else each for each in code.co_consts]
+    constants = [code_of(each) if isinstance(each, CodeType) else each for each in code.co_consts]
     return code.co_code, code.co_names, constants
 
 
