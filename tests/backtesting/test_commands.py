@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 import warnings
 
@@ -7,7 +8,7 @@ import pytest
 
 from backsearch._cli import main
 from backsearch.backtesting import load_results
-from tests.support.service import EARLY, LATE
+from tests.support.service import EARLY, LATE, Fault
 
 FORECASTER = "tests.backtesting.forecasters:count_hits"
 
@@ -21,7 +22,8 @@ def folder(tmp_path, monkeypatch):
         "id,text,outcome\na,Will the bank cut its rate?,yes\nb,Will it hold rates?,no\n"
     )
     yield tmp_path
-    os.environ.pop("BACKSEARCH_ARCHIVE", None)
+    for name in ("ARCHIVE", "SOURCE", "CACHE", "OFFLINE"):
+        os.environ.pop(f"BACKSEARCH_{name}", None)
     sys.modules.pop("my_agent", None)
 
 
@@ -136,3 +138,45 @@ def test_a_report_is_written_without_a_comparison_that_is_impossible(service, fo
         assert main(["report", "run", "--csv", "--against", "other"]) == 0
     assert "leaves the comparison out" in capsys.readouterr().err
     assert (folder / "run/cells.csv").exists()
+
+
+@pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")
+def test_the_command_is_strict_and_has_a_flag_for_each_way_out(service, folder, capsys):
+    service.choose_fault = lambda received: Fault(200, {})
+    host = service.url.removeprefix("http://")
+    (folder / "my_agent.py").write_text(
+        "from tests.backtesting.forecasters import read_feed\n"
+        f"def forecast(question):\n    return read_feed({service.url!r}, question)\n"
+    )
+    assert backtest("my_agent:forecast", "--dates", EARLY) == 1
+    assert "--survey lists every tool and host" in capsys.readouterr().err
+    for flags, expected in (
+        (["--survey"], f"Do not believe this score: a host.*{host} from"),
+        (["--allow-host", host], f"Trusted hosts, not checked: {host}"),
+        (["--block-host", host], "Brier score: 0.250"),
+    ):
+        assert backtest("my_agent:forecast", "--dates", EARLY, *flags, "--out", flags[0].strip("-")) == 0
+        assert re.search(expected, capsys.readouterr().out, re.DOTALL)
+
+
+def test_cache_and_offline_replay_a_run(service):
+    assert backtest(FORECASTER, "--dates", EARLY, "--cache", "evidence.db") == 0
+    assert (
+        backtest(FORECASTER, "--dates", EARLY, "--cache", "evidence.db", "--offline", "--out", "again") == 0
+    )
+    assert (load_results("again").brier, len(service.requests)) == (load_results("run").brier, 2)
+
+
+def test_cells_that_the_model_may_remember_come_back_with_include(folder, capsys):
+    (folder / "q.csv").write_text("id,text,outcome,due_on\na,Cut?,yes,2026-01-05\nb,Hold?,no,2026-01-06\n")
+    (folder / "my_agent.py").write_text("def forecast(_): return 0.5\ndef ask(_): return 'unknown'\n")
+    assert (
+        backtest("my_agent:forecast", "--dates", "due", "--model-cutoff", LATE, "--recall", "my_agent:ask")
+        == 0
+    )
+    assert "No cell can be scored" in capsys.readouterr().out
+    assert [str(cell.as_of) for cell in load_results("run").cells] == ["2026-01-05", "2026-01-06"]
+    assert main(["report", "run", "--include", "before_model_cutoff"]) == 0
+    assert re.match(
+        r"Do not believe.*Asked about 2 q.*Brier score: 0\.250", capsys.readouterr().out, re.DOTALL
+    )

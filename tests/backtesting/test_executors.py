@@ -1,6 +1,5 @@
 import functools
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -16,11 +15,8 @@ from tests.backtesting.forecasters import (
     signal_once,
     tell_sample,
 )
+from tests.backtesting.processes import process_pool
 from tests.support.service import Fault
-
-
-def process_pool(workers=2):
-    return ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
 
 
 @pytest.fixture

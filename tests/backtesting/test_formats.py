@@ -25,10 +25,11 @@ def test_a_version_1_file_opens_scores_and_resumes(run, out):
     assert results.cells[0].flags == ("before_model_cutoff",)
     assert [item.url for item in results.cells[0].evidence] == ["https://news.example/held"]
     assert results.usage.cost == Decimal("0.04")
-    scores = results.score(allow_failed=True)
+    assert results.score(allow_failed=True).left_out == {"before_model_cutoff": 2, "failed": 1}
+    scores = results.score(allow_failed=True, include=["before_model_cutoff"])
     assert scores.brier == pytest.approx((0.75**2 + 0.5**2 + 0.25**2) / 3)
     assert scores.market.theirs.brier == pytest.approx(0.4**2)
-    assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).score().n == 4
+    assert run(lambda _: 0.5, results.questions.values(), DATES, name=results.name).failed == []
 
 
 def test_reading_a_version_1_file_leaves_it_as_it_was(out):
@@ -68,5 +69,6 @@ def test_a_version_2_file_opens_and_resumes(run, out):
             name=old.name,
             samples=2,
             config={"prompt": "v2"},
+            allow_changes=True,
         )
     assert (new.cells[:-1], new.failed) == (old.cells[:-1], [])

@@ -1,9 +1,11 @@
 """What a run records of itself, and what it says when that changes."""
 
+import functools
 import importlib
 import platform
 import sys
 import warnings
+from contextlib import nullcontext
 from datetime import date
 from importlib.metadata import version
 
@@ -12,7 +14,8 @@ import pytest
 from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
 from backsearch._block import record_model
 from backsearch.archive import Archive
-from backsearch.backtesting import load_results
+from backsearch.backtesting import date_range, load_results
+from backsearch.backtesting._journal import Journal
 from backsearch.sources import Source
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
 from tests.backtesting.processes import in_new_process
@@ -149,10 +152,23 @@ def test_another_config_is_refused(service, run, config, message):
     ],
     ids=str,
 )
-def test_an_edit_to_the_forecaster_or_what_it_uses_is_warned_of(run, load_agent, edit):
+def test_an_edit_to_the_forecaster_or_what_it_uses_is_refused(run, load_agent, edit):
     run(load_agent(), QUESTIONS[:1], EARLY)
+    with pytest.raises(ConfigurationError, match=r"code has changed.*allow_changes=True"):
+        run(load_agent(*edit), QUESTIONS[:1], DATES)
+
+
+def test_a_refused_resume_loses_nothing_and_a_finished_run_always_opens(run, out, load_agent):
+    before = run(load_agent(), QUESTIONS, EARLY)
+    edited = load_agent("Be careful.", "Be bold.")
+    with pytest.raises(ConfigurationError, match="code has changed"):
+        run(edited, QUESTIONS, DATES)
+    assert (load_results(out).cells, load_results(out).missing) == (before.cells, [])
     with pytest.warns(BackSearchWarning, match="code has changed"):
-        run(load_agent(*edit), QUESTIONS[:1], EARLY)
+        assert run(edited, QUESTIONS, EARLY).brier == before.brier
+    with pytest.warns(BackSearchWarning, match="code has changed"):
+        mixed = run(edited, QUESTIONS, DATES, allow_changes=True)
+    assert mixed.summary().startswith("Do not believe this score: the forecaster changed during the run.")
 
 
 def test_comments_other_functions_state_and_a_new_process_are_no_change(run, out, load_agent, tmp_path):
@@ -178,7 +194,9 @@ def test_a_change_is_shown_at_every_call_and_recorded_once_cells_are_mixed(run, 
     code = run(load_agent(), QUESTIONS, EARLY).manifest["code"]
     edited = load_agent("Be careful.", "Be bold.")
     with warnings.catch_warnings(record=True, action="default") as shown:
-        manifests = [run(edited, QUESTIONS, dates).manifest for dates in (EARLY, DATES, DATES)]
+        manifests = [
+            run(edited, QUESTIONS, dates, allow_changes=True).manifest for dates in (EARLY, DATES, DATES)
+        ]
     assert len(shown) == 3
     assert [each["changes"] for each in manifests] == [[], *[["The forecaster's code has changed."]] * 2]
     assert manifests[-1]["code"] == code
@@ -197,17 +215,20 @@ def test_a_changed_archive_is_warned_of_though_no_cell_is_left(archive, run):
     archive.add([capture("https://news.example/earlier", "2026-01-01T00:00:01Z")])
     with pytest.warns(BackSearchWarning, match=r"documents in the source archive \(news.db\) have changed"):
         run(count_hits, QUESTIONS, EARLY)
+    with pytest.raises(ConfigurationError, match="documents in the source archive"):
+        run(count_hits, QUESTIONS, DATES)
 
 
-def test_an_archive_in_another_folder_is_known_by_its_fingerprint(archive, run, tmp_path, monkeypatch):
+def test_an_archive_in_another_folder_is_known_by_its_fingerprint(archive, run, out, tmp_path, monkeypatch):
     run(count_hits, QUESTIONS, EARLY)
     with Archive(tmp_path / "moved" / "news.db") as moved:
         moved.add([EARLY_PAGE])
         monkeypatch.setenv("BACKSEARCH_ARCHIVE", str(tmp_path / "moved" / "news.db"))
         assert run(count_hits, QUESTIONS, "2026-01-16").manifest["changes"] == []
         moved.add([capture("https://news.example/earlier", "2026-01-01T00:00:01Z")])
-        with pytest.warns(BackSearchWarning, match="have changed"):
+        with pytest.raises(ConfigurationError, match="have changed"):
             run(count_hits, QUESTIONS, LATE)
+        assert load_results(out).cells == []
 
 
 def test_two_archives_with_one_file_name_are_told_apart(archive, run, tmp_path):
@@ -233,7 +254,7 @@ def test_a_source_that_cannot_be_fingerprinted_does_not_stop_the_run(run, caplog
     assert "no fingerprint of gone" in caplog.text
 
 
-def test_another_model_source_or_strictness_is_named(run):
+def test_another_model_source_or_strictness_is_named(run, out):
     class Notes(Source):
         def search(self, request):
             return []
@@ -246,28 +267,72 @@ def test_another_model_source_or_strictness_is_named(run):
         return 0.5
 
     run(forecaster, QUESTIONS, EARLY)
+    with pytest.raises(ConfigurationError, match=r"model late-model is new.*source late is new"):
+        run(forecaster, QUESTIONS, DATES)
+    assert (len(load_results(out).cells), load_results(out).manifest["changes"]) == (3, [])
     with pytest.warns(BackSearchWarning) as shown:
-        changes = run(forecaster, QUESTIONS, DATES, strict=True).manifest["changes"]
+        changes = run(forecaster, QUESTIONS, DATES, strict=False, allow_changes=True).manifest["changes"]
     assert changes == [
-        "The option strict has changed from False to True.",
+        "The option strict has changed from True to False.",
         "The model late-model is new: earlier cells used early-model.",
         "The source late is new: earlier cells used early.",
     ]
     assert len(shown) == 3
 
 
-def test_another_version_is_named(run, monkeypatch):
+def test_an_upgrade_only_warns(run, monkeypatch):
     versions = run(lambda _: 0.5, QUESTIONS, EARLY).manifest["versions"]
     newer = {**versions, "backsearch": "99"}
     monkeypatch.setattr("backsearch.backtesting._running.manifest._versions", lambda: newer)
     with pytest.warns(BackSearchWarning, match="version of backsearch has changed from .* to 99"):
-        run(lambda _: 0.5, QUESTIONS, EARLY)
+        assert not run(lambda _: 0.5, QUESTIONS, DATES).summary().startswith("Do not believe")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_refused"),
+    [
+        (["gpt-4o"], ["gpt-4o", "gpt-4o-2024-08-06"], False),
+        (["gpt-4o", "gpt-4o-2024-08-06"], ["gpt-4o", "gpt-4o-2024-11-20"], True),
+        (["gpt-4o"], ["gpt-4o-mini"], True),
+    ],
+)
+def test_another_name_for_a_model_is_no_change_but_another_date_is(run, first, second, is_refused):
+    def forecaster(question):
+        for model in first if question.as_of == Cutoff.parse(EARLY) else second:
+            record_model(model)
+        return 0.5
+
+    run(forecaster, QUESTIONS, EARLY)
+    with pytest.raises(ConfigurationError, match="is new") if is_refused else nullcontext():
+        assert len(run(forecaster, QUESTIONS, DATES).cells) == 6
+
+
+def test_taking_a_source_away_is_refused(service, archive, run, monkeypatch):
+    monkeypatch.setenv("BACKSEARCH_SOURCE", "hosted, archive")
+    run(count_hits, QUESTIONS, EARLY)
+    monkeypatch.setenv("BACKSEARCH_SOURCE", "archive")
+    with pytest.raises(ConfigurationError, match="from archive, hosted to archive"):
+        run(count_hits, QUESTIONS, DATES)
+
+
+def test_the_manifest_is_not_written_again_at_each_date(archive, run, monkeypatch):
+    written = []
+    monkeypatch.setattr(
+        Journal, "_store_manifest", functools.partialmethod(_spy, Journal._store_manifest, written)
+    )
+    results = run(count_hits, QUESTIONS[:1], date_range(EARLY, "2026-02-03"))
+    assert (len(results.manifest["sources"][0]["fingerprints"]), len(written)) == (20, 2)
+
+
+def _spy(journal, method, calls, *arguments):
+    calls.append(arguments)
+    return method(journal, *arguments)
 
 
 def test_going_back_to_the_first_code_still_warns_of_the_mixture(run, load_agent):
     run(load_agent(), QUESTIONS, EARLY)
     with pytest.warns(BackSearchWarning, match="code has changed"):
-        run(load_agent("Be careful.", "Be bold."), QUESTIONS, DATES)
+        run(load_agent("Be careful.", "Be bold."), QUESTIONS, DATES, allow_changes=True)
     with pytest.warns(BackSearchWarning, match="may not be alike. The forecaster's code has changed"):
         run(load_agent(), QUESTIONS, DATES)
 
@@ -284,4 +349,4 @@ def test_a_new_model_is_named_though_its_first_cells_failed(run):
     assert run(forecaster, QUESTIONS, DATES).manifest["models"] == ["first"]
     settings.update(answer=0.5)
     with pytest.warns(BackSearchWarning, match="model second is new"):
-        assert len(run(forecaster, QUESTIONS, DATES).manifest["changes"]) == 1
+        assert len(run(forecaster, QUESTIONS, DATES, allow_changes=True).manifest["changes"]) == 1

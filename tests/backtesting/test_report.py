@@ -9,13 +9,13 @@ from contextlib import closing
 
 import pytest
 
-from backsearch import BackSearchClient, BudgetExceededError, ToolCall
+from backsearch import BackSearchClient, BudgetExceededError, Cutoff, ToolCall, Usage
 from backsearch._cli import main
 from backsearch.backtesting import Forecast, Question, date_range, load_results, parse_probability
 from backsearch.sources import Source
-from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
+from tests.backtesting.forecasters import DATES, EVERY_KIND, QUESTIONS, count_hits
 from tests.backtesting.reports import MARKUP, data_of, run_with_markup, source_of, text_of
-from tests.support.service import EARLY, EARLY_PAGE
+from tests.support.service import EARLY, EARLY_PAGE, capture
 
 MANY = [Question(n, f"Will event {n} happen?", outcome=n % 2) for n in range(40)]
 
@@ -33,7 +33,7 @@ def test_the_report_holds_the_audit_scores_and_moves(service, run, out, tmp_path
     assert "served 9 documents (2 distinct), and none postdates its cutoff" in text_of(report, "audit")
     assert re.search(r"This run 6 0\.240 .* no search 6 0\.250 .* 6 -0\.010", text_of(report, "overall"))
     data = data_of(report)
-    number, _, after = data["moves"][0]
+    number, _, after, _ = data["moves"][0]
     assert [data["documents"][at][1] for at in data["questions"][number]["cells"][after]["fresh"]] == ["Cut"]
 
 
@@ -48,7 +48,8 @@ def test_the_audit_is_computed_from_the_evidence(service, run, out):
         text_of(report, "audit"),
     )
     assert 'href="#question-0-0"' in source_of(report, "audit")
-    assert "But this run fails its audit" in text_of(report, "verdict")
+    assert text_of(report, "verdict").startswith("Do not believe this score: later data leaked")
+    assert [document[-1] for document in data_of(report)["documents"]] == [True]
 
 
 def test_a_run_with_nothing_to_score_still_has_a_report(run):
@@ -110,7 +111,7 @@ def test_the_verdict_comes_from_the_paired_difference(run, forecaster, questions
 @pytest.mark.parametrize(
     ("pinning", "level", "expected"),
     [
-        ("built_in", "good", "none postdates its cutoff. No audit"),
+        ("built_in", "good", "none postdates its cutoff. No cell is from before"),
         ("filtered", "good", "Filtered by date: prices (1 cell)"),
         ("date_arg", "warn", "with output not checked: prices (1 cell)"),
         ("trusted", "warn", "Trusted, not checked: prices (1 cell)"),
@@ -118,14 +119,15 @@ def test_the_verdict_comes_from_the_paired_difference(run, forecaster, questions
     ],
 )
 def test_the_banner_is_green_only_if_nothing_went_unchecked(service, run, pinning, level, expected):
-    results = run(count_hits, QUESTIONS[:1], EARLY)
+    results = run(count_hits, QUESTIONS[:1], EARLY, model_cutoff="2025-01-01")
     results.cells[0] = dataclasses.replace(
         results.cells[0], tool_calls=(ToolCall("prices", "tool", pinning),) * 2
     )
     report = results.write_report()
     assert f'class="banner {level}"' in source_of(report, "audit")
     assert expected in text_of(report, "audit")
-    assert ("Audit: " in results.summary()) == (level != "good")
+    assert ("Audit: " in results.summary()) == (level == "warn")
+    assert results.summary().startswith("Do not believe this score: a tool was not") == (level == "bad")
 
 
 def test_a_call_that_went_unanswered_is_not_green(service, run):
@@ -167,15 +169,18 @@ def test_any_number_of_runs_are_ranked_and_their_faults_told(run, tmp_path, caps
     against = ["--against", str(tmp_path / "odd"), "--against", str(tmp_path / "flaky")]
     assert main(["report", str(tmp_path / "ours"), *against]) == 0
     assert re.search(
-        r"1\. flaky.*2\. ours.*3\. odd.*flaky is incomplete: 24", capsys.readouterr().out, re.DOTALL
+        r"1\. flaky.*2\. ours.*3\. odd.*flaky, the run is incomplete: 24", capsys.readouterr().out, re.DOTALL
     )
     report = tmp_path / "ours" / "report.html"
-    assert re.search(r"1 flaky is incomplete 0\.010 .* 2 ours .* 3 odd", text_of(report, "ranking"))
-    assert "flaky Will event 7 happen? 0.090 1.000 0.010" in text_of(report, "disagreements")
+    assert re.search(
+        r"1\. flaky the run is incomplete 0\.010 .* 2\. ours .* 3\. odd", text_of(report, "ranking")
+    )
+    assert "ours odd Will event 7 happen? 0.090 1.000" in text_of(report, "comparison")
+    assert "odd flaky Will event 7 happen? 1.000 0.010" in text_of(report, "comparison")
     assert "config.prompt ours odd flaky" in text_of(report, "differences")
     assert "turns" not in text_of(report, "differences")
     assert "24 cells failed" in text_of(report, "rival-2")
-    assert "But flaky is incomplete" in text_of(report, "verdict")
+    assert re.search("No verdict against flaky.*In flaky, the run is incomplete", text_of(report, "verdict"))
     assert "No cell failed" not in text_of(report, "failures")
     assert [rival["points"] for rival in data_of(report)["questions"][7]["rivals"]] == [
         [[0, 0.0]],
@@ -214,7 +219,7 @@ def test_a_move_to_an_unscored_cell_is_not_listed(run):
     answers = {"2026-01-01": 0.4, "2026-02-01": 0.5, "2026-03-01": 1}
     question = Question("a", "A?", outcome=True, resolved_on="2026-02-15")
     data = data_of(run(lambda view: answers[str(view.as_of)], [question], list(answers)).write_report())
-    assert data["moves"] == [[0, 0, 1]]
+    assert data["moves"] == [[0, 0, 1, "40% to 50%"]]
 
 
 def test_questions_from_one_template_get_titles_that_differ(run):
@@ -271,3 +276,55 @@ def test_another_run_that_changed_midway_is_noted(run, tmp_path):
 def test_a_baseline_that_is_the_outcome_is_noted(run, units, noted):
     questions = [Question(n, "How many?", unit=unit, outcome=n) for n, unit in enumerate(units)]
     assert ("alone in its unit" in run(lambda _: {0.5: 1}, questions, DATES).summary()) == noted
+
+
+def test_times_are_shown_in_the_cutoffs_zone(service, run):
+    """In UTC, this honest capture would seem to be from the day after the cutoff."""
+    service.captures = [capture("https://news.example/evening", "2026-01-23T03:30:00Z")]
+    question = Question("a", "A?", outcome=True, resolved_on="2026-01-30T02:00Z")
+    data = data_of(
+        run(count_hits, [question], Cutoff.parse("2026-01-22", tz="America/Los_Angeles")).write_report()
+    )
+    assert data["documents"][0][3:] == ["2026-01-22 19:30 (America/Los_Angeles)", False]
+    assert data["questions"][0]["resolvedOn"][1] == "2026-01-29 18:00 (America/Los_Angeles)"
+
+
+@pytest.mark.parametrize(("outside", "leads"), [(1, False), (3, True)])
+def test_most_cells_outside_the_coverage_lead_the_headline(run, outside, leads):
+    results = run(leaning(0.2), MANY[:4], EARLY)
+    results.cells[:outside] = [
+        dataclasses.replace(each, flags=("coverage",)) for each in results.cells[:outside]
+    ]
+    assert f"{outside} of 4 cells" in results.summary()
+    assert results.summary().startswith("Do not believe this score: most cells are outside") == leads
+
+
+def test_a_choices_move_names_one_option(run):
+    answers = [{"cut": 0.5, "hold": 0.45, "hike": 0.05}, {"cut": 0.5, "hold": 0.05, "hike": 0.45}]
+    question = Question("a", "Which?", options=["cut", "hold", "hike"], outcome="cut")
+    report = run(lambda view: answers[DATES.index(str(view.as_of))], [question], DATES).write_report()
+    assert data_of(report)["moves"] == [[0, 0, 1, "hike 5% to 45%"]]
+
+
+@pytest.mark.parametrize(
+    ("quantiles", "curves", "values"),
+    [
+        ({0.25: 1, 0.5: 2, 0.75: 3}, ["P50", "P25", "P75"], [2, 1, 3]),
+        ({0.05: 0, 0.1: 1, 0.5: 2, 0.9: 3, 0.95: 9}, ["P50", "P10", "P90"], [2, 1, 3]),
+        ({0.5: 2}, ["P50"], [2]),
+    ],
+)
+def test_a_band_is_named_by_the_levels_that_it_spans(run, quantiles, curves, values):
+    (shown,) = data_of(run(lambda _: quantiles, EVERY_KIND[2:], EARLY).write_report())["questions"]
+    assert (shown["curves"], shown["cells"][0]["y"]) == (curves, values)
+
+
+@pytest.mark.parametrize(
+    ("cost", "shown"), [("0.003", "$0.003"), ("0.000456", "$0.00046"), ("1234.5", "$1,234.50")]
+)
+def test_a_small_cost_does_not_read_as_nothing(run, cost, shown):
+    results = run(lambda _: 0.5, QUESTIONS[:1], EARLY)
+    results.usage = Usage(cost=cost, model_cost=cost, model_calls=1)
+    report = results.write_report()
+    assert all(f" {shown} " in text_of(report, id) for id in ("cost", "model-cost"))
+    assert results.spending.startswith(f"{shown} on searches and fetches, {shown} on")

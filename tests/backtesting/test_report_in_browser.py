@@ -1,11 +1,12 @@
 import dataclasses
+import re
 import shutil
 
 import pytest
 
 from backsearch import ToolCall
 from backsearch.backtesting import Question, date_range
-from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
+from tests.backtesting.forecasters import ANSWERS, DATES, EVERY_KIND, QUESTIONS, count_hits
 from tests.backtesting.reports import MARKUP, run_with_markup
 from tests.support.service import EARLY
 
@@ -47,7 +48,7 @@ def test_the_charts_are_drawn_offline(service, run, open_report):
     assert curves == [[0.25, 0.5]] * 3
     assert page.locator("#by-date .annotation-text").all_text_contents() == ["n=3", "n=3"]
     assert page.locator("#calibration .point").count() == 2
-    assert "25% → 50%" in page.inner_text("#moves")
+    assert "25% to 50%" in page.inner_text("#moves")
 
 
 def test_markup_shows_as_text_and_only_web_links_are_links(service, run, tmp_path, open_report):
@@ -93,7 +94,7 @@ def test_a_move_links_to_its_detail_with_the_calls_and_all_the_evidence(service,
     page = open_report(results.write_report(against=other))
     page.click("#moves a.question")
     move = page.locator("#detail[open] .largest")
-    for text in ("Largest move, from 25%", 'prices {"ticker": "ARD"} trusted', "Evidence (2)"):
+    for text in ("Largest move: 25% to 50%", 'prices {"ticker": "ARD"} trusted', "Evidence (2)"):
         assert text in move.inner_text()
     assert move.get_by_text("new", exact=True).count() == 1
     curves = page.eval_on_selector("#detail .js-plotly-plot", "chart => chart.data.map(trace => trace.y)")
@@ -144,3 +145,62 @@ def test_on_a_dark_phone_the_legend_is_clear_and_close_is_in_reach(run, open_rep
     page.click("#questions button")
     page.locator("#detail[open] .entry").last.scroll_into_view_if_needed()
     assert 0 < page.locator("#detail form button").bounding_box()["y"] < 100
+
+
+def titles(page):
+    return page.locator("#questions button").all_inner_texts()
+
+
+def test_the_worst_scores_are_ranked_within_a_kind(run, open_report):
+    """A CRPS of 10 cases is not worse than a Brier score of 0.56."""
+    questions = [*EVERY_KIND, Question("miss", "Missed?", outcome=False), Question("open", "Open?")]
+    page = open_report(run(lambda view: ANSWERS.get(view.id, 0.75), questions, EARLY).write_report())
+    page.select_option("#order", "missed")
+    assert titles(page) == ["Missed?", "Will it cut?", "What will it do?", "How many?", "Open?"]
+
+
+def test_a_failed_cell_is_drawn_below_the_scale(run, open_report):
+    page = open_report(
+        run(lambda view: 0 if str(view.as_of) == EARLY else None, QUESTIONS[:1], DATES).write_report()
+    )
+    zero, failed = (page.locator(f"#questions .{axes} .point").bounding_box() for axes in ("xy", "xy2"))
+    assert failed["y"] > zero["y"] + zero["height"]
+
+
+def test_the_reader_chooses_which_two_runs_to_compare(run, tmp_path, open_report):
+    def wrong_on(id):
+        return run(lambda view: float(view.id == id), MANY[:3], EARLY, out=tmp_path / id, name=f"run {id}")
+
+    page = open_report(wrong_on("0").write_report(against=[wrong_on("1"), wrong_on("2")]))
+    page.select_option("#order", "disputed")
+    assert titles(page)[-1] == "Will event 2 happen?"
+    page.select_option("#pair", label="run 1 against run 2")
+    page.reload()
+    assert titles(page)[-1] == "Will event 0 happen?"
+    assert page.locator("#pairs a:visible").all_inner_texts() == [
+        "Will event 1 happen?",
+        "Will event 2 happen?",
+    ]
+
+
+def test_a_late_document_is_marked_where_the_banner_links_to_it(service, run, open_report):
+    results = run(count_hits, QUESTIONS[:1], DATES)
+    results.cells[0] = dataclasses.replace(results.cells[0], evidence=results.cells[1].evidence)
+    page = open_report(results.write_report())
+    page.click("#audit a")
+    assert re.match("Cut from hosted, captured .* after the cutoff", page.inner_text("#detail[open] .late"))
+
+
+def test_on_a_phone_no_table_is_cut(run, tmp_path, open_report):
+    priced = {
+        "market_price": 0.3,
+        "market_price_at": "2026-01-01",
+        "deadline": "2026-06-01",
+        "tags": ["rates"],
+    }
+    questions = [Question(n, "Will it?", outcome=n % 2, **priced) for n in range(6)]
+    others = [run(lambda _: 0.1, questions, DATES, out=tmp_path / name, name=name) for name in "ab"]
+    page = open_report(run(lambda view: int(view.id) / 6, questions, DATES).write_report(against=others))
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.reload()
+    assert page.eval_on_selector_all(".scroll", "all => all.filter(e => e.scrollWidth > e.clientWidth)") == []

@@ -163,7 +163,7 @@ def test_another_forecaster_is_refused(service, run, first, second):
     with pytest.raises(ConfigurationError, match="holds a run of"):
         run(second, QUESTIONS, DATES)
     with pytest.warns(BackSearchWarning, match="code has changed"):
-        assert len(run(second, QUESTIONS, DATES, name=name).cells) == 6
+        assert len(run(second, QUESTIONS, DATES, name=name, allow_changes=True).cells) == 6
 
 
 def test_a_folder_has_one_writer_and_any_readers(run, out):

@@ -167,7 +167,7 @@ def test_no_source_stops_the_run(run):
 
 
 def test_flags_mark_doubtful_cells(service, run):
-    """Each flag falls on just the cells it describes, and only three keep a cell from the scores."""
+    """Each flag falls on just the cells it describes, and only some keep a cell from the scores."""
     question = Question("a", "Cut?", asked_on="2025-11-01", outcome=True, resolved_on=LATE)
     dates = ["2025-10-31", "2025-11-01", EARLY, "2026-03-14", LATE]
 
@@ -179,8 +179,9 @@ def test_flags_mark_doubtful_cells(service, run):
         results = run(forecaster, [question], dates, model_cutoff=EARLY)
     early = ("no_documents", "coverage", "before_model_cutoff")
     assert [cell.flags for cell in results.cells] == [("before_asked", *early), early, (), (), ("resolved",)]
-    assert results.score().left_out == {"before_asked": 1, "resolved": 1}
-    assert results.score(exclude=["before_model_cutoff"]).n == 2
+    assert results.score().left_out == {"before_asked": 1, "before_model_cutoff": 1, "resolved": 1}
+    assert results.score(include=["before_model_cutoff"]).n == 3
+    assert results.score(include=["before_model_cutoff"], exclude=["coverage"]).n == 2
     assert results.flag_counts["coverage"] == 2
 
 
@@ -232,15 +233,17 @@ def test_an_unpinned_tool_flags_its_cell_or_stops_a_strict_run(run, tmp_path):
         return 0.5
 
     with pytest.warns(backsearch.UnpinnedToolWarning, match="prices"):
-        results = run(forecaster, QUESTIONS, EARLY)
+        results = run(forecaster, QUESTIONS, EARLY, strict=False)
+    assert "test_runner.py:" in results.cells[1].unpinned_tools["prices"]
+    assert not run(forecaster, QUESTIONS, EARLY, allowed_tools=[prices], out=tmp_path / "allowed").failed
     assert ["unpinned_tools" in cell.flags for cell in results.cells] == [False, True, False]
     assert results.score(exclude=["unpinned_tools"]).n == 2
     with pytest.raises(backsearch.LeakError, match="prices"):
-        run(forecaster, QUESTIONS, EARLY, strict=True, max_concurrency=1, out=tmp_path / "strict")
+        run(forecaster, QUESTIONS, EARLY, max_concurrency=1, out=tmp_path / "strict")
     assert [cell.probability for cell in load_results(tmp_path / "strict").cells] == [0.5, None]
 
 
-def test_a_call_given_up_on_flags_its_cell(service, run):
+def test_a_call_given_up_on_fails_its_cell(service, run):
     service.delay = 5
 
     async def forecaster(question):
@@ -252,7 +255,8 @@ def test_a_call_given_up_on_flags_its_cell(service, run):
 
     with pytest.warns(backsearch.UnansweredCallWarning):
         (cell,) = run(forecaster, QUESTIONS[:1], EARLY).cells
-    assert (cell.probability, "unanswered_call" in cell.flags) == (0.5, True)
+    assert (cell.probability, "unanswered_call" in cell.flags) == (None, True)
+    assert "gave up on a search" in cell.error
 
 
 def test_a_cap_on_the_dates_is_refused_before_anything_is_written(run, out, monkeypatch):

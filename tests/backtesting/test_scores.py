@@ -1,5 +1,6 @@
 import dataclasses
 import random
+import re
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 
 from backsearch import ConfigurationError, Cutoff
 from backsearch.backtesting import NotScorableError, Question, backtest
+from tests.backtesting.reports import text_of
 
 DATES = ["2026-01-01", "2026-02-01", "2026-03-01"]
 QUESTIONS = [
@@ -178,3 +180,45 @@ def test_runs_are_ranked_on_the_cells_that_all_have(run, tmp_path):
     assert [(each.name, each.score.n) for each in ranking] == [(f"same ({p})", 30) for p in (0.3, 0.5, 0.9)]
     assert ranking[0].difference.brier_interval == (0, 0)
     assert ranking[1].difference.brier == pytest.approx(0.25 - ranking[0].score.brier)
+
+
+def test_intervals_resample_groups(run, tmp_path):
+    """Four copies of each question, in one group, say no more than the question does alone."""
+
+    def forecaster(question):
+        return int(question.text) % 7 / 7
+
+    def score(copies, grouped):
+        questions = [
+            Question(f"{n:02}/{copy}", str(n), outcome=n % 3 == 0, group=f"{n:02}" if grouped else None)
+            for n in range(30)
+            for copy in range(copies)
+        ]
+        return run(forecaster, questions, DATES[0], out=tmp_path / f"{copies}{grouped}").score()
+
+    alone, grouped, ungrouped = score(1, False), score(4, True), score(4, False)
+    assert (grouped.questions, grouped.groups, ungrouped.groups) == (120, 30, 120)
+    assert grouped.brier_interval == pytest.approx(alone.brier_interval)
+    assert np.ptp(ungrouped.brier_interval) < 0.6 * np.ptp(grouped.brier_interval)
+
+
+def test_scores_are_broken_down_by_tag(run):
+    questions = [
+        Question("a", "A?", outcome=True, tags=["fred", "dataset"]),
+        Question("b", "B?", outcome=False, tags="dataset"),
+        Question("c", "C?", outcome=False),
+    ]
+    results = run(lambda _: 0.75, questions, DATES[0])
+    by_tag = {tag: (each.n, each.brier) for tag, each in results.score().by_tag.items()}
+    assert by_tag == {"dataset": (2, 0.3125), "fred": (1, 0.0625)}
+    assert re.search(r"dataset 2 0\.312 .* fred 1 0\.062", text_of(results.write_report(), "tags"))
+
+
+def test_a_comparison_with_the_market_says_how_old_its_prices_are(run):
+    questions = [
+        Question(n, "A?", outcome=n % 2, market_price=0.5, market_price_at="2025-10-16") for n in range(4)
+    ]
+    results = run(lambda view: 0.1 + 0.8 * (int(view.id) % 2), questions, ["2025-10-26", "2025-12-07"])
+    assert results.score().market.price_age_days == (10, 31, 52)
+    for text in (results.summary(), text_of(results.write_report(), "verdict")):
+        assert re.search("Better than the market's earlier prices.* 10 to 52 days older", text)

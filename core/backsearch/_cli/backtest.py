@@ -5,10 +5,11 @@ import functools
 import importlib
 import json
 import sys
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from backsearch import ConfigurationError
+from backsearch import ConfigurationError, LeakError
 from backsearch._cli import report
 from backsearch._cli.options import (
     Commands,
@@ -21,9 +22,21 @@ from backsearch._cli.options import (
 from backsearch._cli.questions import add_question_options, questions_from
 from backsearch._cli.report import print_summary
 
+if TYPE_CHECKING:
+    from backsearch.backtesting import Question
+
+_FLAGS_FOR_A_LEAK = (
+    "--survey lists every tool and host to deal with. The flags for them are --allow-tool, --allow-host, "
+    "--block-host and --allow-real-date."
+)
+
 
 def register(commands: Commands) -> None:
-    run = commands.add_parser("backtest", help="run a forecaster at many dates, or resume such a run")
+    run = commands.add_parser(
+        "backtest",
+        help="run a forecaster at many dates, or resume such a run",
+        description="With --dates due, each question is asked at its own due_on, which ForecastBench gives.",
+    )
     run.add_argument("forecaster", metavar="MODULE:FUNCTION", help="such as my_agent:forecast")
     add_question_options(run)
     add_dates_options(run)
@@ -33,26 +46,51 @@ def register(commands: Commands) -> None:
         "--config", type=_json_object, metavar="JSON", help="settings to record, and to resume only with"
     )
     run.add_argument("--samples", type=int, default=1, metavar="N", help="repeats of each cell (default: 1)")
-    run.add_argument(
-        "--strict", action="store_true", help="stop at a tool that is neither pinned nor trusted"
-    )
     run.add_argument("--max-concurrency", type=int, default=8, metavar="N", help="cells at once (default: 8)")
     run.add_argument("--timeout", type=float, default=600, metavar="SECONDS", help="per cell (default: 600)")
     run.add_argument("--max-cost", metavar="DOLLARS", help="the most to spend on searches and fetches")
     run.add_argument("--max-model-cost", metavar="DOLLARS", help="start no cell once models have cost this")
-    run.add_argument("--model-cutoff", metavar="DATE", help="the model's training date")
+    run.add_argument(
+        "--allow-changes", action="store_true", help="resume though the code, model or sources have changed"
+    )
+    run.add_argument(
+        "--model-cutoff", metavar="DATE", help="when the model's training ended (default: its release date)"
+    )
+    run.add_argument(
+        "--recall", metavar="MODULE:FUNCTION", help="the model with no tools, to ask which outcomes it knows"
+    )
+    report.add_include_option(run)
+    _add_seal_options(run)
     add_source_options(run)
     run.set_defaults(run=_backtest)
 
     report.register(commands)
 
 
+def _add_seal_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("tools and hosts that are not pinned to the date")
+    mode = group.add_mutually_exclusive_group()
+    mode.add_argument("--strict", action="store_true", default=True, help="stop at the first (the default)")
+    mode.add_argument("--survey", dest="strict", action="store_false", help="let them all run, and list them")
+    for flag, metavar, meaning in (
+        ("--allow-tool", "NAME", "trust this tool to show nothing from after the cutoff"),
+        ("--allow-host", "HOST", "trust this host likewise"),
+        ("--block-host", "HOST", "make requests to this host fail, and go on"),
+    ):
+        group.add_argument(
+            flag, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated"
+        )
+    group.add_argument("--allow-real-date", action="store_true", help="let a prompt hold today's real date")
+
+
 def _backtest(arguments: argparse.Namespace) -> int:
     from backsearch.backtesting import backtest
 
-    questions, dates = questions_from(arguments), dates_from(arguments)
-    export_source(arguments)  # the forecaster builds its own client, which reads the environment
+    questions = questions_from(arguments)
+    dates = _due_date if arguments.dates == ["due"] else dates_from(arguments)
+    export_source(arguments)  # the run's block and the forecaster's own clients read the environment
     forecaster = _import(arguments.forecaster)
+    recall = _import(arguments.recall) if arguments.recall else None
     try:
         results = backtest(
             forecaster,
@@ -63,6 +101,12 @@ def _backtest(arguments: argparse.Namespace) -> int:
             config=arguments.config,
             samples=arguments.samples,
             strict=arguments.strict,
+            allowed_tools=arguments.allow_tool,
+            allowed_hosts=arguments.allow_host,
+            blocked_hosts=arguments.block_host,
+            allow_real_date=arguments.allow_real_date,
+            allow_changes=arguments.allow_changes,
+            recall=recall,
             max_concurrency=arguments.max_concurrency,
             timeout=arguments.timeout,
             max_cost=arguments.max_cost,
@@ -73,10 +117,20 @@ def _backtest(arguments: argparse.Namespace) -> int:
     except BaseException as error:
         for note in getattr(error, "__notes__", ()):
             print(f"backsearch: {one_line(note)}", file=sys.stderr)
+        if isinstance(error, LeakError):
+            print(f"backsearch: {_FLAGS_FOR_A_LEAK}", file=sys.stderr)
         raise
-    print_summary(results)
-    print(f"Report: {results.write_report()}")
+    print_summary(results, include=arguments.include)
+    print(f"Report: {results.write_report(include=arguments.include)}")
     return 1 if results.failed else 0
+
+
+def _due_date(question: "Question") -> list[date]:
+    if question.due_on is None:
+        raise ConfigurationError(
+            f"--dates due needs a due_on for each question, and {question.id!r} has none."
+        )
+    return [question.due_on]
 
 
 def _json_object(text: str) -> Any:
@@ -89,9 +143,7 @@ def _json_object(text: str) -> Any:
 def _import(target: str) -> Any:
     location, _, attribute = target.rpartition(":")
     if not location or not attribute:
-        raise ConfigurationError(
-            f"Name the forecaster as MODULE:FUNCTION or FILE.py:FUNCTION, not {target!r}."
-        )
+        raise ConfigurationError(f"Name the function as MODULE:FUNCTION or FILE.py:FUNCTION, not {target!r}.")
     file = Path(location)
     folder, module = (file.absolute().parent, file.stem) if file.suffix == ".py" else (Path.cwd(), location)
     sys.path.insert(0, str(folder))

@@ -2,6 +2,7 @@
 
 from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._episodes import Episode
+from backsearch.backtesting._memory import Recall
 from backsearch.backtesting._questions import (
     Forecast,
     ForecastScore,
@@ -43,6 +44,7 @@ __all__ = [
     "NotScorableError",
     "Question",
     "QuestionView",
+    "Recall",
     "Results",
     "Score",
     "Scores",

@@ -1,10 +1,12 @@
 """A cell, which is one sample of one question at one date, and the flags that it may carry."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from backsearch import Cutoff, Evidence, ToolCall, Usage
+from backsearch._support.secrets import hide_secrets, scrub
 from backsearch.backtesting._questions import ForecastValue, Question, is_before, is_resolved_at
 
 Flag = Literal[
@@ -14,12 +16,16 @@ Flag = Literal[
     "no_documents",
     "coverage",
     "before_model_cutoff",
+    "recalled",
     "undated_outcome",
     "unpinned_tools",
+    "unpinned_hosts",
     "unanswered_call",
 ]
 
 NEVER_SCORED: tuple[Flag, ...] = ("resolved", "before_asked", "no_outcome")
+LEFT_OUT: tuple[Flag, ...] = ("before_model_cutoff", "recalled", "unanswered_call")
+"""Scored only with `include=`. A cell with an unanswered call fails, but stored runs hold finished ones."""
 MEANINGS: dict[str, str] = {
     "resolved": "dated on or after resolution",
     "before_asked": "dated before the question was written",
@@ -27,12 +33,15 @@ MEANINGS: dict[str, str] = {
     "no_documents": "served no document",
     "coverage": "outside the archive's known coverage",
     "before_model_cutoff": "dated before the model's training cutoff",
+    "recalled": "whose outcome the model claimed to remember",
     "undated_outcome": "with no resolution date or deadline to check against",
     "unpinned_tools": "used a tool that the cutoff does not pin",
+    "unpinned_hosts": "called a host that the cutoff does not pin",
     "unanswered_call": "gave up on a call before it was answered",
     "failed": "failed",
     "missing": "not yet run",
 }
+_MAY_HOLD_A_KEY = re.compile(r"""[=@"']""")
 
 
 class CellKey(NamedTuple):
@@ -60,6 +69,9 @@ class Cell:
         seconds: How long the cell ran.
         sample: Which repeat of the question and date this is, counting from 0.
         tool_calls: The calls to tools and retrievers that its block saw, in order.
+        unpinned_tools: Each tool that it ran with nothing to hold it to the cutoff, and the calling line.
+        unpinned_hosts: Likewise, each such host.
+        trusted_hosts: Those of `allowed_hosts` that it called.
         metadata: What the forecaster returned as `metadata`, as JSON values.
         reply: The model's whole reply, if the cell failed because it could not be parsed.
     """
@@ -77,6 +89,9 @@ class Cell:
     seconds: float = field(default=0, repr=False, compare=False)
     sample: int = 0
     tool_calls: tuple[ToolCall, ...] = field(default=(), repr=False)
+    unpinned_tools: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    unpinned_hosts: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    trusted_hosts: tuple[str, ...] = field(default=(), repr=False)
     metadata: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     reply: str | None = field(default=None, repr=False)
 
@@ -86,7 +101,9 @@ class Cell:
         return None if isinstance(self.forecast, dict) else self.forecast
 
 
-def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tuple[Flag, ...]:
+def flags_of(
+    cell: Cell, question: Question, model_cutoff: Cutoff | None, is_recalled: bool
+) -> tuple[Flag, ...]:
     applies: dict[Flag, bool] = {
         "resolved": is_resolved_at(question, cell.as_of),
         "before_asked": is_before(cell.as_of, question.asked_on),
@@ -94,8 +111,10 @@ def flags_of(cell: Cell, question: Question, model_cutoff: Cutoff | None) -> tup
         "no_documents": cell.error is None and not cell.evidence,
         "coverage": _was_warned(cell, "CoverageWarning"),
         "before_model_cutoff": model_cutoff is not None and cell.as_of < model_cutoff,
+        "recalled": is_recalled,
         "undated_outcome": question.outcome is not None and not (question.resolved_on or question.deadline),
         "unpinned_tools": any(call.pinning == "unpinned" for call in cell.tool_calls),
+        "unpinned_hosts": bool(cell.unpinned_hosts),
         "unanswered_call": _was_warned(cell, "UnansweredCallWarning"),
     }
     return tuple(flag for flag, holds in applies.items() if holds)
@@ -105,13 +124,40 @@ def _was_warned(cell: Cell, category: str) -> bool:
     return any(warning.startswith(f"{category}:") for warning in cell.warnings)
 
 
+def without_secrets(cell: Cell) -> Cell:
+    """The cell as it may be saved and shared. An HTTP error's text, for one, holds the key in its URL."""
+    texts = {
+        name: scrub(text)
+        for name in ("error", "traceback", "rationale", "reply")
+        if (text := getattr(cell, name))
+    }
+    return replace(
+        cell,
+        **cast(Any, texts),
+        warnings=tuple(map(scrub, cell.warnings)),
+        metadata=hide_secrets(cell.metadata),
+        tool_calls=tuple(replace(call, arguments=scrub(call.arguments)) for call in cell.tool_calls),
+        evidence=tuple(map(_evidence_without_secrets, cell.evidence)),
+    )
+
+
+def _evidence_without_secrets(item: Evidence) -> Evidence:
+    # Most addresses and queries name no parameter, and there are many of them.
+    texts = {
+        name: text
+        for name in ("url", "query")
+        if (text := getattr(item, name)) and _MAY_HOLD_A_KEY.search(text)
+    }
+    return item.model_copy(update=hide_secrets(texts)) if texts else item
+
+
 def describe_spending(usage: Usage) -> str:
     """A phrase for what was spent, which never lets an unknown cost read as $0."""
-    parts = [f"{_dollars(usage.cost)} on searches and fetches"]
+    parts = [f"{dollars(usage.cost)} on searches and fetches"]
     if usage.unanswered_cost:
-        parts.append(f"up to {_dollars(usage.unanswered_cost)} more on unanswered requests")
+        parts.append(f"up to {dollars(usage.unanswered_cost)} more on unanswered requests")
     if usage.model_calls:
-        cost = "an unknown amount" if usage.model_cost is None else _dollars(usage.model_cost)
+        cost = "an unknown amount" if usage.model_cost is None else dollars(usage.model_cost)
         calls = f"{usage.model_calls:,} model call{'' if usage.model_calls == 1 else 's'}"
         parts.append(f"{cost} on {calls} ({usage.input_tokens + usage.output_tokens:,} tokens)")
     else:
@@ -119,5 +165,8 @@ def describe_spending(usage: Usage) -> str:
     return ", ".join(parts)
 
 
-def _dollars(amount: Decimal) -> str:
-    return "under $0.01" if 0 < amount < Decimal("0.01") else f"${amount:,.2f}"
+def dollars(amount: Decimal) -> str:
+    """An amount in cents, or to two digits if it is so small that cents would hide it."""
+    if 0 < amount < Decimal("0.01"):
+        return f"${amount:.{1 - amount.adjusted()}f}".removesuffix("0")
+    return f"${amount:,.2f}"

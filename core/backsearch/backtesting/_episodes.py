@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
@@ -26,10 +26,11 @@ from backsearch import (
     InvalidRequestError,
     RecoverableError,
     ToolCall,
-    UnansweredCallWarning,
     Usage,
 )
+from backsearch._block import BlockOptions, current_block
 from backsearch._support.options import read_count
+from backsearch._support.secrets import is_secret_name, scrub
 from backsearch.backtesting._questions import (
     InvalidForecastError,
     NotScorableError,
@@ -42,8 +43,14 @@ from backsearch.backtesting._questions import (
     score_forecast,
     view_of,
 )
-from backsearch.backtesting._running import require_uncapped, run_to_end
-from backsearch.tools import Tool, ToolResult, guard, make_tools, pinning_of
+from backsearch.backtesting._running import (
+    has_unanswered_call,
+    is_credential,
+    note_question,
+    require_uncapped,
+    run_to_end,
+)
+from backsearch.tools import Tool, ToolResult, guard, make_tools, pinning_of, trust_tool
 
 _WORST_REWARD = 0.0
 
@@ -53,10 +60,13 @@ class FunctionTool:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name: str = getattr(function, "__name__", type(function).__name__)
+        block = current_block()
+        if block and self.name in block.terms.allowed_tools and pinning_of(function) == "unpinned":
+            function = trust_tool(function)
         if not callable(function) or pinning_of(function) == "unpinned":
             raise ConfigurationError(
                 f"An episode cannot hold {self.name} to its date. Give it a plain function wrapped in "
-                "backsearch.tools.pin_tool, or in trust_tool if it has no dates."
+                "backsearch.tools.pin_tool, or if it has no dates, name it in allowed_tools."
             )
         self.description: str = inspect.getdoc(function) or ""
         self.arguments_model, self._partial_model = _models_of(function)
@@ -121,8 +131,13 @@ def _models_of(function: Callable[..., Any]) -> tuple[type[BaseModel], type[Base
     try:
         for position, each in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
             if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+                # A schema shows its defaults, and `partial(f, api_key=...)` makes a key one of them.
+                if is_credential(each.name, each.default):
+                    continue
                 hint = Any if each.annotation is each.empty else each.annotation
                 default = ... if each.default is each.empty else each.default
+                if default is not ... and is_secret_name(each.name):
+                    default = None
                 # Under its alias, an argument may have a name that pydantic reserves, such as `json`.
                 whole[f"argument_{position}"] = hint, Field(default, alias=each.name)
                 partial[f"argument_{position}"] = hint, Field(None, alias=each.name)
@@ -160,10 +175,11 @@ class Episode:
         as_of: The date that the policy sees the world at. The question must be open at that date.
         tz: The time zone of `as_of`. Default: UTC.
         client: Where to search. Default: the source that the environment names.
-        tools: More tools, as functions wrapped in `pin_tool` or `trust_tool`. A `SearchTool` or `FetchTool`
-            takes the place of the default one.
+        tools: More tools, as functions wrapped in `pin_tool` or `trust_tool`, or named in `allowed_tools`.
+            A `SearchTool` or `FetchTool` takes the place of the default one.
         max_calls: How many tool calls the policy may make, failed ones included. `None` sets no limit.
         max_cost: The most dollars of searches and fetches. Reaching it is a fatal error.
+        options: `cache`, `offline`, `strict`, `allowed_tools` and the other options of an `as_of` block.
 
     Attributes:
         question: The `QuestionView`, which holds nothing about the outcome.
@@ -182,14 +198,16 @@ class Episode:
         tools: Iterable[Tool | Callable[..., Any]] = (),
         max_calls: int | None = 20,
         max_cost: Decimal | float | str | None = None,
+        **options: Unpack[BlockOptions],
     ) -> None:
         cutoff = Cutoff.parse(as_of, tz=tz)
         _require_open_with_outcome(question, cutoff)
         self._question = question
         self._max_calls = None if max_calls is None else read_count(max_calls, "max_calls")
-        self._tools = _index_tools(client, tools)
-        with backsearch.as_of(cutoff, max_cost=max_cost) as self._run:
+        with backsearch.as_of(cutoff, max_cost=max_cost, **options) as self._run:
             require_uncapped(self._run, cutoff)
+            note_question(view_of(question, cutoff))
+            self._tools = _index_tools(client, tools)
         self._lock = threading.Lock()
         self._calls = 0
         self._calls_in_flight = 0
@@ -220,6 +238,16 @@ class Episode:
     def tool_calls(self) -> list[ToolCall]:
         """Every call that reached a tool, in order."""
         return self._run.tool_calls
+
+    @property
+    def unpinned_hosts(self) -> dict[str, str]:
+        """Each host that was called with nothing to vouch for it, and the calling line."""
+        return self._run.unpinned_hosts
+
+    @property
+    def trusted_hosts(self) -> list[str]:
+        """Those of `allowed_hosts` that were called."""
+        return self._run.trusted_hosts
 
     @property
     def usage(self) -> Usage:
@@ -273,7 +301,7 @@ class Episode:
                     "This episode has had its answer. Make a new Episode for each rollout."
                 )
             # The warning tells of a search that a tool gave up on, though the tool itself answered.
-            gave_up = any(isinstance(each, UnansweredCallWarning) for each in self.warnings)
+            gave_up = has_unanswered_call(self._run)
             if self._calls_in_flight or self._abandoned_a_call or gave_up:
                 raise NotScorableError("A tool call has not been answered, so this episode has no reward.")
             self._submitted = True
@@ -360,5 +388,5 @@ def _index_tools(
 
 
 def _error_result(error: RecoverableError) -> ToolResult:
-    data = {"error": str(error)}
+    data = {"error": scrub(str(error))}
     return ToolResult(json.dumps(data, separators=(",", ":")), data, is_error=True)

@@ -3,6 +3,7 @@
 Whatever users wrote is stored as JSON, which can hold any string.
 """
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,17 +14,25 @@ from pathlib import Path
 from typing import Any
 
 from backsearch import ConfigurationError, Cutoff, Evidence, ToolCall, Usage
+from backsearch._support.secrets import hide_secrets, scrub
 from backsearch._support.sqlite import FileFormat, is_busy
 from backsearch.backtesting._cells import Cell, CellKey
 from backsearch.backtesting._questions import Question
 
 FILE_NAME = "backtest.db"
+_USUAL_EVIDENCE = {"url", "title", "crawl_date", "query", "sha256", "as_of", "source"}
 
 # `forecast` is NULL for a failed cell.
 _CELLS_TABLE = (
     "CREATE TABLE cells (question INTEGER NOT NULL, as_of TEXT NOT NULL, sample INTEGER NOT NULL,"
     " forecast TEXT, details TEXT NOT NULL, PRIMARY KEY (question, as_of, sample))"
 )
+# `source` is a position in the manifest's sources. They are kept apart, since each new date adds one.
+_FINGERPRINTS_TABLE = (
+    "CREATE TABLE fingerprints (source INTEGER NOT NULL, as_of TEXT NOT NULL, fingerprint TEXT NOT NULL,"
+    " PRIMARY KEY (source, as_of))"
+)
+_RECALLS_TABLE = "CREATE TABLE recalls (question INTEGER PRIMARY KEY, reply TEXT NOT NULL)"
 
 
 def empty_manifest() -> dict[str, Any]:
@@ -32,12 +41,29 @@ def empty_manifest() -> dict[str, Any]:
         "versions": {},
         "code": None,
         "config": None,
+        "config_hash": None,
         "strict": False,
         "sources": [],
+        "default_sources": None,
         "models": [],
+        "model_dates": {},
         "changes": [],
         "predates_manifest": False,
     }
+
+
+def config_entries(config: dict[str, Any] | None) -> dict[str, Any]:
+    """A config in the manifest. Keys are hidden, so its hash tells whether one of those values changed."""
+    digest = hashlib.sha256(json.dumps(config or {}, sort_keys=True).encode()).hexdigest()[:16]
+    shown = hide_secrets(config)
+    return {"config": shown, "config_hash": None if shown == config else digest}
+
+
+def changes_of_forecaster(manifest: dict[str, Any]) -> list[str]:
+    """Those of the manifest's changes that mix two forecasters, which an upgrade or an option does not."""
+    return [
+        change for change in manifest["changes"] if not change.startswith(("The version ", "The option "))
+    ]
 
 
 def _migrate_from_1(database: sqlite3.Connection) -> None:
@@ -57,18 +83,46 @@ def _migrate_from_1(database: sqlite3.Connection) -> None:
         database.execute("INSERT INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
 
+def _migrate_from_2(database: sqlite3.Connection) -> None:
+    """Format 2 kept the fingerprints inside the manifest, had no recall check, and hid no keys."""
+    database.execute("PRAGMA secure_delete = ON")
+    database.execute(_FINGERPRINTS_TABLE)
+    database.execute(_RECALLS_TABLE)
+    for (text,) in database.execute("SELECT value FROM settings WHERE name = 'manifest'").fetchall():
+        manifest = empty_manifest() | json.loads(text)
+        manifest |= config_entries(manifest["config"])
+        for position, source in enumerate(manifest["sources"]):
+            rows = ((position, *pair) for pair in source.pop("fingerprints").items())
+            database.executemany("INSERT INTO fingerprints VALUES (?, ?, ?)", rows)
+        database.execute("REPLACE INTO settings VALUES ('manifest', ?)", (json.dumps(manifest),))
+    for (row,) in database.execute("SELECT rowid FROM cells").fetchall():
+        (text,) = database.execute("SELECT details FROM cells WHERE rowid = ?", (row,)).fetchone()
+        details = json.loads(text)
+        shown = {
+            name: details[name]
+            for name in ("error", "traceback", "warnings", "tool_calls")
+            if name in details
+        }
+        if (hidden := hide_secrets(shown)) != shown:
+            database.execute(
+                "UPDATE cells SET details = ? WHERE rowid = ?", (json.dumps(details | hidden), row)
+            )
+
+
 FORMAT = FileFormat(
     name="backtest",
     application_id=0x42534254,
-    version=2,
+    version=3,
     schema=(
         "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         "CREATE TABLE questions (position INTEGER PRIMARY KEY, question TEXT NOT NULL)",
         "CREATE TABLE plan (question INTEGER NOT NULL, as_of TEXT NOT NULL, zone TEXT)",
         _CELLS_TABLE,
         "CREATE TABLE spending (call INTEGER PRIMARY KEY, usage TEXT NOT NULL)",
+        _FINGERPRINTS_TABLE,
+        _RECALLS_TABLE,
     ),
-    migrations={1: _migrate_from_1},
+    migrations={1: _migrate_from_1, 2: _migrate_from_2},
 )
 
 
@@ -96,6 +150,9 @@ def encode_cell(cell: Cell) -> tuple[str | None, str]:
         "usage": cell.usage.model_dump(mode="json", exclude_defaults=True),
         "evidence": [_encode_evidence(item, cell.as_of) for item in cell.evidence],
         "tool_calls": [astuple(call) for call in cell.tool_calls],
+        "unpinned_tools": cell.unpinned_tools,
+        "unpinned_hosts": cell.unpinned_hosts,
+        "trusted_hosts": cell.trusted_hosts,
         "metadata": cell.metadata,
         "reply": cell.reply,
     }
@@ -118,16 +175,30 @@ def decode_cell(key: CellKey, forecast_column: str | None, details_column: str) 
         seconds=details["seconds"],
         sample=key.sample,
         forecast=dict(forecast) if is_mapping else forecast,
-        # A cell from format 1 has none of these.
+        # A cell from an earlier format lacks some of these.
         tool_calls=tuple(ToolCall(*call) for call in details.get("tool_calls", ())),
+        unpinned_tools=details.get("unpinned_tools", {}),
+        unpinned_hosts=details.get("unpinned_hosts", {}),
+        trusted_hosts=tuple(details.get("trusted_hosts", ())),
         metadata=details.get("metadata", {}),
         reply=details.get("reply"),
     )
 
 
-def _encode_evidence(item: Evidence, cell_cutoff: Cutoff) -> tuple[str | None, ...]:
+def _encode_evidence(item: Evidence, cell_cutoff: Cutoff) -> tuple[object, ...]:
     own_cutoff = None if item.as_of == cell_cutoff else str(item.as_of)
-    return item.url, item.title, item.crawl_date.isoformat(), item.query, item.sha256, own_cutoff, item.source
+    usual = (
+        item.url,
+        item.title,
+        item.crawl_date.isoformat(),
+        item.query,
+        item.sha256,
+        own_cutoff,
+        item.source,
+    )
+    # A table has more fields than a document.
+    names = {name for name in item.model_fields_set - _USUAL_EVIDENCE if getattr(item, name) is not None}
+    return (*usual, item.model_dump(mode="json", include=names)) if names else usual
 
 
 def _decode_evidence(
@@ -139,6 +210,7 @@ def _decode_evidence(
     sha256: str,
     own_cutoff: str | None,
     source: str | None = None,
+    more: dict[str, Any] | None = None,
 ) -> Evidence:
     return Evidence(
         url=url,
@@ -148,6 +220,7 @@ def _decode_evidence(
         sha256=sha256,
         as_of=Cutoff.parse(own_cutoff or cell_cutoff),
         source=source,
+        **(more or {}),
     )
 
 
@@ -171,11 +244,13 @@ class SavedRun(Setup):
     missing: list[tuple[str, Cutoff]]
     """The question id and date of each sample that has not run."""
     usage: Usage
+    recalls: dict[str, str]
+    """The model's reply to the recall check, by question id."""
 
 
 def read_run(path: Path) -> SavedRun:
     """Read a run's file, even while it is being written."""
-    with closing(FORMAT.open(path, "ro")) as database, reporting_damage(path):
+    with reporting_damage(path), closing(FORMAT.open(path, "ro")) as database:
         database.execute("BEGIN")
         setup = read_setup(database)
         if setup is None:
@@ -192,7 +267,10 @@ def read_run(path: Path) -> SavedRun:
                     cells.append(decode_cell(CellKey(ids[position], cutoff, sample), *columns))
                 else:
                     missing.append((ids[position], cutoff))
-        return SavedRun(**vars(setup), cells=cells, missing=missing, usage=read_usage(database))
+        rows = database.execute("SELECT * FROM recalls WHERE question IN (SELECT question FROM plan)")
+        recalls = {ids[position]: json.loads(reply) for position, reply in rows}
+        usage = read_usage(database)
+        return SavedRun(**vars(setup), cells=cells, missing=missing, usage=usage, recalls=recalls)
 
 
 def read_setup(database: sqlite3.Connection) -> Setup | None:
@@ -202,7 +280,11 @@ def read_setup(database: sqlite3.Connection) -> Setup | None:
     if not questions:
         return None
     settings = {name: json.loads(value) for name, value in database.execute("SELECT * FROM settings")}
-    model_cutoff = settings["model_cutoff"]
+    model_cutoff, sources = settings["model_cutoff"], settings["manifest"]["sources"]
+    for source in sources:
+        source["fingerprints"] = {}
+    for position, cutoff, fingerprint in database.execute("SELECT * FROM fingerprints ORDER BY 1, 2"):
+        sources[position]["fingerprints"][cutoff] = fingerprint
     return Setup(
         name=settings["name"],
         model_cutoff=model_cutoff and _in_zone(model_cutoff, settings.get("model_cutoff_zone")),
@@ -243,8 +325,8 @@ class Journal:
         with ExitStack() as stack:
             # The lock comes first, so that a file is never migrated while an older release is writing it.
             stack.enter_context(_sole_writer(folder))
-            database = self._connection = stack.enter_context(closing(FORMAT.open(self._path, "rwc")))
             with reporting_damage(self._path):
+                database = self._connection = stack.enter_context(closing(FORMAT.open(self._path, "rwc")))
                 # A commit then survives the process without waiting for the disk.
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = NORMAL")
@@ -255,19 +337,28 @@ class Journal:
                 (self._call,) = database.execute("SELECT count(*) FROM spending").fetchone()
                 query = "SELECT question, as_of, sample FROM cells WHERE forecast IS NOT NULL"
                 self._finished = set(database.execute(query))
+                self._recalled = {
+                    position for (position,) in database.execute("SELECT question FROM recalls")
+                }
             self._opened = stack.pop_all()
         self.has_forecasts = bool(self._finished)
-        self._positions: dict[str, int] = {}
+        earlier = self.earlier.questions if self.earlier else ()
+        self._positions = {id: position for position, id in enumerate(earlier)}
 
-    def begin(self, setup: Setup, plan: Sequence[CellKey]) -> list[CellKey]:
-        """Store the setup and the plan, and return the cells of the plan that are missing or failed.
+    def is_finished(self, cell: CellKey) -> bool:
+        return (self._positions.get(cell.question_id), str(cell.as_of), cell.sample) in self._finished
+
+    def has_recall(self, question_id: str) -> bool:
+        return self._positions.get(question_id) in self._recalled
+
+    def begin(self, setup: Setup, plan: Sequence[CellKey]) -> None:
+        """Store the setup and the plan.
 
         Cells name their question by position, so `setup.questions` must begin with the earlier ones.
         """
         self._positions = {id: position for position, id in enumerate(setup.questions)}
         questions = [json.dumps(vars(question), default=str) for question in setup.questions.values()]
-        keys = [(self._positions[cell.question_id], str(cell.as_of), cell.sample) for cell in plan]
-        planned = list(zip(plan, keys, strict=True))
+        firsts = (cell for cell in plan if cell.sample == 0)
         with self._transaction() as database:
             database.executemany("REPLACE INTO questions VALUES (?, ?)", enumerate(questions))
             self._store_settings(
@@ -275,14 +366,14 @@ class Journal:
                 model_cutoff=setup.model_cutoff and str(setup.model_cutoff),
                 model_cutoff_zone=setup.model_cutoff and setup.model_cutoff.zone,
                 samples=setup.samples,
-                manifest=setup.manifest,
             )
+            self._store_manifest(setup.manifest)
+            database.execute("DELETE FROM fingerprints WHERE source >= ?", (len(setup.manifest["sources"]),))
             database.execute("DELETE FROM plan")
             database.executemany(
                 "INSERT INTO plan VALUES (?, ?, ?)",
-                ((*key[:2], cell.as_of.zone) for cell, key in planned if cell.sample == 0),
+                ((self._positions[id], str(cutoff), cutoff.zone) for id, cutoff, _ in firsts),
             )
-        return [cell for cell, key in planned if key not in self._finished]
 
     def save(self, spent: Usage, cell: Cell | None = None, manifest: dict[str, Any] | None = None) -> None:
         """Store all that this call has spent so far, with a finished cell and a new manifest if given."""
@@ -292,13 +383,28 @@ class Journal:
                 key = self._positions[cell.question_id], str(cell.as_of), cell.sample
                 database.execute("REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", (*key, *encode_cell(cell)))
             if manifest is not None:
-                self._store_settings(manifest=manifest)
+                self._store_manifest(manifest)
+
+    def save_fingerprint(self, source: int, cutoff: Cutoff, fingerprint: str) -> None:
+        """Store what a source, given by its position in the manifest, held at a cutoff."""
+        with self._transaction() as database:
+            database.execute("REPLACE INTO fingerprints VALUES (?, ?, ?)", (source, str(cutoff), fingerprint))
+
+    def save_recall(self, question_id: str, reply: str) -> None:
+        with self._transaction() as database:
+            database.execute(
+                "REPLACE INTO recalls VALUES (?, ?)", (self._positions[question_id], json.dumps(scrub(reply)))
+            )
 
     def close(self) -> None:
         # Back to a single file, which can be copied or read from a read-only folder. A reader may prevent it.
         with self._opened, suppress(sqlite3.Error):
             self._connection.execute("PRAGMA busy_timeout = 0")
             self._connection.execute("PRAGMA journal_mode = DELETE")
+
+    def _store_manifest(self, manifest: dict[str, Any]) -> None:
+        sources = [{**source, "fingerprints": None} for source in manifest["sources"]]
+        self._store_settings(manifest={**manifest, "sources": sources})
 
     def _store_settings(self, **settings: object) -> None:
         rows = [(name, json.dumps(value)) for name, value in settings.items()]

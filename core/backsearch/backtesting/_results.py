@@ -17,20 +17,20 @@ from typing import Any, TextIO
 
 from backsearch import ConfigurationError, Cutoff, Usage
 from backsearch._models import data_frame
-from backsearch.backtesting._cells import NEVER_SCORED, Cell, Flag, describe_spending, flags_of
+from backsearch.backtesting._cells import Cell, Flag, describe_spending, flags_of
 from backsearch.backtesting._journal import FILE_NAME, read_run
+from backsearch.backtesting._memory import Recall, check_recall, training_date
 from backsearch.backtesting._questions import ForecastValue, Question, kind_of
 from backsearch.backtesting._report import render_page, render_summary
 from backsearch.backtesting._scores import Comparison, Scores, Standing
 from backsearch.backtesting._scoring import (
     SCORE_NAMES,
-    ScorableRun,
     compare_runs,
     distinct_names,
     ensemble_of,
+    flags_left_out,
     kinds_in,
     rank_runs,
-    read_flags,
     score_run,
     select,
 )
@@ -38,7 +38,7 @@ from backsearch.backtesting._scoring import (
 _COLUMNS = (
     *("question_id", "question", "as_of", "probability", "outcome", "flags", "documents", "cost", "seconds"),
     *("error", "rationale", "kind", "sample", "forecast", *SCORE_NAMES),
-    *("model_calls", "model_cost", "metadata"),
+    *("model_calls", "model_cost", "metadata", "group", "tags"),
 )
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f]+")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
@@ -65,7 +65,10 @@ class Results:
         cells: Every cell that ran, failed ones included, by question, date and sample.
         missing: The question id and date of each cell that has not run.
         usage: All that the run has spent, on failed and interrupted cells too.
-        model_cutoff: The model's training date, if one was given.
+        model_cutoff: When the model's training ended: as given, or else the latest date in a model's id
+            or LangChain profile. `None` if no date is known.
+        stated_model_cutoff: The `model_cutoff` that was given, if one was.
+        recall: The result of the `recall=` check, or `None` if it was not made.
         samples: How many times each question was asked at each date.
         manifest: What was run, as JSON values: versions, sources, models, a hash of the code, and `config`.
     """
@@ -75,13 +78,20 @@ class Results:
         self.folder: Path = file.parent
         self.name: str = saved.name
         self.questions: dict[str, Question] = saved.questions
+        released = training_date(saved.manifest["models"], saved.manifest["model_dates"]).day
+        self.stated_model_cutoff: Cutoff | None = saved.model_cutoff
+        self.model_cutoff: Cutoff | None = saved.model_cutoff or (
+            Cutoff.parse(released) if released else None
+        )
+        self.recall: Recall | None = check_recall(saved.recalls, saved.questions) if saved.recalls else None
+        recalled = self.recall.claims if self.recall and self.recall.remembers else {}
         self.cells: list[Cell] = [
-            replace(cell, flags=flags_of(cell, saved.questions[cell.question_id], saved.model_cutoff))
+            replace(cell, flags=flags_of(cell, saved.questions[id], self.model_cutoff, id in recalled))
             for cell in saved.cells
+            for id in [cell.question_id]
         ]
         self.missing: list[tuple[str, Cutoff]] = saved.missing
         self.usage: Usage = saved.usage
-        self.model_cutoff: Cutoff | None = saved.model_cutoff
         self.samples: int = saved.samples
         self.manifest: dict[str, Any] = saved.manifest
 
@@ -118,25 +128,33 @@ class Results:
         return self.score().loss
 
     def score(
-        self, *, allow_failed: bool = False, exclude: Iterable[Flag] = (), kind: str = "binary"
+        self,
+        *,
+        allow_failed: bool = False,
+        include: Iterable[Flag] = (),
+        exclude: Iterable[Flag] = (),
+        kind: str = "binary",
     ) -> Scores:
         """Score the run: overall, by date and by lead time. Samples are scored as their ensemble.
 
         Args:
             allow_failed: Score what there is, though cells failed or have not run.
-            exclude: Flags whose cells to leave out, besides `resolved`, `before_asked` and `no_outcome`.
+            include: Flags whose cells to score, though they are left out by default: `before_model_cutoff`,
+                `recalled` or `unanswered_call`.
+            exclude: More flags whose cells to leave out.
             kind: Which questions to score: `"binary"`, `"choice"` or `"numeric"`.
 
         Raises:
             NotScorableError: Cells failed or have not run, or none can be scored.
         """
-        return score_run(select(self, kind, allow_failed, exclude))
+        return score_run(select(self, kind, allow_failed, flags_left_out(include, exclude)))
 
     def compare(
         self,
         other: "Results",
         *,
         allow_failed: bool = False,
+        include: Iterable[Flag] = (),
         exclude: Iterable[Flag] = (),
         kind: str = "binary",
     ) -> Comparison:
@@ -145,17 +163,19 @@ class Results:
         Args:
             other: The other run.
             allow_failed: As for `score`, in both runs.
+            include: As for `score`, in both runs.
             exclude: As for `score`, in both runs.
             kind: As for `score`.
         """
-        exclude = read_flags(exclude)
-        return compare_runs(*(select(run, kind, allow_failed, exclude) for run in [self, *_runs([other])]))
+        unwanted = flags_left_out(include, exclude)
+        return compare_runs(*(select(run, kind, allow_failed, unwanted) for run in [self, *_runs([other])]))
 
     def rank(
         self,
         others: "Results | Iterable[Results]",
         *,
         allow_failed: bool = False,
+        include: Iterable[Flag] = (),
         exclude: Iterable[Flag] = (),
         kind: str = "binary",
     ) -> list[Standing]:
@@ -164,51 +184,64 @@ class Results:
         Args:
             others: The other runs.
             allow_failed: As for `score`, in every run.
+            include: As for `score`, in every run.
             exclude: As for `score`, in every run.
             kind: As for `score`.
         """
-        runs, exclude = [self, *_runs(others)], read_flags(exclude)
-        return rank_runs(distinct_names(runs), [select(run, kind, allow_failed, exclude) for run in runs])
+        runs, unwanted = [self, *_runs(others)], flags_left_out(include, exclude)
+        return rank_runs(distinct_names(runs), [select(run, kind, allow_failed, unwanted) for run in runs])
 
-    def summary(self, *, against: "Results | Iterable[Results] | None" = None) -> str:
-        """A few lines on the run's cost, failures, audit and scores, as the commands print them.
+    def summary(
+        self, *, against: "Results | Iterable[Results] | None" = None, include: Iterable[Flag] = ()
+    ) -> str:
+        """A few lines of text: any reason not to believe the score, then the cost, audit and scores.
 
         Args:
             against: One or more runs to compare with.
+            include: As for `score`.
         """
-        return render_summary(self, _runs(against))
+        return render_summary(self, _runs(against), flags_left_out(include))
 
     def write_report(
         self,
         path: str | os.PathLike[str] | None = None,
         *,
         against: "Results | Iterable[Results] | None" = None,
+        include: Iterable[Flag] = (),
     ) -> Path:
         """Write a self-contained page, and return its path. An old one is replaced only by a whole new one.
 
         Args:
             path: Where to write it. The default is `report.html` in the run's folder.
             against: One or more runs to compare with. Each must share a scored question and date with this.
+            include: As for `score`.
         """
-        page = render_page(self, _runs(against))
+        page = render_page(self, _runs(against), flags_left_out(include))
         target = self.folder / "report.html" if path is None else Path(path).expanduser()
-        with replacing(target, encoding="utf-8") as file:
+        with _replacing(target, encoding="utf-8") as file:
             file.write(page)
         return target
 
-    def write_csv(self, path: str | os.PathLike[str] | None = None) -> Path:
+    def write_csv(self, path: str | os.PathLike[str] | None = None, *, include: Iterable[Flag] = ()) -> Path:
         """Write a row for each cell, and return the file's path.
 
         Args:
             path: Where to write it. The default is `cells.csv` in the run's folder.
+            include: As for `score`. A cell that is left out has its row, with no scores.
         """
         target = self.folder / "cells.csv" if path is None else Path(path).expanduser()
-        write_csv(target, self)
+        _write_csv(target, _rows(self, include))
         return target
 
-    def to_dataframe(self) -> Any:
-        """A pandas `DataFrame` with a row for each cell, and the same columns as `write_csv`."""
-        return to_dataframe(self)
+    def to_dataframe(self, *, include: Iterable[Flag] = ()) -> Any:
+        """A pandas `DataFrame` with a row for each cell, and the same columns as `write_csv`.
+
+        Args:
+            include: As for `write_csv`.
+        """
+        rows = [{**row, "as_of": row["as_of"].instant} for row in _rows(self, include)]
+        numbers = ("probability", "cost", "model_cost", *SCORE_NAMES)
+        return data_frame(rows, _COLUMNS).astype(dict.fromkeys(numbers, float))
 
     def __repr__(self) -> str:
         counts = f"{len(self.cells)} cells, {len(self.failed)} failed, {len(self.missing)} missing"
@@ -222,24 +255,19 @@ def _runs(given: Results | Iterable[Results] | None) -> list[Results]:
     return runs
 
 
-def write_csv(path: Path, run: ScorableRun) -> None:
+def _write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     # Excel needs the byte-order mark to read UTF-8.
-    with replacing(path, encoding="utf-8-sig") as file:
+    with _replacing(path, encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(_COLUMNS)
-        for row in _rows(run):
+        for row in rows:
             row.update(flags=" ".join(row["flags"]), seconds=f"{row['seconds']:.3f}")
+            row.update(tags="|".join(row["tags"]))
             writer.writerow(_for_spreadsheet(row[column]) for column in _COLUMNS)
 
 
-def to_dataframe(run: ScorableRun) -> Any:
-    rows = [{**row, "as_of": row["as_of"].instant} for row in _rows(run)]
-    numbers = ("probability", "cost", "model_cost", *SCORE_NAMES)
-    return data_frame(rows, _COLUMNS).astype(dict.fromkeys(numbers, float))
-
-
 @contextmanager
-def replacing(path: Path, encoding: str) -> Iterator[TextIO]:
+def _replacing(path: Path, encoding: str) -> Iterator[TextIO]:
     """A file to write, which takes the place of `path` only once it is whole."""
     if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
         with path.open("w", encoding=encoding, errors="replace", newline="") as file:
@@ -261,11 +289,12 @@ def replacing(path: Path, encoding: str) -> Iterator[TextIO]:
         draft.unlink(missing_ok=True)
 
 
-def _rows(run: ScorableRun) -> Iterator[dict[str, Any]]:
+def _rows(run: Results, include: Iterable[Flag]) -> Iterator[dict[str, Any]]:
+    unwanted = set(flags_left_out(include))
     for cell in run.cells:
         question = run.questions[cell.question_id]
         kind = kind_of(question)
-        is_scored = cell.forecast is not None and not set(cell.flags).intersection(NEVER_SCORED)
+        is_scored = cell.forecast is not None and unwanted.isdisjoint(cell.flags)
         score = kind.score(cell.forecast, question.outcome) if is_scored else None
         yield {
             "question_id": question.id,
@@ -285,6 +314,8 @@ def _rows(run: ScorableRun) -> Iterator[dict[str, Any]]:
             "model_calls": cell.usage.model_calls,
             "model_cost": cell.usage.model_cost,
             "metadata": cell.metadata,
+            "group": question.group,
+            "tags": question.tags,
         }
 
 

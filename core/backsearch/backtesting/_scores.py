@@ -16,15 +16,17 @@ class Score:
     Attributes:
         n: How many forecasts were scored. The samples of one question and date count as one.
         questions: How many questions those belong to.
+        groups: How many groups those belong to. A question with no `group` is a group of its own.
         brier: The Brier score, summed over the options of a multiple-choice question.
         log_score: Minus the natural log of the probability given to the outcome.
         crps: The continuous ranked probability score of numeric questions, in their unit.
-        brier_interval: A 95% bootstrap interval over questions, or `None` for a single question.
+        brier_interval: A 95% bootstrap interval over groups, or `None` for a single group.
             `log_score_interval` and `crps_interval` are alike.
     """
 
     n: int
     questions: int
+    groups: int
     brier: float | None
     brier_interval: Interval | None
     log_score: float | None
@@ -54,12 +56,15 @@ class Comparison:
         theirs: The score of the other run, the market or the baseline.
         difference: Ours minus theirs, so negative is better. Its intervals are of the paired differences.
         caveats: Sentences on why the means may mislead.
+        price_age_days: Against the market: how many days older its prices are than the forecasts, as the
+            least, the median and the most.
     """
 
     ours: Score
     theirs: Score
     difference: Score
     caveats: tuple[str, ...] = ()
+    price_age_days: tuple[float, float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,9 @@ class Scores(Summary):
         balanced_by_date: The same, over only the questions that are scored at every one of those dates.
         calibration: Up to ten bins of stated probabilities. For a number, they are the quantiles' levels.
         left_out: How many cells of this kind were not scored, by the first reason that applies.
+        included: How many cells were scored only because of `include=`, by flag.
         kind: The kind of question.
+        by_tag: A summary for each of the questions' tags.
         by_lead_time: A summary for each range of days left to the deadline, longest first.
             Questions with no deadline are not in it.
         by_sample: The score that each sample would have had alone. Empty with one sample.
@@ -143,7 +150,9 @@ class Scores(Summary):
     balanced_by_date: dict[Cutoff, Summary] = field(repr=False)
     calibration: list[CalibrationBin] = field(repr=False)
     left_out: dict[str, int]
+    included: dict[str, int]
     kind: str
+    by_tag: dict[str, Summary] = field(repr=False)
     by_lead_time: dict[LeadTime, Summary] = field(repr=False)
     by_sample: dict[int, Score] = field(repr=False)
     spread: float | None

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, get_args
@@ -13,7 +13,7 @@ from backsearch import ConfigurationError, Cutoff
 from backsearch._dates import to_instant
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import read_choice
-from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell, Flag
+from backsearch.backtesting._cells import LEFT_OUT, MEANINGS, NEVER_SCORED, Cell, Flag
 from backsearch.backtesting._questions import (
     KINDS,
     ForecastScore,
@@ -76,6 +76,11 @@ class Selection(NamedTuple):
     kind: Kind
     forecasts: list[Scored]
     left_out: dict[str, int]
+    included: dict[str, int]
+
+    @property
+    def caveats(self) -> list[str]:
+        return [f"Cells scored only on request: {_cells_by_reason(self.included)}."] if self.included else []
 
 
 def kinds_in(run: ScorableRun) -> list[str]:
@@ -89,9 +94,8 @@ def ensemble_of(question: Question, samples: Sequence[Cell]) -> ForecastValue | 
     return kind_of(question).combine(forecasts) if len(forecasts) > 1 else next(iter(forecasts), None)
 
 
-def select(run: ScorableRun, kind_name: str, allow_failed: bool, exclude: Iterable[Flag] = ()) -> Selection:
+def select(run: ScorableRun, kind_name: str, allow_failed: bool, unwanted: Collection[Flag]) -> Selection:
     kind = KINDS[read_choice(kind_name, "kind", list(KINDS))]
-    unwanted = (*NEVER_SCORED, *read_flags(exclude))
     if kind.name not in (present := kinds_in(run)):
         raise NotScorableError(
             f"{run.name} has no {kind.name} questions. Kinds are scored separately: pass kind={present[0]!r}."
@@ -101,6 +105,7 @@ def select(run: ScorableRun, kind_name: str, allow_failed: bool, exclude: Iterab
     left_out: Counter[str] = Counter(
         "missing" for id, _ in run.missing if run.questions[id].kind == kind.name
     )
+    included: Counter[str] = Counter()
     samples_of = defaultdict(list)
     for cell in run.cells:
         if run.questions[cell.question_id].kind != kind.name:
@@ -111,19 +116,38 @@ def select(run: ScorableRun, kind_name: str, allow_failed: bool, exclude: Iterab
             left_out[reason] += 1
         else:
             samples_of[cell.question_id, cell.as_of].append(cell)
+            included.update(flag for flag in cell.flags if flag in LEFT_OUT)
     if not samples_of:
-        reasons = ", ".join(f"{count} {MEANINGS[reason]}" for reason, count in left_out.items())
-        raise NotScorableError(f"No cell can be scored: {reasons}.")
+        flags = [flag for flag in LEFT_OUT if flag in left_out]
+        way_out = f" To score them all the same, pass include={flags}." if flags else ""
+        raise NotScorableError(f"No cell can be scored: {_cells_by_reason(left_out)}.{way_out}")
     forecasts = []
     for (id, cutoff), samples in samples_of.items():
         question = run.questions[id]
         forecast = ensemble_of(question, samples)
         assert forecast is not None
         forecasts.append(Scored(question, cutoff, forecast, kind.score(forecast, question.outcome), samples))
-    return Selection(kind, forecasts, dict(left_out))
+    return Selection(kind, forecasts, dict(left_out), dict(included))
 
 
-def read_flags(flags: Iterable[Flag]) -> list[Flag]:
+def flags_left_out(include: Iterable[Flag], exclude: Iterable[Flag] = ()) -> list[Flag]:
+    """The flags whose cells are not scored."""
+    include, exclude = _read_flags(include), _read_flags(exclude)
+    for flag in include:
+        if flag in NEVER_SCORED:
+            raise ConfigurationError(
+                f"Cells {MEANINGS[flag]} are never scored. include= takes {', '.join(LEFT_OUT)}."
+            )
+        if flag in exclude:
+            raise ConfigurationError(f"{flag!r} is in both include and exclude. Give it to one of them.")
+    return [*NEVER_SCORED, *(flag for flag in LEFT_OUT if flag not in include), *exclude]
+
+
+def _cells_by_reason(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {MEANINGS[reason]}" for reason, count in counts.items())
+
+
+def _read_flags(flags: Iterable[Flag]) -> list[Flag]:
     known: tuple[Flag, ...] = get_args(Flag)
     given = {flags} if isinstance(flags, str) else set(flags)
     if unknown := given.difference(known):
@@ -150,36 +174,37 @@ def minus(ours: Columns, theirs: Columns) -> Columns:
     return {name: [a - b for a, b in zip(ours[name], theirs[name], strict=True)] for name in ours}
 
 
-def estimate(question_ids: Sequence[str], *forecasters: Columns) -> list[Score]:
+def estimate(questions: Sequence[Question], *forecasters: Columns) -> list[Score]:
     """A score for each set of columns, all from the same resamples."""
     columns = [column for each in forecasters for column in each.values()]
-    estimates = iter(_means_and_intervals(question_ids, columns))
-    questions = len(set(question_ids))
+    groups = [question.group or question.id for question in questions]
+    estimates = iter(_means_and_intervals(groups, columns))
+    counts = len(questions), len({question.id for question in questions}), len(set(groups))
     scores = []
     for forecaster in forecasters:
         fields: dict[str, Any] = {name + end: None for name in SCORE_NAMES for end in ("", "_interval")}
         for name in forecaster:
             fields[name], fields[f"{name}_interval"] = next(estimates)
-        scores.append(Score(len(question_ids), questions, **fields))
+        scores.append(Score(*counts, **fields))
     return scores
 
 
 def _means_and_intervals(
-    ids: Sequence[str], columns: list[list[float]]
+    groups: Sequence[str], columns: list[list[float]]
 ) -> list[tuple[float, Interval | None]]:
-    """Resample whole questions, since the forecasts of one question share its outcome."""
+    """Resample whole groups, since the forecasts of one group share an outcome or have related ones."""
     with requires_extra("backtest"):
         import numpy as np
 
-    table = np.array([*columns, [1.0] * len(ids)], dtype=np.float64).T
+    table = np.array([*columns, [1.0] * len(groups)], dtype=np.float64).T
     means = table[:, :-1].mean(axis=0).tolist()
-    numbers = {id: number for number, id in enumerate(sorted(set(ids)))}
+    numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
     count = len(numbers)
     if count == 1:
         return [(mean, None) for mean in means]
-    # A row for each question: the sums of its scores, and then its number of forecasts.
+    # A row for each group: the sums of its scores, and then its number of forecasts.
     totals = np.zeros((count, table.shape[1]))
-    np.add.at(totals, [numbers[id] for id in ids], table)
+    np.add.at(totals, [numbers[group] for group in groups], table)
     random, batch = np.random.default_rng(0), max(1, _DRAWS_AT_ONCE // count)
     sums = []
     for done in range(0, _RESAMPLES, batch):
@@ -201,39 +226,45 @@ class _Row(NamedTuple):
 
 
 def score_run(selection: Selection) -> Scores:
-    kind, forecasts, left_out = selection
+    kind, forecasts, left_out, included = selection
     rows = [
         _Row(each, baseline, _market_score(kind, each))
         for each, baseline in zip(forecasts, _baseline_scores(kind, forecasts), strict=True)
     ]
-    by_date = dict(sorted(_summarise_by(kind, rows, lambda each: each.as_of).items()))
+    by_date = dict(sorted(_summarise_by(kind, rows, lambda each: [each.as_of]).items()))
     dates_scored = Counter(each.question.id for each in forecasts)
     balanced = [row for row in rows if dates_scored[row.ours.question.id] == len(by_date)]
     if len(balanced) == len(rows):
         balanced_by_date = dict(by_date)
     else:
-        balanced_by_date = dict(sorted(_summarise_by(kind, balanced, lambda each: each.as_of).items()))
-    by_lead_time = _summarise_by(kind, [row for row in rows if row.ours.question.deadline], _lead_time)
+        balanced_by_date = dict(sorted(_summarise_by(kind, balanced, lambda each: [each.as_of]).items()))
+    by_lead_time = _summarise_by(kind, rows, _lead_times)
     return Scores(
         **vars(_summarise(kind, rows)),
         by_date=by_date,
         balanced_by_date=balanced_by_date,
         calibration=_calibrate(kind, forecasts),
         left_out=left_out,
+        included=included,
         kind=kind.name,
+        by_tag=dict(sorted(_summarise_by(kind, rows, lambda each: each.question.tags).items())),
         by_lead_time={lead: by_lead_time[lead] for lead in reversed(_LEAD_TIMES) if lead in by_lead_time},
         by_sample=_score_each_sample(kind, forecasts),
         spread=_spread(kind, forecasts),
-        caveats=tuple(
-            kind.caveats([each.question for each in forecasts], [each.forecast for each in forecasts])
+        caveats=(
+            *selection.caveats,
+            *kind.caveats([each.question for each in forecasts], [each.forecast for each in forecasts]),
         ),
     )
 
 
-def _summarise_by(kind: Kind, rows: Iterable[_Row], key: Callable[[Scored], Key]) -> dict[Key, Summary]:
+def _summarise_by(
+    kind: Kind, rows: Iterable[_Row], keys: Callable[[Scored], Iterable[Key]]
+) -> dict[Key, Summary]:
     groups = defaultdict(list)
     for row in rows:
-        groups[key(row.ours)].append(row)
+        for key in keys(row.ours):
+            groups[key].append(row)
     return {name: _summarise(kind, group) for name, group in groups.items()}
 
 
@@ -242,7 +273,7 @@ def _summarise(kind: Kind, rows: Sequence[_Row]) -> Summary:
     ours = columns_of(kind, [each.score for each in forecasts])
     baseline = columns_of(kind, [row.baseline for row in rows])
     score, baseline_score, difference, own_baseline_score = estimate(
-        [each.question.id for each in forecasts],
+        [each.question for each in forecasts],
         ours,
         baseline,
         minus(ours, baseline),
@@ -284,27 +315,40 @@ def _compare_with_market(kind: Kind, rows: Sequence[_Row]) -> Comparison | None:
         return None
     ours = columns_of(kind, [each.score for each, _ in priced])
     market = columns_of(kind, [score for _, score in priced])
-    ids = [each.question.id for each, _ in priced]
-    our_score, market_score, difference = estimate(ids, ours, market, minus(ours, market))
-    return Comparison(our_score, market_score, difference)
+    questions = [each.question for each, _ in priced]
+    our_score, market_score, difference = estimate(questions, ours, market, minus(ours, market))
+    ages = [
+        (each.as_of.instant - to_instant(priced_at)) / timedelta(days=1)
+        for each, _ in priced
+        if (priced_at := each.question.market_price_at)
+    ]
+    least, median, most = min(ages), statistics.median(ages), max(ages)
+    spread = f"{int(least):,} to {int(most):,}" if int(least) < int(most) else f"{int(most):,}"
+    caveat = (
+        f"The market's prices are {spread} day{'' if spread == '1' else 's'} older than the forecasts, "
+        "so the forecaster could read news that the market had not."
+    )
+    caveats = (caveat,) if most >= 1 else ()
+    return Comparison(our_score, market_score, difference, caveats, (least, median, most))
 
 
-def _lead_time(forecast: Scored) -> LeadTime:
-    assert forecast.question.deadline is not None
+def _lead_times(forecast: Scored) -> list[LeadTime]:
+    if forecast.question.deadline is None:
+        return []
     # Rounded, so that a day which ends in another time zone is still a whole number of days away.
     days = round((to_instant(forecast.question.deadline) - forecast.as_of.instant) / timedelta(days=1))
-    return _LEAD_TIMES[bisect.bisect(_LEAD_STARTS, days)]
+    return [_LEAD_TIMES[bisect.bisect(_LEAD_STARTS, days)]]
 
 
 def _score_each_sample(kind: Kind, forecasts: Sequence[Scored]) -> dict[int, Score]:
     if all(len(each.samples) == 1 for each in forecasts):
         return {}
-    ids, scores = defaultdict(list), defaultdict(list)
+    asked, scores = defaultdict(list), defaultdict(list)
     for each in forecasts:
         for cell in each.samples:
-            ids[cell.sample].append(cell.question_id)
+            asked[cell.sample].append(each.question)
             scores[cell.sample].append(kind.score(cell.forecast, each.question.outcome))
-    return {sample: estimate(ids[sample], columns_of(kind, scores[sample]))[0] for sample in sorted(ids)}
+    return {sample: estimate(asked[sample], columns_of(kind, scores[sample]))[0] for sample in sorted(asked)}
 
 
 def _spread(kind: Kind, forecasts: Sequence[Scored]) -> float | None:
@@ -331,11 +375,13 @@ def compare_runs(ours: Selection, theirs: Selection) -> Comparison:
     kind = ours.kind
     shared = shared_forecasts([ours, theirs])
     our_columns, their_columns = (columns_of(kind, [each.score for each in run]) for run in shared)
-    ids = [each.question.id for each in shared[0]]
-    our_score, their_score, gap = estimate(ids, our_columns, their_columns, minus(our_columns, their_columns))
+    gaps = minus(our_columns, their_columns)
+    our_score, their_score, gap = estimate(_grouped_questions(shared), our_columns, their_columns, gaps)
     both = [each for run in shared for each in run]
     caveats = kind.caveats([each.question for each in both], [each.forecast for each in both])
-    return Comparison(our_score, their_score, gap, tuple(caveats))
+    return Comparison(
+        our_score, their_score, gap, tuple(dict.fromkeys([*ours.caveats, *theirs.caveats, *caveats]))
+    )
 
 
 def rank_runs(names: Sequence[str], selections: Sequence[Selection]) -> list[Standing]:
@@ -343,8 +389,7 @@ def rank_runs(names: Sequence[str], selections: Sequence[Selection]) -> list[Sta
     shared = shared_forecasts(selections)
     order = sorted(range(len(shared)), key=lambda at: sum(each.score.loss for each in shared[at]))
     columns = [columns_of(kind, [each.score for each in shared[at]]) for at in order]
-    ids = [each.question.id for each in shared[0]]
-    scores = estimate(ids, *columns, *(minus(each, columns[0]) for each in columns))
+    scores = estimate(_grouped_questions(shared), *columns, *(minus(each, columns[0]) for each in columns))
     return [Standing(names[at], scores[place], scores[len(order) + place]) for place, at in enumerate(order)]
 
 
@@ -369,6 +414,14 @@ def distinct_names(runs: Sequence[ScorableRun]) -> list[str]:
     return [
         next((name for name in own if sum(name in each for each in spellings) == 1), own[-1])
         for own in spellings
+    ]
+
+
+def _grouped_questions(shared: Sequence[Sequence[Scored]]) -> list[Question]:
+    """Each forecast's question, from a run that gave it a group if any did."""
+    return [
+        max((each.question for each in forecasts), key=lambda question: question.group)
+        for forecasts in zip(*shared, strict=True)
     ]
 
 

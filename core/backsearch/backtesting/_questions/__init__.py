@@ -20,6 +20,7 @@ from backsearch.backtesting._questions.kinds import (
     ForecastValue,
     Kind,
     KindName,
+    Outcome,
     kind_of,
     percent,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "Kind",
     "KindName",
     "NotScorableError",
+    "Outcome",
     "Question",
     "QuestionView",
     "answer_instructions",

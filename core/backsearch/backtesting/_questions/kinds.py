@@ -89,10 +89,14 @@ class Kind(ABC):
     """Which of `options`, `unit` and `market_price` a question may have."""
     calibration_axes: tuple[str, str]
     is_probability = True
-    """Whether `curves` and `distance` are shares of 1, rather than amounts in the question's unit."""
+    """Whether curves and `distance` are shares of 1, rather than amounts in the question's unit."""
 
     @abstractmethod
     def read_outcome(self, value: object, question: Asked) -> Outcome: ...
+
+    @abstractmethod
+    def outcome_forms(self, question: Asked) -> Sequence[str]:
+        """The ways to write an outcome, to tell a model."""
 
     @abstractmethod
     def check(self, value: object, question: Asked) -> ForecastValue:
@@ -146,8 +150,11 @@ class Kind(ABC):
         return self.distance(before, after)
 
     @abstractmethod
-    def curves(self, forecast: Any) -> dict[str, float]:
-        """The numbers to plot over time, by name."""
+    def curve_names(self, forecasts: Sequence[Any]) -> list[str]:
+        """What to plot over time for a question that had these forecasts."""
+
+    @abstractmethod
+    def curve_value(self, forecast: Any, name: str) -> float: ...
 
     @abstractmethod
     def describe(self, forecast: Any) -> str:
@@ -155,6 +162,9 @@ class Kind(ABC):
 
     def describe_in_full(self, forecast: Any) -> str:
         return self.describe(forecast)
+
+    def describe_move(self, before: Any, after: Any) -> str:
+        return f"{self.describe(before)} to {self.describe(after)}"
 
     def describe_outcome(self, outcome: Any) -> str:
         return str(outcome)
@@ -218,6 +228,9 @@ class Binary(Kind):
             raise ValueError("write yes or no, true or false, or 1 or 0, and leave it empty while open")
         return outcome
 
+    def outcome_forms(self, question: Asked) -> Sequence[str]:
+        return "yes", "no"
+
     def check(self, value: object, question: Asked) -> float:
         if not 0 <= (probability := as_number(value)) <= 1:
             raise ValueError("it is not a number from 0 to 1")
@@ -254,8 +267,11 @@ class Binary(Kind):
     def distance(self, one: float, other: float) -> float:
         return abs(one - other)
 
-    def curves(self, forecast: float) -> dict[str, float]:
-        return {"yes": forecast}
+    def curve_names(self, forecasts: Sequence[float]) -> list[str]:
+        return ["yes"]
+
+    def curve_value(self, forecast: float, name: str) -> float:
+        return forecast
 
     def describe(self, forecast: float) -> str:
         return percent(forecast)
@@ -285,6 +301,9 @@ class Choice(Kind):
 
     def read_outcome(self, value: object, question: Asked) -> str:
         return _option_named(value, question.options)
+
+    def outcome_forms(self, question: Asked) -> Sequence[str]:
+        return question.options
 
     def check(self, value: object, question: Asked) -> Probabilities:
         given: Probabilities = {}
@@ -334,8 +353,17 @@ class Choice(Kind):
         """How much probability has to move from some options to others."""
         return sum(abs(one[option] - other[option]) for option in one) / 2
 
-    def curves(self, forecast: Probabilities) -> dict[str, float]:
-        return forecast
+    def curve_names(self, forecasts: Sequence[Probabilities]) -> list[str]:
+        return list(forecasts[0])
+
+    def curve_value(self, forecast: Probabilities, name: str) -> float:
+        return forecast[name]
+
+    def describe_move(self, before: Probabilities, after: Probabilities) -> str:
+        """The option that moved most. Of two that moved as far, the one that rose."""
+        changes = {option: round(after[option] - before[option], 9) for option in after}
+        option = max(changes, key=lambda option: (abs(changes[option]), changes[option]))
+        return f"{option} {percent(before[option])} to {percent(after[option])}"
 
     def describe(self, forecast: Probabilities) -> str:
         favourite = max(forecast, key=lambda option: forecast[option])
@@ -378,6 +406,9 @@ class Numeric(Kind):
 
     def read_outcome(self, value: object, question: Asked) -> float:
         return read_number(value)
+
+    def outcome_forms(self, question: Asked) -> Sequence[str]:
+        return [f"<the number{_in_unit(question)}>"]
 
     def check(self, value: object, question: Asked) -> Quantiles:
         quantiles = sorted(
@@ -475,8 +506,13 @@ class Numeric(Kind):
         values = [_value_at(level, forecast) for forecast in (before, after) for level in (0.1, 0.9)]
         return self.distance(before, after) / ((max(values) - min(values)) or 1)
 
-    def curves(self, forecast: Quantiles) -> dict[str, float]:
-        return {f"P{100 * level:.0f}": _value_at(level, forecast) for level in (0.5, 0.1, 0.9)}
+    def curve_names(self, forecasts: Sequence[Quantiles]) -> list[str]:
+        """The median, then the edges of a band: P10 and P90, or as near to them as every forecast reaches."""
+        low, high = max(0.1, *map(min, forecasts)), min(0.9, *map(max, forecasts))
+        return [f"P{100 * level:g}" for level in ((0.5, low, high) if low < high else (0.5,))]
+
+    def curve_value(self, forecast: Quantiles, name: str) -> float:
+        return _value_at(round(float(name.removeprefix("P")) / 100, 9), forecast)
 
     def describe(self, forecast: Quantiles) -> str:
         return _amount(_value_at(0.5, forecast))

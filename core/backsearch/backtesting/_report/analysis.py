@@ -1,13 +1,16 @@
 """Everything that the page and the summary say about a run and the runs it is compared with."""
 
-import heapq
+import itertools
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
+from backsearch.backtesting._cells import LEFT_OUT, Flag
+from backsearch.backtesting._journal import changes_of_forecaster
 from backsearch.backtesting._questions import Kind, NotScorableError
 from backsearch.backtesting._report.audit import Audit, ReportedRun, audit
 from backsearch.backtesting._report.words import Verdict, count_of, number, verdict
@@ -23,7 +26,12 @@ from backsearch.backtesting._scoring import (
     shared_forecasts,
 )
 
-_DISAGREEMENTS_SHOWN = 10
+
+class Doubt(NamedTuple):
+    """A reason not to believe a score, in a few words and then in full."""
+
+    reason: str
+    detail: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,54 +43,94 @@ class Entrant:
     audit: Audit
     selections: dict[str, Selection]
     """By kind, for those that have a cell to score."""
+    cells_scored: int
 
-    @property
+    @cached_property
     def incompleteness(self) -> str:
         failed, missing = len(self.run.failed), len(self.run.missing)
         return f"{count_of(failed, 'cell')} failed and {missing:,} did not run" if failed or missing else ""
 
     @property
-    def doubt(self) -> str:
-        """Why its scores cannot be taken at face value, if they cannot."""
-        if self.audit.level == "bad":
-            return "fails its audit"
-        return "is incomplete" if self.incompleteness else ""
+    def doubts(self) -> list[Doubt]:
+        """The reasons not to believe its scores."""
+        doubts = [Doubt(finding.doubt, finding.sentence) for finding in self.audit.doubts]
+        if self.incompleteness:
+            detail = f"{self.incompleteness}. The scores leave them out, and may be biased."
+            doubts.append(Doubt("the run is incomplete", detail))
+        if changes := changes_of_forecaster(self.run.manifest):
+            doubts.append(Doubt("the forecaster changed during the run", " ".join(changes)))
+        return doubts
+
+    @property
+    def warning(self) -> str:
+        """The first of the doubts, as a headline."""
+        return f"Do not believe this score: {self.doubts[0].reason}." if self.doubts else ""
 
 
 class Disagreement(NamedTuple):
     question_id: str
     losses: list[float]
-    """Each ranked run's mean score on the question."""
+    """Each of two runs' mean score on the question, over the dates that both scored."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two runs on one kind of question, on the questions and dates that both scored."""
+
+    one: Entrant
+    other: Entrant
+    comparison: Comparison
+    disagreements: list[Disagreement]
+    """Every question that they differ on, the widest gap first."""
 
 
 @dataclass(frozen=True)
 class Section:
     """The scores on one kind of question."""
 
+    ours: Entrant
     kind: Kind
-    selection: Selection
     scores: Scores
-    comparisons: list[tuple[Entrant, Comparison]]
+    pairs: list[Pair]
     ranked: list[Entrant]
-    """The runs in `ranking` and `disagreements`, this one first."""
+    """The runs in `ranking`, this one first."""
     ranking: list[Standing]
-    disagreements: list[Disagreement]
 
     @property
     def loss_name(self) -> str:
         return next(iter(self.kind.scores.values()))
 
     @property
-    def verdict(self) -> Verdict:
-        baseline, name = self.scores.baseline, self.kind.baseline_name
+    def own_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.one is self.ours]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Against the baseline, and the market if there is one."""
+        baseline, name, in_doubt = self.scores.baseline, self.kind.baseline_name, bool(self.ours.doubts)
         if baseline.theirs.loss == 0:
             detail = f"{self.loss_name} {number(self.scores.loss)}; lower is better. The outcomes do not vary"
-            return Verdict("even", f"No comparison with {name}.", f"{detail}, so hindsight makes it perfect.")
-        return verdict(baseline, name, self.loss_name)
+            verdicts = [
+                Verdict("even", f"No comparison with {name}.", f"{detail}, so hindsight makes it perfect.")
+            ]
+        else:
+            verdicts = [verdict(baseline, name, self.loss_name, in_doubt=in_doubt)]
+        if market := self.scores.market:
+            name = "the market's earlier prices" if market.caveats else "the market"
+            said = verdict(market, name, self.loss_name, in_doubt=in_doubt)
+            age = market.caveats or ["The market's prices are less than a day older than the forecasts."]
+            verdicts.append(replace(said, detail=" ".join([said.detail, *age])))
+        return verdicts
+
+    def verdict_on(self, pair: Pair) -> Verdict:
+        doubted = [entrant for entrant in (pair.one, pair.other) if entrant.doubts]
+        said = verdict(pair.comparison, pair.other.name, self.loss_name, in_doubt=bool(doubted))
+        reasons = (f"In {each.name}, {each.doubts[0].reason}." for each in doubted if each is not self.ours)
+        return replace(said, detail=" ".join([said.detail, *reasons]))
 
     @property
     def caveats(self) -> list[str]:
-        of_comparisons = (caveat for _, comparison in self.comparisons for caveat in comparison.caveats)
+        of_comparisons = (caveat for pair in self.own_pairs for caveat in pair.comparison.caveats)
         return list(dict.fromkeys([*self.scores.caveats, *of_comparisons]))
 
 
@@ -91,46 +139,52 @@ class Analysis:
     ours: Entrant
     rivals: list[Entrant]
     sections: list[Section]
+    unwanted: Collection[Flag]
+    """The flags whose cells are not scored."""
 
 
-def analyse(run: ReportedRun, against: Sequence[ReportedRun]) -> Analysis:
+def analyse(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> Analysis:
     """Raises `NotScorableError` for another run that cannot be compared on any kind of question."""
-    ours, *rivals = map(_entrant, distinct_names([run, *against]), [run, *against])
+    runs = [run, *against]
+    ours, *rivals = (_entrant(*named, unwanted) for named in zip(distinct_names(runs), runs, strict=True))
     sections = [_section(kind, ours, rivals) for kind in ours.selections]
-    compared = {rival.name for section in sections for rival, _ in section.comparisons}
+    compared = {pair.other.name for section in sections for pair in section.own_pairs}
     for rival in rivals:
         if rival.name not in compared:
+            counts = ours.run.flag_counts | rival.run.flag_counts
+            flags = [flag for flag in LEFT_OUT if flag in counts and flag in unwanted]
+            way_out = f" Cells were left out that include={flags} would score." if flags else ""
             raise NotScorableError(
-                f"{ours.name} and {rival.name} have no scored question and date in common."
+                f"{ours.name} and {rival.name} have no scored question and date in common.{way_out}"
             )
-    return Analysis(ours, rivals, sections)
+    return Analysis(ours, rivals, sections, unwanted)
 
 
-def _entrant(name: str, run: ReportedRun) -> Entrant:
+def _entrant(name: str, run: ReportedRun, unwanted: Collection[Flag]) -> Entrant:
     selections = {}
     for kind in kinds_in(run):
         with suppress(NotScorableError):  # The counts of flags and failures say why.
-            selections[kind] = select(run, kind, allow_failed=True)
-    return Entrant(name, run, audit(run), selections)
+            selections[kind] = select(run, kind, True, unwanted)
+    scored = [cell for part in selections.values() for each in part.forecasts for cell in each.samples]
+    return Entrant(name, run, audit(run, scored), selections, len(scored))
 
 
 def _section(kind: str, ours: Entrant, rivals: list[Entrant]) -> Section:
-    selection = ours.selections[kind]
-    comparisons, ranked, ranked_keys = [], [ours], _keys(ours, kind)
+    keys = {entrant: _keys(entrant, kind) for entrant in (ours, *rivals)}
+    pairs = [_pair(kind, ours, rival) for rival in rivals if keys[ours] & keys[rival]]
+    for one, other in itertools.combinations(rivals, 2):
+        if keys[one] & keys[other]:
+            with suppress(NotScorableError):  # They disagree on a question that this run does not have.
+                pairs.append(_pair(kind, one, other))
+    ranked, ranked_keys = [ours], keys[ours]
     for rival in rivals:
-        keys = _keys(rival, kind)
-        if keys & _keys(ours, kind):
-            comparisons.append((rival, compare_runs(selection, rival.selections[kind])))
-        # A run that would leave the ranking with nothing in common is only compared with this one.
-        if keys & ranked_keys:
+        # A run that would leave the ranking with nothing in common is only compared in pairs.
+        if in_common := keys[rival] & ranked_keys:
             ranked.append(rival)
-            ranked_keys &= keys
+            ranked_keys = in_common
     selections = [entrant.selections[kind] for entrant in ranked]
-    ranking = rank_runs([entrant.name for entrant in ranked], selections) if comparisons else []
-    disagreements = _disagreements(selections) if comparisons else []
-    return Section(
-        selection.kind, selection, score_run(selection), comparisons, ranked, ranking, disagreements
-    )
+    ranking = rank_runs([entrant.name for entrant in ranked], selections) if len(ranked) > 1 else []
+    return Section(ours, selections[0].kind, score_run(selections[0]), pairs, ranked, ranking)
 
 
 def _keys(entrant: Entrant, kind: str) -> set[object]:
@@ -138,7 +192,8 @@ def _keys(entrant: Entrant, kind: str) -> set[object]:
     return {(each.question.id, each.as_of) for each in forecasts}
 
 
-def _disagreements(selections: Sequence[Selection]) -> list[Disagreement]:
+def _pair(kind: str, one: Entrant, other: Entrant) -> Pair:
+    selections = one.selections[kind], other.selections[kind]
     losses_of = defaultdict(list)
     for forecasts in zip(*shared_forecasts(selections), strict=True):
         losses_of[forecasts[0].question.id].append([each.score.loss for each in forecasts])
@@ -146,5 +201,6 @@ def _disagreements(selections: Sequence[Selection]) -> list[Disagreement]:
         Disagreement(id, list(map(statistics.fmean, zip(*losses, strict=True))))
         for id, losses in losses_of.items()
     ]
-    differing = (row for row in rows if max(row.losses) > min(row.losses))
-    return heapq.nlargest(_DISAGREEMENTS_SHOWN, differing, key=lambda row: max(row.losses) - min(row.losses))
+    differing = [row for row in rows if max(row.losses) > min(row.losses)]
+    differing.sort(key=lambda row: min(row.losses) - max(row.losses))
+    return Pair(one, other, compare_runs(*selections), differing)

@@ -5,15 +5,15 @@ import itertools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from datetime import time
+from datetime import date, datetime, time
 from typing import Any, Generic, TypeVar
 
-from backsearch import Cutoff, ToolCall
-from backsearch._dates import format_instant
-from backsearch.backtesting._cells import MEANINGS, Cell
-from backsearch.backtesting._questions import Question, kind_of
-from backsearch.backtesting._report.analysis import Analysis, Entrant, Section
-from backsearch.backtesting._report.words import number
+from backsearch import Cutoff, Evidence, ToolCall
+from backsearch.backtesting._cells import LEFT_OUT, MEANINGS, Cell
+from backsearch.backtesting._questions import KINDS, Question, kind_of
+from backsearch.backtesting._report.analysis import Analysis, Entrant, Pair, Section
+from backsearch.backtesting._report.audit import is_late
+from backsearch.backtesting._report.words import local_time, number
 from backsearch.backtesting._scores import Summary
 from backsearch.backtesting._scoring import Scored, ensemble_of
 
@@ -76,19 +76,36 @@ class PageData:
         """The address of a question's detail. Make every link before `as_json` lists the dates."""
         return f"#question-{self._numbers[id]}" + ("" if cutoff is None else f"-{self._dates.index(cutoff)}")
 
+    def pair_key(self, pair: Pair) -> str:
+        runs = [self._analysis.ours, *self._analysis.rivals]
+        return f"{runs.index(pair.one)}-{runs.index(pair.other)}"
+
     def as_json(self) -> Json:
         questions = list(map(self._question, self._ours.questions.values()))
         moves = [(number, *move) for number, each in enumerate(questions) for move in each.pop("moves")]
         return {
             "questions": questions,
-            "moves": [move[:3] for move in heapq.nlargest(_MOVES_SHOWN, moves, key=lambda move: move[3])],
+            "moves": [
+                (*move[:3], move[4]) for move in heapq.nlargest(_MOVES_SHOWN, moves, key=lambda move: move[3])
+            ],
             "sections": list(map(_section, self._analysis.sections)),
             "rivals": [rival.name for rival in self._analysis.rivals],
             "dates": [(_on_axis(cutoff), cutoff.label) for cutoff in self._dates.indexes],
-            "documents": [(url, title, format_instant(at)) for url, title, at in self._documents.indexes],
+            "documents": list(self._documents.indexes),
+            "pairs": self._pairs(),
             "calls": [(call.name, call.pinning, call.arguments) for call in self._calls.indexes],
             "meanings": MEANINGS,
+            "markedFlags": [flag for flag in LEFT_OUT if flag not in self._analysis.unwanted],
         }
+
+    def _pairs(self) -> dict[str, list[int]]:
+        """For each two runs, the questions that they differ on: within each kind, the widest gap first."""
+        numbers: defaultdict[str, list[int]] = defaultdict(list)
+        for section in self._analysis.sections:
+            for pair in section.pairs:
+                ids = (row.question_id for row in pair.disagreements)
+                numbers[self.pair_key(pair)] += [self._numbers[id] for id in ids if id in self._numbers]
+        return numbers
 
     def _question(self, question: Question) -> Json:
         kind, id = kind_of(question), question.id
@@ -96,23 +113,27 @@ class PageData:
         forecasts = [self._ours.forecast(question, cutoff) for cutoff in cutoffs]
         scored = [at for at, cutoff in enumerate(cutoffs) if cutoff in self._ours.scored[id]]
         moves = [
-            (before, after, size)
+            (before, after, size, kind.describe_move(forecasts[before], forecasts[after]))
             for before, after in itertools.pairwise(scored)
             if (size := round(kind.move_size(forecasts[before], forecasts[after]), 9))
         ]
         curves = self._curve_names(question, forecasts)
         seen: set[int] = set()
-        loss = self._ours.mean_loss(id)
+        loss, recall = self._ours.mean_loss(id), self._analysis.ours.run.recall
+        zone = cutoffs[0] if cutoffs else None
         described = {
             "id": id,
             "text": question.text,
             "title": self.titles[id] if self.titles[id] != question.text else None,
+            "kind": list(KINDS).index(kind.name),
             "unit": question.unit,
+            "tags": question.tags,
+            "recall": recall and recall.replies.get(id),
             "outcome": None if question.outcome is None else kind.describe_outcome(question.outcome),
             # A question whose curves are amounts has a line at its outcome, and a band for its outer curves.
             "amounts": None if kind.is_probability else {"outcome": question.outcome},
-            "resolvedOn": question.resolved_on and str(Cutoff.parse(question.resolved_on)),
-            "price": None if question.market_price is None else self._price(question),
+            "resolvedOn": _moment(question.resolved_on, zone),
+            "price": None if question.market_price is None else self._price(question, zone),
             "loss": loss,
             "score": None if loss is None else f"{next(iter(kind.scores.values()))} {number(loss)}",
             "curves": curves,
@@ -128,8 +149,8 @@ class PageData:
     def _curve_names(self, question: Question, forecasts: Iterable[Any]) -> list[str]:
         """The curve that other runs are drawn beside comes first: the outcome's, if it has one."""
         answered = itertools.chain(forecasts, (cell.forecast for cell in self._rival_cells(question)))
-        forecast = next((each for each in answered if each is not None), None)
-        names = [] if forecast is None else list(kind_of(question).curves(forecast))
+        given = [each for each in answered if each is not None]
+        names = kind_of(question).curve_names(given) if given else []
         return sorted(names, key=lambda name: name != question.outcome)
 
     def _rival_cells(self, question: Question) -> Iterable[Cell]:
@@ -137,11 +158,11 @@ class PageData:
             if _asks_the_same(rival, question):
                 yield from itertools.chain.from_iterable(rival.cells[question.id].values())
 
-    def _price(self, question: Question) -> Json:
+    def _price(self, question: Question, zone: Cutoff | None) -> Json:
         return {
             "y": question.market_price,
             "says": kind_of(question).describe(question.market_price),
-            "at": question.market_price_at and str(Cutoff.parse(question.market_price_at)),
+            "at": _moment(question.market_price_at, zone),
         }
 
     def _point(
@@ -162,7 +183,7 @@ class PageData:
         return {"at": self._dates.index(cutoff), "fresh": fresh, "samples": samples, **_without_blanks(point)}
 
     def _sample(self, question: Question, cell: Cell, curves: list[str], alone: bool) -> Json:
-        documents = (self._documents.index((item.url, item.title, item.crawl_date)) for item in cell.evidence)
+        documents = (self._documents.index(_document(item, cell)) for item in cell.evidence)
         return _without_blanks(
             {
                 **({} if alone else {"number": cell.sample, **_plotted(question, cell.forecast, curves)}),
@@ -171,6 +192,8 @@ class PageData:
                 "flags": cell.flags,
                 "metadata": cell.metadata,
                 "calls": list(map(self._calls.index, cell.tool_calls)),
+                "unpinnedHosts": cell.unpinned_hosts,
+                "trustedHosts": cell.trusted_hosts,
                 "documents": list(dict.fromkeys(documents)),
             }
         )
@@ -186,13 +209,26 @@ class PageData:
         means = list(map(statistics.fmean, zip(*shared, strict=True)))
         return {
             "points": [
-                (self._dates.index(cutoff), kind_of(question).curves(forecast)[curves[0]])
+                (self._dates.index(cutoff), kind_of(question).curve_value(forecast, curves[0]))
                 for cutoff, forecast in forecasts
                 if forecast is not None
             ],
-            "gap": abs(means[0] - means[1]) if means else 0,
             "score": f"{number(means[1])} against our {number(means[0])}" if means else "",
         }
+
+
+def _document(item: Evidence, cell: Cell) -> tuple[str, str, str, str, bool]:
+    """Its address, its name, what served it, when it was captured, and whether that is after the cutoff."""
+    name = item.title.strip() or item.url or "A result"
+    return item.url, name, item.source or "", local_time(item.crawl_date, cell.as_of), is_late(item, cell)
+
+
+def _moment(moment: date | None, cutoff: Cutoff | None) -> tuple[str, str] | None:
+    """A question's date on the axis and in words. A time is shown in the zone of the run's dates."""
+    if not isinstance(moment, datetime):
+        return None if moment is None else (moment.isoformat(), moment.isoformat())
+    in_zone = Cutoff(moment, cutoff.zone if cutoff else None)
+    return _on_axis(in_zone), local_time(moment, in_zone)
 
 
 def _asks_the_same(rival: _RunIndex, question: Question) -> bool:
@@ -208,8 +244,7 @@ def _plotted(question: Question, forecast: Any, curves: list[str]) -> Json:
     if forecast is None:
         return {}
     kind = kind_of(question)
-    values = kind.curves(forecast)
-    return {"y": [values[name] for name in curves], "says": kind.describe(forecast)} | (
+    return {"y": [kind.curve_value(forecast, name) for name in curves], "says": kind.describe(forecast)} | (
         {"inFull": kind.describe_in_full(forecast)} if len(curves) > 1 else {}
     )
 

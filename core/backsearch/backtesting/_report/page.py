@@ -4,17 +4,16 @@ import base64
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from backsearch._dates import format_instant
 from backsearch._support.extras import requires_extra
-from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, describe_spending
+from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending, dollars
 from backsearch.backtesting._questions import percent
 from backsearch.backtesting._report.analysis import analyse
 from backsearch.backtesting._report.audit import ReportedRun, group_failures, group_warnings
 from backsearch.backtesting._report.data import PageData
-from backsearch.backtesting._report.words import count_of, number, span, verdict
+from backsearch.backtesting._report.words import count_of, local_time, number, span
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("elements.js", "charts.js", "detail.js", "page.js")
@@ -22,12 +21,13 @@ _NOT_RECORDED = "(none)"
 _FINGERPRINT = " fingerprint at "
 
 
-def render_page(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
+def render_page(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> str:
     with requires_extra("backtest"):
         import jinja2
         from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
-    analysis = analyse(run, against)
+    analysis = analyse(run, against, unwanted)
+    data = PageData(analysis)
     missing = defaultdict(list)
     for id, cutoff in dict.fromkeys(run.missing):
         missing[id].append(cutoff)
@@ -45,17 +45,15 @@ def render_page(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
         number=number,
         span=span,
         thousands="{:,}".format,
-        instant=format_instant,
+        local_time=local_time,
+        dollars=dollars,
         percent=percent,
     )
     return templates.get_template("page.html").render(
         **vars(analysis),
         run=run,
-        data=PageData(analysis),
-        verdict_of=verdict,
-        cells_scored=sum(
-            len(each.samples) for part in analysis.sections for each in part.selection.forecasts
-        ),
+        data=data,
+        pairs={data.pair_key(pair): pair for section in analysis.sections for pair in section.pairs},
         date_count=len({cell.as_of for cell in run.cells} | {cutoff for _, cutoff in run.missing}),
         spending=describe_spending(run.usage),
         failures=group_failures(run),
@@ -64,7 +62,6 @@ def render_page(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
         settings=settings_of(run),
         differences=differences([run, *against]),
         meanings=MEANINGS,
-        never_scored=NEVER_SCORED,
         style=_asset("page.css"),
         scripts=scripts,
         script_hashes=" ".join(map(_policy_hash, scripts)),
@@ -105,7 +102,9 @@ def differences(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
 
 def _flatten(run: ReportedRun) -> dict[str, str]:
     manifest = {
-        name: value for name, value in run.manifest.items() if name not in ("changes", "predates_manifest")
+        name: value
+        for name, value in run.manifest.items()
+        if name not in ("changes", "config_hash", "predates_manifest")
     }
     sources = manifest.pop("sources", [])
     described = {

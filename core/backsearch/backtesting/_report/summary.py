@@ -1,8 +1,8 @@
 """A run in a few lines of text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, describe_spending
+from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending
 from backsearch.backtesting._report.analysis import Analysis, Section, analyse
 from backsearch.backtesting._report.audit import ReportedRun, group_failures
 from backsearch.backtesting._report.words import count_of, number, span
@@ -11,14 +11,17 @@ from backsearch.backtesting._scores import Score
 _ERRORS_SHOWN = 3
 
 
-def render_summary(run: ReportedRun, against: Sequence[ReportedRun]) -> str:
-    lines = _lines(analyse(run, against))
+def render_summary(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> str:
+    lines = _lines(analyse(run, against, unwanted))
     # Names and errors may hold line breaks of their own.
     return "\n".join(("  " if line.startswith("  ") else "") + " ".join(line.split()) for line in lines)
 
 
 def _lines(analysis: Analysis) -> Iterator[str]:
-    run = analysis.ours.run
+    ours, run = analysis.ours, analysis.ours.run
+    if ours.doubts:
+        yield ours.warning
+        yield from (f"  {doubt.detail}" for doubt in ours.doubts)
     yield f"{run.name}: {len(run.cells)} cells, {len(run.failed)} failed, {len(run.missing)} not run"
     failures = group_failures(run)
     for group in failures[:_ERRORS_SHOWN]:
@@ -27,9 +30,9 @@ def _lines(analysis: Analysis) -> Iterator[str]:
     if others := sum(len(group.cells) for group in failures[_ERRORS_SHOWN:]):
         yield f"  {others} failed with other errors"
     for flag, count in run.flag_counts.items():
-        yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in NEVER_SCORED else ''}"
+        yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in analysis.unwanted else ''}"
     yield f"Spent: {describe_spending(run.usage)}"
-    yield from (f"Audit: {finding.sentence}" for finding in analysis.ours.audit.problems)
+    yield from (f"Audit: {finding.sentence}" for finding in ours.audit.problems if not finding.doubt)
     if sources := analysis.ours.audit.hindsight_sources:
         yield f"Searches of {' and '.join(sources)} rank with hindsight."
     if not analysis.sections:
@@ -39,23 +42,20 @@ def _lines(analysis: Analysis) -> Iterator[str]:
             yield f"{section.kind.title}:"
         yield from _section_lines(section, incomplete=bool(analysis.ours.incompleteness))
     for rival in analysis.rivals:
-        if rival.incompleteness:
-            yield f"{rival.name} is incomplete: {rival.incompleteness}."
-        if rival.audit.level == "bad":
-            yield f"{rival.name} fails its audit: {' '.join(each.sentence for each in rival.audit.problems)}"
+        yield from (f"In {rival.name}, {doubt.reason}: {doubt.detail}" for doubt in rival.doubts)
 
 
 def _section_lines(section: Section, incomplete: bool) -> Iterator[str]:
     scores, name = section.scores, section.loss_name
     counted = count_of(scores.n, "ensemble" if scores.by_sample else "cell")
     yield f"{name}{', of an incomplete run' if incomplete else ''}: {_with_interval(scores)} on {counted}"
-    yield f"{section.verdict.headline} {section.verdict.detail}"
+    yield from (f"{verdict.headline} {verdict.detail}" for verdict in section.verdicts)
     if scores.by_sample:
         losses = [score.loss for score in scores.by_sample.values()]
         yield f"Single samples score from {number(min(losses))} to {number(max(losses))}."
     yield from section.caveats
-    for rival, comparison in section.comparisons:
-        gap = comparison.difference
+    for pair in section.own_pairs:
+        rival, gap = pair.other, pair.comparison.difference
         yield (
             f"{name.removesuffix(' score')} difference from {rival.name} (negative is better): "
             f"{_with_interval(gap)} on {count_of(gap.n, 'cell')} in common"

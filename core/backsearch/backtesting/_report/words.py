@@ -1,10 +1,12 @@
 """Numbers and comparisons in words."""
 
 from dataclasses import dataclass
+from datetime import datetime, time
 
+from backsearch import Cutoff
 from backsearch.backtesting._scores import Comparison, Interval
 
-_FEW_QUESTIONS = 20
+_FEW_GROUPS = 20
 _FLOAT_ERROR = 1e-12
 
 
@@ -17,27 +19,43 @@ class Verdict:
     detail: str
 
 
-def verdict(comparison: Comparison, rival: str, score_name: str) -> Verdict:
+def verdict(comparison: Comparison, rival: str, score_name: str, *, in_doubt: bool) -> Verdict:
+    """A score that is in doubt gets its figures, but neither praise nor a claim to be sure."""
     gap, interval = comparison.difference.loss, comparison.difference.loss_interval
-    questions = comparison.difference.questions
-    scores = f"{score_name} {number(comparison.ours.loss)} against {number(comparison.theirs.loss)}"
-    if max(map(abs, (gap, *(interval or ())))) < _FLOAT_ERROR:
-        return Verdict("even", f"The same as {rival}.", f"{scores}. Lower is better.")
-    detail = f"{scores}: {number(abs(gap))} {'lower' if gap < 0 else 'higher'}, and lower is better."
+    questions, groups = comparison.difference.questions, comparison.difference.groups
+    is_same = max(map(abs, (gap, *(interval or ())))) < _FLOAT_ERROR
+    detail = f"{score_name} {number(comparison.ours.loss)} against {number(comparison.theirs.loss)}"
+    if is_same:
+        detail += ". Lower is better"
+    else:
+        detail += f": {number(abs(gap))} {'lower' if gap < 0 else 'higher'}, and lower is better"
+    if interval and not is_same:
+        detail += f". The 95% interval of the difference is {span(interval)}, over {questions:,} questions"
+        detail += f" in {groups:,} groups" if groups < questions else ""
+    if in_doubt:
+        return Verdict("doubted", f"No verdict against {rival}.", f"{detail}.")
+    if is_same:
+        return Verdict("even", f"The same as {rival}.", f"{detail}.")
     if interval is None:
-        return Verdict(
-            "even", f"Too few questions to compare with {rival}.", f"{detail} Only one was scored."
-        )
-    detail += f" The 95% interval of the difference is {span(interval)}, over {questions:,} questions"
+        only = "Only one was scored." if questions == 1 else "They are all in one group."
+        return Verdict("even", f"Too few questions to compare with {rival}.", f"{detail}. {only}")
     if interval[0] <= 0 <= interval[1]:
         headline = f"Not clearly better or worse than {rival}."
         return Verdict("even", headline, f"{detail}. It includes zero, so this may be chance.")
     tone = "better" if gap < 0 else "worse"
-    if questions < _FEW_QUESTIONS:
+    if groups < _FEW_GROUPS:
         return Verdict(
             tone, f"{tone.title()} than {rival}, on few questions.", f"{detail}: too few to be sure."
         )
     return Verdict(tone, f"{tone.title()} than {rival}.", f"{detail}, so this is unlikely to be chance.")
+
+
+def local_time(instant: datetime, cutoff: Cutoff) -> str:
+    """The time in the cutoff's zone, where it can be compared with the cutoff at a glance."""
+    local = instant.astimezone(cutoff.local.tzinfo)
+    return (
+        f"{local.date() if local.time() == time.max else f'{local:%Y-%m-%d %H:%M}'} ({cutoff.zone or 'UTC'})"
+    )
 
 
 def number(value: float) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from decimal import Decimal
 from typing import Any, TypeAlias, TypeVar
 
@@ -27,10 +28,12 @@ from backsearch import (
     FatalError,
     LeakError,
     Run,
+    UnansweredCallWarning,
     as_of,
 )
+from backsearch._block import note_answer
 from backsearch._http import background_loop
-from backsearch.backtesting._cells import Cell
+from backsearch.backtesting._cells import Cell, without_secrets
 from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
 from backsearch.sources import Source
 
@@ -64,8 +67,9 @@ class CellTask:
     forecaster: Forecaster
     view: QuestionView
     sample: int
-    strict: bool
     timeout: float | None
+    read: Callable[[object, QuestionView], Forecast] = to_forecast
+    """What checks the forecaster's answer."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ class Attempt:
     stop: BaseException | None = None
     """The error that ends the whole run, if there was one."""
     models: tuple[str, ...] = ()
+    model_dates: Mapping[str, date] = field(default_factory=dict)
     sources: tuple[SourceLike, ...] = ()
     remote: bool = False
     """Whether it ran in another process, where the whole run's block could not count its spending."""
@@ -119,14 +124,18 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
     started = time.perf_counter()
     outcome: Forecast | BaseException
     try:
-        with as_of(task.view.as_of, max_cost=max_cost, strict=task.strict, sample=task.sample) as run:
+        with as_of(task.view.as_of, max_cost=max_cost, sample=task.sample) as run:
             require_uncapped(run, task.view.as_of)
+            note_question(task.view)
             outcome = await _ask_within_limit(task, run)
             if isinstance(outcome, Exception):
                 # Left to the block, a fatal error would lose the forecaster's part of its traceback.
                 raise outcome
     except Exception as error:
         outcome = error
+    # An agent that gives up on a call forecasts as if there were nothing to find.
+    if isinstance(outcome, Forecast) and has_unanswered_call(run):
+        outcome = FatalError("The forecaster gave up on a search, fetch or tool call before it was answered.")
     errors = [*run.fatal_errors, *([outcome] if isinstance(outcome, BaseException) else [])]
     stop = next((error for error in errors if isinstance(error, _STOPS_THE_RUN)), None)
     if errors:
@@ -140,6 +149,9 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
         sample=task.sample,
         evidence=tuple(run.evidence),
         tool_calls=tuple(run.tool_calls),
+        unpinned_tools=run.unpinned_calls,
+        unpinned_hosts=run.unpinned_hosts,
+        trusted_hosts=tuple(run.trusted_hosts),
         usage=run.usage,
         warnings=tuple(map(describe, run.warnings)),
         seconds=time.perf_counter() - started,
@@ -148,7 +160,7 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
     if stop is None:
         for failure in errors:
             _release_frames(failure)
-    return Attempt(cell, stop, tuple(run.models), tuple(run.sources))
+    return Attempt(without_secrets(cell), stop, tuple(run.models), run.model_dates, tuple(run.sources))
 
 
 def require_uncapped(run: Run, cutoff: Cutoff) -> None:
@@ -157,6 +169,16 @@ def require_uncapped(run: Run, cutoff: Cutoff) -> None:
             f"OPENREWARD_WEB_AS_OF holds every search to {run.as_of}, so later dates would all see the same. "
             "Unset it."
         )
+
+
+def note_question(view: QuestionView) -> None:
+    """A question may name the real date or quote a later document, and is no leak when the model reads it."""
+    parts = (view.text, view.background, view.deadline, *view.options)
+    note_answer("\n".join(map(str, filter(None, parts))), checked=True)
+
+
+def has_unanswered_call(run: Run) -> bool:
+    return any(isinstance(warning, UnansweredCallWarning) for warning in run.warnings)
 
 
 def describe(error: BaseException) -> str:
@@ -204,7 +226,7 @@ def _release_frames(failure: BaseException) -> None:
 
 async def _ask_within_limit(task: CellTask, run: Run) -> Forecast | BaseException:
     """Unlike `asyncio.timeout`, this does not wait for a forecaster that ignores its cancellation."""
-    asking = asyncio.create_task(_ask(task.forecaster, task.view))
+    asking = asyncio.create_task(_ask(task))
     try:
         await asyncio.wait([asking], timeout=task.timeout)
         if not asking.done():
@@ -217,14 +239,15 @@ async def _ask_within_limit(task: CellTask, run: Run) -> Forecast | BaseExceptio
             _cancel_until_done(asking)
 
 
-async def _ask(forecaster: Forecaster, view: QuestionView) -> Forecast | BaseException:
+async def _ask(task: CellTask) -> Forecast | BaseException:
     """Errors are returned, since `SystemExit` or `KeyboardInterrupt` leaving a task would stop the loop."""
+    forecaster, view = task.forecaster, task.view
     try:
         if inspect.iscoroutinefunction(forecaster) or inspect.iscoroutinefunction(type(forecaster).__call__):
             returned = forecaster(view)
         else:
             returned = await call_in_thread(functools.partial(forecaster, view))
-        forecast = to_forecast(await returned if inspect.isawaitable(returned) else returned, view)
+        forecast = task.read(await returned if inspect.isawaitable(returned) else returned, view)
         return replace(forecast, metadata=_as_json(forecast.metadata)) if forecast.metadata else forecast
     except GeneratorExit:
         raise
@@ -244,24 +267,26 @@ def _cancel_until_done(task: asyncio.Task[Any]) -> None:
 
 @dataclass
 class Job:
-    """A cell for an executor. On a thread it runs in the whole run's block, which a pickled copy cannot."""
+    """A cell for an executor."""
 
     task: CellTask
-    whole_run: Run | None
+    attempt: Callable[[CellTask, Decimal | None], Coroutine[Any, Any, Attempt]]
+    """`attempt_cell`, bound to the whole run. A pickled copy keeps that run's options, but not its ledger."""
     budget_left: Decimal | None
     """The `max_cost` of a pickled copy."""
     wants_fingerprints: bool
     """Whether a pickled copy should send back the fingerprints of its sources."""
+    is_copy: bool = False
     nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Without it, Dask would give a job that looks like an earlier one the earlier result."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "whole_run": None}
+        return {**vars(self), "is_copy": True}
 
     def run(self) -> Attempt:
-        if self.whole_run is not None:
-            return run_to_end(self.whole_run.bind(attempt_cell(self.task)))
-        attempt = run_to_end(attempt_cell(self.task, self.budget_left))
+        if not self.is_copy:
+            return run_to_end(self.attempt(self.task, None))
+        attempt = run_to_end(self.attempt(self.task, self.budget_left))
         cutoffs = [self.task.view.as_of] if self.wants_fingerprints else []
         snapshots = tuple(take_snapshot(source, cutoffs) for source in attempt.sources)
         return replace(attempt, sources=snapshots, remote=True)
@@ -290,7 +315,7 @@ def _not_run(task: CellTask, cause: BaseException, *, stops: bool) -> Attempt:
     )
     error.__cause__ = cause
     cell = Cell(task.view.id, task.view.as_of, error=describe(error), sample=task.sample)
-    return Attempt(cell, error if stops else None)
+    return Attempt(without_secrets(cell), error if stops else None)
 
 
 async def call_in_thread(function: Callable[[], T]) -> T:

@@ -13,7 +13,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from backsearch._support.secrets import is_secret_name
+
 _PLAIN = (str, bytes, int, float, bool, type(None))
+_SHORTEST_CREDENTIAL = 16
 # The attributes in which models and agents usually keep what decides their answers.
 _SETTINGS = (
     *("model", "model_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
@@ -46,6 +49,11 @@ def hash_code(forecaster: Any) -> str:
     return digest.hexdigest()[:16]
 
 
+def is_credential(name: object, value: object) -> bool:
+    """A new key makes no new forecaster. A short value, as in `token="ETH"`, is a setting."""
+    return type(value) is str and len(value) >= _SHORTEST_CREDENTIAL and is_secret_name(str(name))
+
+
 class _CodeWalker:
     """Takes values apart. It follows only code from the forecaster's own package or folder."""
 
@@ -69,7 +77,8 @@ class _CodeWalker:
         elif kind is MethodType:
             yield from (value.__func__, value.__self__)
         elif issubclass(kind, functools.partial):
-            yield from (value.func, value.args, *sorted(value.keywords.items()))
+            keywords = (pair for pair in sorted(value.keywords.items()) if not is_credential(*pair))
+            yield from (value.func, value.args, *keywords)
         elif issubclass(kind, type):
             if self._is_users(value.__module__):
                 yield from (value.__bases__, *_text_and_functions_in(value))
@@ -94,7 +103,8 @@ class _CodeWalker:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if name not in assigned:
                 with suppress(ValueError):  # the variable has no value yet
-                    yield cell.cell_contents
+                    if not is_credential(name, cell.cell_contents):
+                        yield cell.cell_contents
         names = [
             step.argval for step in steps if step.opname == "LOAD_GLOBAL" and step.argval not in assigned
         ]
@@ -110,7 +120,7 @@ class _CodeWalker:
         pending, seen = deque(names), set()
         while pending:
             name = pending.popleft()
-            if name in seen or name not in namespace:
+            if name in seen or name not in namespace or is_credential(name, namespace[name]):
                 continue
             seen.add(name)
             yield namespace[name]
@@ -150,7 +160,7 @@ def _text_and_functions_in(value: object) -> Iterator[object]:
     for name, attribute in _attributes_of(value).items():
         if type(attribute) in (FunctionType, staticmethod, classmethod):
             yield getattr(attribute, "__func__", attribute)
-        elif type(attribute) is str and not str(name).startswith("_"):
+        elif type(attribute) is str and not str(name).startswith("_") and not is_credential(name, attribute):
             yield attribute
 
 

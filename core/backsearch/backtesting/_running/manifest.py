@@ -1,11 +1,13 @@
 """A run's manifest: what was run, on what, and what may change from one call to the next."""
 
+import asyncio
 import copy
 import functools
 import platform
+import re
 import reprlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from importlib.metadata import PackageNotFoundError, version
@@ -13,7 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
-from backsearch.backtesting._journal import Journal, Setup, empty_manifest
+from backsearch._support.options import SOURCE_VARIABLE, from_environment
+from backsearch._support.secrets import scrub
+from backsearch.backtesting._journal import Journal, Setup, config_entries, empty_manifest
+from backsearch.backtesting._memory import is_new_model
 from backsearch.backtesting._questions import Question, QuestionView
 from backsearch.backtesting._running.attempt import Attempt, SourceLike, call_in_thread, fingerprint_of
 from backsearch.backtesting._running.code_hash import hash_code
@@ -23,17 +28,21 @@ from backsearch.sources import Source
 _PACKAGES = ("backsearch", "langchain", "langchain-core", "langgraph", "llama-index-core")
 _SHOWN_TO_FORECASTER = {field.name for field in fields(QuestionView)}
 _MOST_NAMED = 3
+_scrub_location = functools.lru_cache(maxsize=64)(scrub)  # every cell asks for the same few
 
 
 class Manifest:
     """Keeps `values`, the manifest as plain JSON, up to date during one call.
 
-    The versions, the code and each fingerprint stay as they were first recorded. A difference is warned of
-    at once, and joins `values["changes"]` when this call finishes a cell, since the run is then a mixture.
+    The versions, the code and each fingerprint stay as they were first recorded. A change of the forecaster
+    is refused if a cell would run, unless the plan allows changes. It is otherwise warned of, and joins
+    `values["changes"]` when this call finishes a cell, since the run is then a mixture.
     """
 
-    def __init__(self, plan: Plan, journal: Journal) -> None:
-        self._folder = plan.folder
+    def __init__(self, plan: Plan, journal: Journal, *, has_cells_to_run: bool) -> None:
+        self._plan = plan
+        self._journal = journal
+        self._refuses_changes = has_cells_to_run and not plan.allow_changes
         self.values = copy.deepcopy(journal.earlier.manifest) if journal.earlier else empty_manifest()
         if not journal.has_forecasts:
             # While every cell has failed, mending the forecaster mixes nothing, so the record starts again.
@@ -41,43 +50,63 @@ class Manifest:
         self._earlier_models = list(self.values["models"])
         self._earlier_sources = [_label(each["name"], each["location"]) for each in self.values["sources"]]
         self._latest_dates = {
-            (each["name"], each["location"]): max(map(Cutoff.parse, each["fingerprints"]))
-            for each in self.values["sources"]
+            position: max(map(Cutoff.parse, each["fingerprints"]))
+            for position, each in enumerate(self.values["sources"])
             if each["fingerprints"]
         }
         self._changes: list[str] = []
-        self._fingerprinted: dict[Cutoff, set[tuple[str, str | None]]] = {}
+        self._fingerprints: dict[Cutoff, dict[tuple[str, str | None], asyncio.Task[str | None]]] = {}
         self._has_added_cells = False
         self._needs_saving = False
+
+    async def check_before_running(self, strict: bool) -> None:
+        """Notice what has changed, as far as that can be known before anything is spent."""
         now = {
             "versions": _versions(),
-            "code": hash_code(plan.forecaster),
-            "config": plan.config,
-            "strict": plan.strict,
+            "code": hash_code(self._plan.forecaster),
+            **config_entries(self._plan.config),
+            "strict": strict,
+            "default_sources": _default_sources(),
         }
         if self.values["versions"]:
-            self._compare(now)
+            self._note([*self._changes_of_forecaster(now), *await self._changes_of_archives()])
+            self._warn_of(self._changes_of_setting(now))
         else:
             self.values.update(now)
         # Going back to the first code, or on with a second model, is no new change, but the mixture remains.
         if mixed := [change for change in self.values["changes"] if change not in self._changes]:
             warn_about_run(
-                self._folder,
+                self._plan.folder,
                 f"This run was once resumed after a change, so its cells may not be alike. {' '.join(mixed)} "
                 "Use another folder to start afresh.",
             )
 
-    async def check_archives(self) -> None:
-        """Notice a changed archive before anything is spent, and even if no cell is left to run."""
-        for entry in self.values["sources"]:
-            latest = self._latest_dates.get((entry["name"], entry["location"]))
-            if latest and Path(entry["location"] or "").is_file():
-                # The error means that the file belongs to some other kind of source.
-                with suppress(ConfigurationError), BackSearchClient(archive=entry["location"]) as client:
-                    await self._check_fingerprint(client.sources[0], entry, latest)
+    async def check_cell(self, attempt: Attempt) -> list[str]:
+        """How a successful cell's models and sources differ from those of earlier calls.
 
-    def add(self, attempt: Attempt) -> None:
-        """Record the models and sources that a successful cell used."""
+        Raises `ConfigurationError` if they do and may not. The cell must then not be saved.
+        """
+        models, sources = self._earlier_models, self._earlier_sources
+        changes = [
+            f"The model {model} is new: earlier cells used {', '.join(models)}."
+            for model in attempt.models
+            if models and is_new_model(model, models)
+        ]
+        for source in attempt.sources:
+            position = self._position_of(source, attempt.sources)
+            if sources and (position is None or position >= len(sources)):
+                changes.append(
+                    f"The source {_label_of(source)} is new: earlier cells used {', '.join(sources)}."
+                )
+            elif position in self._latest_dates:
+                # This call may share no date with the earlier ones. A snapshot knows only its cell's date.
+                cutoff = self._latest_dates[position] if isinstance(source, Source) else attempt.cell.as_of
+                changes += await self._changes_of_documents(source, position, cutoff)
+        self._refuse(changes)
+        return changes
+
+    def add(self, attempt: Attempt, changes: list[str]) -> None:
+        """Record the models and sources that a successful cell used, and the changes that it showed."""
         if not self._has_added_cells:
             self._has_added_cells = True
             self._store_changes()
@@ -85,79 +114,113 @@ class Manifest:
             if model not in self.values["models"]:
                 self.values["models"].append(model)
                 self._needs_saving = True
-                self._note_if_new("model", model, self._earlier_models)
+        for model, day in attempt.model_dates.items():
+            if day.isoformat() > self.values["model_dates"].get(model, ""):
+                self.values["model_dates"][model] = day.isoformat()
+                self._needs_saving = True
         for source in attempt.sources:
-            if self._entry_for(source, attempt.sources) is None:
+            if self._position_of(source, attempt.sources) is None:
                 self.values["sources"].append(_new_entry(source))
                 self._needs_saving = True
-                self._note_if_new("source", _label_of(source), self._earlier_sources)
+        self._warn_of(changes)
 
     async def add_fingerprints(self, sources: Sequence[SourceLike], cutoff: Cutoff) -> None:
-        """Record what the sources held at the cutoff, or compare that with the record."""
+        """Record what the sources held at the cutoff, if that is not on record."""
         for source in sources:
-            entry = self._entry_for(source, sources)
-            assert entry is not None
-            # This call may share no date with the earlier ones. A snapshot knows only its own cell's date.
-            earlier = self._latest_dates.get((entry["name"], entry["location"]))
-            if earlier and isinstance(source, Source):
-                await self._check_fingerprint(source, entry, earlier)
-            await self._check_fingerprint(source, entry, cutoff)
+            position = self._position_of(source, sources)
+            assert position is not None
+            recorded = self.values["sources"][position]["fingerprints"]
+            # One cell waits for the fingerprint, so that the others at its date need not.
+            is_taken = (source.name, source.location) in self._fingerprints.get(cutoff, ())
+            if not (is_taken or str(cutoff) in recorded) and (
+                found := await self._fingerprint(source, cutoff)
+            ):
+                recorded[str(cutoff)] = found
+                self._journal.save_fingerprint(position, cutoff, found)
 
     def has_fingerprinted(self, cutoff: Cutoff) -> bool:
-        return cutoff in self._fingerprinted
+        return cutoff in self._fingerprints
 
     def take_unsaved(self) -> dict[str, Any] | None:
         """`values` if they have changed since this was last called, or else `None`."""
         changed, self._needs_saving = self._needs_saving, False
         return self.values if changed else None
 
-    def _compare(self, now: dict[str, Any]) -> None:
+    def _changes_of_forecaster(self, now: dict[str, Any]) -> Iterator[str]:
+        # Each minor version of Python has bytecode of its own.
+        pythons = {each["versions"]["python"].rpartition(".")[0] for each in (self.values, now)}
+        if len(pythons) == 1 and self.values["code"] != now["code"]:
+            yield "The forecaster's code has changed."
+        old, new = self.values["default_sources"], now["default_sources"]
+        if self._earlier_sources and old and new and old != new:
+            yield f"The default sources have changed from {', '.join(old)} to {', '.join(new)}."
+
+    def _changes_of_setting(self, now: dict[str, Any]) -> Iterator[str]:
         old, new = self.values["versions"], now["versions"]
         for package in old:
             if package in new and old[package] != new[package]:
-                self._note(f"The version of {package} has changed from {old[package]} to {new[package]}.")
-        # Each minor version of Python has bytecode of its own.
-        same_bytecode = old["python"].split(".")[:2] == new["python"].split(".")[:2]
-        if same_bytecode and self.values["code"] != now["code"]:
-            self._note("The forecaster's code has changed.")
+                yield f"The version of {package} has changed from {old[package]} to {new[package]}."
         if self.values["strict"] != now["strict"]:
-            self._note(f"The option strict has changed from {self.values['strict']} to {now['strict']}.")
+            yield f"The option strict has changed from {self.values['strict']} to {now['strict']}."
 
-    async def _check_fingerprint(self, source: SourceLike, entry: dict[str, Any], cutoff: Cutoff) -> None:
-        done = self._fingerprinted.setdefault(cutoff, set())
-        if (source.name, source.location) in done:
-            return
-        done.add((source.name, source.location))
-        # It reads a whole archive, which must not hold up the other cells.
-        found = await call_in_thread(functools.partial(fingerprint_of, source, cutoff))
-        if found is None:
-            return
-        if str(cutoff) not in entry["fingerprints"]:
-            entry["fingerprints"][str(cutoff)] = found
-            self._needs_saving = True
-        elif entry["fingerprints"][str(cutoff)] != found and _label_of(source) in self._earlier_sources:
-            self._note(f"The documents in the source {_label_of(source)} have changed.")
+    async def _changes_of_archives(self) -> list[str]:
+        changes = []
+        for position, latest in self._latest_dates.items():
+            location = self.values["sources"][position]["location"]
+            if Path(location or "").is_file():
+                # The error means that the file belongs to some other kind of source.
+                with suppress(ConfigurationError), BackSearchClient(archive=location) as client:
+                    changes += await self._changes_of_documents(client.sources[0], position, latest)
+        return changes
 
-    def _entry_for(self, source: SourceLike, in_use: Sequence[SourceLike]) -> dict[str, Any] | None:
+    async def _changes_of_documents(self, source: SourceLike, position: int, cutoff: Cutoff) -> list[str]:
+        recorded = self.values["sources"][position]["fingerprints"].get(str(cutoff))
+        if recorded is None or await self._fingerprint(source, cutoff) in (None, recorded):
+            return []
+        return [f"The documents in the source {_label_of(source)} have changed."]
+
+    async def _fingerprint(self, source: SourceLike, cutoff: Cutoff) -> str | None:
+        """It reads a whole archive, so it is taken once, and on a thread."""
+        taken, key = self._fingerprints.setdefault(cutoff, {}), (source.name, source.location)
+        if key not in taken:
+            taken[key] = asyncio.create_task(
+                call_in_thread(functools.partial(fingerprint_of, source, cutoff))
+            )
+        return await taken[key]
+
+    def _position_of(self, source: SourceLike, in_use: Sequence[SourceLike]) -> int | None:
         """The source's own entry, or else that of a file with its name, which it may be a moved copy of."""
-        label, others = _label_of(source), {each.location for each in in_use} - {source.location}
-        entries = [
-            each
-            for each in self.values["sources"]
+        label, others = _label_of(source), {_location_of(each) for each in in_use} - {_location_of(source)}
+        entries = self.values["sources"]
+        alike = [
+            position
+            for position, each in enumerate(entries)
             if _label(each["name"], each["location"]) == label and each["location"] not in others
         ]
-        return min(entries, key=lambda each: each["location"] != source.location, default=None)
+        return min(
+            alike, key=lambda position: entries[position]["location"] != _location_of(source), default=None
+        )
 
-    def _note_if_new(self, kind: str, name: str, earlier: list[str]) -> None:
-        if earlier:
-            self._note(f"The {kind} {name} is new: earlier cells used {', '.join(earlier)}.")
+    def _note(self, changes: list[str]) -> None:
+        self._refuse(changes)
+        self._warn_of(changes)
 
-    def _note(self, change: str) -> None:
-        if change not in self._changes:
-            self._changes.append(change)
+    def _refuse(self, changes: list[str]) -> None:
+        if changes and self._refuses_changes:
+            raise ConfigurationError(
+                f"{' '.join(changes)} Going on would mix two forecasters in the run at {self._plan.folder}. "
+                "Use another folder, or pass allow_changes=True (--allow-changes) if the change does not "
+                "affect the forecasts. The finished cells are kept."
+            )
+
+    def _warn_of(self, changes: Iterable[str]) -> None:
+        new = [change for change in dict.fromkeys(changes) if change not in self._changes]
+        if new:
+            self._changes += new
             self._store_changes()
+        for change in new:
             warn_about_run(
-                self._folder,
+                self._plan.folder,
                 f"{change} The cells that are already finished are kept, and will not run again. "
                 "Use another folder to start afresh.",
             )
@@ -166,6 +229,11 @@ class Manifest:
         if self._has_added_cells:
             self.values["changes"] = list(dict.fromkeys([*self.values["changes"], *self._changes]))
             self._needs_saving = True
+
+
+def _default_sources() -> list[str] | None:
+    """The sources that the environment names. No cell would show that one had been taken away."""
+    return sorted(re.findall(r"\w+", (from_environment(SOURCE_VARIABLE) or "").lower())) or None
 
 
 @functools.cache
@@ -180,15 +248,19 @@ def _versions() -> dict[str, str]:
 def _new_entry(source: SourceLike) -> dict[str, Any]:
     return {
         "name": source.name,
-        "location": source.location,
+        "location": _location_of(source),
         "filters_by": source.filters_by,
         "ranks_with_hindsight": source.ranks_with_hindsight,
         "fingerprints": {},
     }
 
 
+def _location_of(source: SourceLike) -> str | None:
+    return source.location and _scrub_location(source.location)
+
+
 def _label_of(source: SourceLike) -> str:
-    return _label(source.name, source.location)
+    return _label(source.name, _location_of(source))
 
 
 def _label(name: str, location: str | None) -> str:
@@ -204,9 +276,17 @@ def require_same_forecaster(earlier: Setup, plan: Plan) -> None:
             f"{plan.folder} holds a run of {earlier.name!r}, not of {plan.name!r}. Use another folder, "
             f"or if it is the same forecaster, give it the name {earlier.name!r}."
         )
-    old, new = earlier.manifest["config"] or {}, plan.config or {}
     # A run from before manifests has no versions either, until a call gives it its first config.
-    if earlier.manifest["versions"] and old != new:
+    if not earlier.manifest["versions"]:
+        return
+    now = config_entries(plan.config)
+    old, new = earlier.manifest["config"] or {}, now["config"] or {}
+    if old == new and earlier.manifest["config_hash"] != now["config_hash"]:
+        raise ConfigurationError(
+            f"{plan.folder} holds a run with another config: a value that is hidden as a key has changed. "
+            "Use another folder, or the same config. Keep keys out of it, so that they can change."
+        )
+    if old != new:
         key = next(key for key in {**old, **new} if key not in old or key not in new or old[key] != new[key])
         raise ConfigurationError(
             f"{plan.folder} holds a run with another config: {key!r} was {_shown(old, key)} and is now "

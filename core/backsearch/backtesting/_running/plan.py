@@ -7,20 +7,22 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 from backsearch import ConfigurationError, Cutoff, CutoffLike
+from backsearch._block import BlockOptions
 from backsearch._dates import parse_moment, parse_zone
-from backsearch._support.options import parse_dollars, read_count, read_seconds
+from backsearch._support.options import Dollars, parse_dollars, read_count, read_seconds
 from backsearch.backtesting._cells import CellKey
 from backsearch.backtesting._questions import Question, index_by_id
 from backsearch.backtesting._running.attempt import Forecaster
+from backsearch.backtesting._running.code_hash import is_credential
 
 Dates = CutoffLike | Iterable[CutoffLike] | Callable[[Question], Iterable[CutoffLike]]
 
@@ -44,7 +46,7 @@ def date_range(
         tz: The time zone in which days end. A time of day stays the same across its clock changes.
     """
     if isinstance(start, Cutoff) and start.zone and tz is None:  # its zone says which day of the week it is
-        start, tz = start.label.partition(" ")[0], start.local.tzinfo
+        tz, start = start.local.tzinfo, start.label.partition(" ")[0]
     first, last = Cutoff.parse(start, tz=tz), Cutoff.parse(end, tz=tz)
     if last < first:
         raise ConfigurationError(f"The range of dates ends ({last}) before it starts ({first}).")
@@ -116,7 +118,8 @@ def _add_months(origin: date, months: int) -> date:
 def name_of(forecaster: object) -> str:
     """The default name of a run. Partials and lambdas get a digest of their plain values as well."""
     if isinstance(forecaster, functools.partial) and not hasattr(forecaster, "__qualname__"):
-        keywords = [part for pair in sorted(forecaster.keywords.items()) for part in pair]
+        pairs = sorted(forecaster.keywords.items())
+        keywords = [part for pair in pairs if not is_credential(*pair) for part in pair]
         return name_of(forecaster.func) + _digest([*forecaster.args, *keywords])
     named = forecaster if hasattr(forecaster, "__qualname__") else type(forecaster)
     name = f"{named.__module__}:{named.__qualname__}"
@@ -141,7 +144,9 @@ class Plan:
     cells: list[CellKey]
     samples: int
     folder: Path
-    strict: bool
+    options: BlockOptions
+    recall: Callable[[str], object] | None
+    allow_changes: bool
     max_concurrency: int
     timeout: float | None
     max_cost: Decimal | None
@@ -151,28 +156,54 @@ class Plan:
     progress: bool
 
 
+class BacktestOptions(BlockOptions, total=False):
+    """The options of `backtest`, whose docstring describes them."""
+
+    name: str | None
+    config: Mapping[str, Any] | None
+    samples: int
+    model_cutoff: CutoffLike | None
+    recall: Callable[[str], object] | None
+    allow_changes: bool
+    max_concurrency: int
+    timeout: float | None
+    max_cost: Dollars | None
+    max_model_cost: Dollars | None
+    executor: Executor | None
+    progress: bool
+
+
 def make_plan(
     forecaster: Forecaster,
     questions: Iterable[Question],
     dates: Dates,
-    *,
     out: str | os.PathLike[str],
-    name: str | None,
-    config: Mapping[str, Any] | None,
-    samples: int,
-    strict: bool,
-    max_concurrency: int,
-    timeout: float | None,
-    max_cost: Decimal | float | str | None,
-    max_model_cost: Decimal | float | str | None,
-    model_cutoff: CutoffLike | None,
-    executor: Executor | None,
-    progress: bool,
+    *,
+    name: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    samples: int = 1,
+    model_cutoff: CutoffLike | None = None,
+    recall: Callable[[str], object] | None = None,
+    allow_changes: bool = False,
+    max_concurrency: int = 8,
+    timeout: float | None = 600,
+    max_cost: Dollars | None = None,
+    max_model_cost: Dollars | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Unpack[BlockOptions],
 ) -> Plan:
+    if unknown := options.keys() - BlockOptions.__optional_keys__:
+        raise TypeError(f"backtest() got an unexpected keyword argument {min(unknown)!r}")
     if not callable(forecaster):
         raise ConfigurationError(
             f"The forecaster must be a function of the question, not {type(forecaster).__name__}. "
             "Build and run an agent inside one."
+        )
+    if recall is not None and not callable(recall):
+        raise ConfigurationError(
+            f"recall must be a function from a prompt to the model's reply, not {type(recall).__name__}. "
+            "For LangChain, pass lambda prompt: model.invoke(prompt).text."
         )
     if executor is not None and not isinstance(executor, Executor):
         raise ConfigurationError(
@@ -188,7 +219,13 @@ def make_plan(
         cells=plan_cells(indexed, dates, read_count(samples, "samples", MAX_SAMPLES)),
         samples=samples,
         folder=Path(out).expanduser().absolute(),
-        strict=bool(strict),
+        # The options open two blocks, and the first would use up an iterator.
+        options=cast(
+            BlockOptions,
+            {key: list(each) if isinstance(each, Iterator) else each for key, each in options.items()},
+        ),
+        recall=recall,
+        allow_changes=bool(allow_changes),
         max_concurrency=read_count(max_concurrency, "max_concurrency"),
         timeout=None if timeout is None else read_seconds(timeout, "timeout"),
         max_cost=None if max_cost is None else parse_dollars(max_cost, "max_cost"),

@@ -1,20 +1,21 @@
 """`backtest`: working through the cells of a run, a bounded number at a time and within its cost limits."""
 
 import asyncio
+import functools
+import inspect
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Unpack
 
-from backsearch import BudgetExceededError, ConfigurationError, CutoffLike, FatalError, Run, Usage, as_of
+from backsearch import BudgetExceededError, ConfigurationError, FatalError, Run, Usage, as_of
 from backsearch._support.progress import ProgressBar
-from backsearch.backtesting._cells import Cell, CellKey
+from backsearch.backtesting._cells import Cell, CellKey, dollars
 from backsearch.backtesting._journal import Journal, Setup
-from backsearch.backtesting._questions import Question, view_of
+from backsearch.backtesting._memory import recall_prompt
+from backsearch.backtesting._questions import Forecast, Question, QuestionView, view_of
 from backsearch.backtesting._results import Results, load_results
 from backsearch.backtesting._running.attempt import (
     Attempt,
@@ -22,6 +23,7 @@ from backsearch.backtesting._running.attempt import (
     Forecaster,
     Job,
     attempt_cell,
+    call_in_thread,
     require_uncapped,
     run_on,
     run_to_end,
@@ -32,13 +34,13 @@ from backsearch.backtesting._running.manifest import (
     require_same_forecaster,
     warn_about_run,
 )
-from backsearch.backtesting._running.plan import Dates, Plan, make_plan
+from backsearch.backtesting._running.plan import BacktestOptions, Dates, Plan, make_plan
 
 # How often spending is saved while no cell finishes. A killed process loses at most this much of it.
 _SAVE_SECONDS = 0.1
 NO_MODEL_CALLS = (
     "max_model_cost may not hold, since the first cell ended with no model call counted. Calls are counted "
-    "only through LangChain or LlamaIndex, once langchain_backsearch or llama_index_backsearch is imported."
+    "if they go over HTTP, or through LangChain or LlamaIndex."
 )
 
 
@@ -48,17 +50,7 @@ def backtest(
     dates: Dates,
     *,
     out: str | os.PathLike[str],
-    name: str | None = None,
-    config: Mapping[str, Any] | None = None,
-    samples: int = 1,
-    strict: bool = False,
-    max_concurrency: int = 8,
-    timeout: float | None = 600,
-    max_cost: Decimal | float | str | None = None,
-    max_model_cost: Decimal | float | str | None = None,
-    model_cutoff: CutoffLike | None = None,
-    executor: Executor | None = None,
-    progress: bool = True,
+    **options: Unpack[BacktestOptions],
 ) -> Results:
     """Ask every question at every date, each in its own `as_of` block, and save each answer as it comes.
 
@@ -69,23 +61,31 @@ def backtest(
         questions: See `load_questions`. A later call may add questions and fill in outcomes.
         dates: A list, a `date_range`, or a function from a `Question` to either.
         out: The run's folder.
+        options: Those below, and `strict`, `allowed_tools`, `allowed_hosts`, `blocked_hosts`,
+            `allow_real_date`, `cache` and `offline` as for `as_of`. A leak stops a strict run.
+
+    Keyword Args:
         name: What is being tested. A folder refuses any other. Default: the function's name.
         config: The forecaster's settings as JSON values, kept in the manifest. A folder refuses any other.
-        samples: How many times to ask each question at each date. The answers are combined for scoring.
-        strict: Whether a tool that is neither pinned nor trusted stops the run, rather than flag its cell.
-        max_concurrency: The most cells in flight.
-        timeout: Seconds for one cell, after which it fails. `None` sets no limit.
+        samples: How many times to ask each question at each date, by default once. The answers are combined
+            for scoring.
+        model_cutoff: When the model's training ended. Earlier cells are left out of the scores. Default: the
+            latest date in the id or the LangChain profile of a model that was called.
+        recall: A function, sync or async, from a prompt to the reply of the model with no tools. It is asked
+            once about each question, to find the outcomes that the model remembers.
+        allow_changes: Whether to resume though the forecaster's code, model or sources have changed.
+        max_concurrency: The most cells in flight. Default: 8.
+        timeout: Seconds for one cell, after which it fails. Default: 600. `None` sets no limit.
         max_cost: The most dollars of searches and fetches, over all calls with this `out`.
         max_model_cost: Dollars of model calls, over all calls with this `out`, after which no cell starts.
-        model_cutoff: The model's training date. Earlier cells are flagged.
         executor: Where to run the cells, such as a process pool or a Dask client's `get_executor()`.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar, as it does by default.
 
     Raises:
         FatalError: A bad key or setting, an empty balance, a leak or a cost limit stopped the run.
     """
-    plan = make_plan(**locals())
-    return _conclude(plan, run_to_end(run_plan(plan)))
+    plan = make_plan(forecaster, questions, dates, out, **options)
+    return _conclude(plan, run_to_end(_run_plan(plan)))
 
 
 async def abacktest(
@@ -94,21 +94,11 @@ async def abacktest(
     dates: Dates,
     *,
     out: str | os.PathLike[str],
-    name: str | None = None,
-    config: Mapping[str, Any] | None = None,
-    samples: int = 1,
-    strict: bool = False,
-    max_concurrency: int = 8,
-    timeout: float | None = 600,
-    max_cost: Decimal | float | str | None = None,
-    max_model_cost: Decimal | float | str | None = None,
-    model_cutoff: CutoffLike | None = None,
-    executor: Executor | None = None,
-    progress: bool = True,
+    **options: Unpack[BacktestOptions],
 ) -> Results:
     """The async form of `backtest`, with its arguments. An async forecaster runs on the caller's loop."""
-    plan = make_plan(**locals())
-    return _conclude(plan, await run_plan(plan))
+    plan = make_plan(forecaster, questions, dates, out, **options)
+    return _conclude(plan, await _run_plan(plan))
 
 
 def _conclude(plan: Plan, stop: BaseException | None) -> Results:
@@ -117,26 +107,24 @@ def _conclude(plan: Plan, stop: BaseException | None) -> Results:
     return load_results(plan.folder)
 
 
-async def run_plan(plan: Plan) -> BaseException | None:
+async def _run_plan(plan: Plan) -> BaseException | None:
     """Run what is missing or failed, and return the error that stopped the run, if one did."""
     latest = plan.cells[-1].as_of
-    with as_of(latest) as probe:  # refuses the dates before anything is written
+    with as_of(latest, **plan.options) as probe:  # refuses the dates and options before anything is written
         require_uncapped(probe, latest)
     with closing(Journal(plan.folder)) as journal:
         questions, model_cutoff = plan.questions, plan.model_cutoff
         if earlier := journal.earlier:
             require_same_forecaster(earlier, plan)
             questions, model_cutoff = merge_questions(earlier, plan), model_cutoff or earlier.model_cutoff
-        manifest = Manifest(plan, journal)
-        await manifest.check_archives()
-        setup = Setup(plan.name, model_cutoff, questions, plan.samples, manifest.values)
-        to_do = journal.begin(setup, plan.cells)
+        to_do = [cell for cell in plan.cells if not journal.is_finished(cell)]
+        manifest = Manifest(plan, journal, has_cells_to_run=bool(to_do))
+        await manifest.check_before_running(probe.strict)
+        journal.begin(Setup(plan.name, model_cutoff, questions, plan.samples, manifest.values), plan.cells)
         budget = budget_left(plan.max_cost, journal.spent_before)
-        # Each cell's block is nested in this one, so every request is reserved against the one cap.
-        with as_of(latest, on_error="record", max_cost=budget) as whole_run:
-            return await _Runner(
-                replace(plan, questions=questions), journal, manifest, to_do, whole_run
-            ).run()
+        # Each cell's block is nested in this one, so it has these options, and spends from the one cap.
+        with as_of(latest, on_error="record", max_cost=budget, **plan.options) as whole_run:
+            return await _Runner(plan, journal, manifest, to_do, whole_run).run()
 
 
 class _Runner:
@@ -146,13 +134,18 @@ class _Runner:
         self._plan = plan
         self._journal = journal
         self._manifest = manifest
-        self._to_do = deque(to_do)
         self._whole_run = whole_run
         self._spent_remotely = Usage()
         self._spent_when_saved = Usage()
         self._failures = 0
         self._must_confirm_model_calls = plan.max_model_cost is not None
         self._stop: BaseException | None = None
+        # A question is recalled at its first date, so that adding later ones does not change its replay.
+        firsts = {cell.question_id: cell._replace(sample=0) for cell in reversed(plan.cells) if plan.recall}
+        recalls = [firsts[id] for id in plan.questions if id in firsts and not journal.has_recall(id)]
+        self._to_do = deque(
+            [*((self._recall, key) for key in recalls), *((self._run_cell, key) for key in to_do)]
+        )
         total = len(plan.cells)
         self._bar = ProgressBar(
             total,
@@ -185,10 +178,49 @@ class _Runner:
     async def _work(self) -> None:
         # After a stop, the cells in flight are left to finish, since they are partly paid for.
         while self._to_do and self._may_start_a_cell():
-            attempt = await self._attempt(self._to_do.popleft())
-            self._record(attempt)
-            if attempt.cell.error is None:
-                await self._manifest.add_fingerprints(attempt.sources, attempt.cell.as_of)
+            step, key = self._to_do.popleft()
+            await step(key)
+
+    async def _recall(self, key: CellKey) -> None:
+        """Ask the model whether it knows a question's outcome. A check with gaps would pass too easily."""
+        plan, question = self._plan, self._plan.questions[key.question_id]
+        assert plan.recall is not None
+        # The reply travels as a forecast's rationale, so that it has a cell's time limit, seal and replay.
+        ask, view = (
+            functools.partial(_ask_recall, plan.recall, recall_prompt(question)),
+            view_of(question, key.as_of),
+        )
+        attempt = await attempt_cell(CellTask(ask, view, 0, plan.timeout, _read_recall))
+        if attempt.cell.error is not None:
+            problem = (
+                f"The recall check failed on question {question.id!r} ({attempt.cell.error}). Call again."
+            )
+            self._stop_with(attempt.stop or FatalError(problem))
+        elif attempt.cell.tool_calls or attempt.sources:
+            problem = "The recall function used a tool, so it cannot tell what the model remembers."
+            self._stop_with(ConfigurationError(f"{problem} Give it the model alone."))
+        else:
+            self._journal.save_recall(question.id, attempt.cell.rationale)
+
+    async def _run_cell(self, key: CellKey) -> None:
+        attempt = await self._attempt(key)
+        if attempt.remote:
+            self._spent_remotely += attempt.cell.usage
+        # A failed cell runs again. Recording its model now would hide that it is new when it does.
+        if attempt.cell.error is not None:
+            self._save(attempt.cell)
+        else:
+            try:
+                changes = await self._manifest.check_cell(attempt)
+            except ConfigurationError as refusal:
+                self._stop_with(refusal)
+                return
+            try:
+                self._manifest.add(attempt, changes)
+            finally:  # the cell is paid for, even if a warning was raised as an error
+                self._save(attempt.cell)
+            await self._manifest.add_fingerprints(attempt.sources, attempt.cell.as_of)
+        self._react_to(attempt)
 
     def _may_start_a_cell(self) -> bool:
         cap = self._plan.max_model_cost
@@ -199,22 +231,15 @@ class _Runner:
     async def _attempt(self, key: CellKey) -> Attempt:
         plan = self._plan
         view = view_of(plan.questions[key.question_id], key.as_of)
-        task = CellTask(plan.forecaster, view, key.sample, plan.strict, plan.timeout)
+        task = CellTask(plan.forecaster, view, key.sample, plan.timeout)
         if plan.executor is None:
             return await attempt_cell(task)
         left = budget_left(plan.max_cost, self._spent_in_all())
         wants_fingerprints = not self._manifest.has_fingerprinted(key.as_of)
-        return await run_on(plan.executor, Job(task, self._whole_run, left, wants_fingerprints))
+        job = Job(task, self._whole_run.bind(attempt_cell), left, wants_fingerprints)
+        return await run_on(plan.executor, job)
 
-    def _record(self, attempt: Attempt) -> None:
-        if attempt.remote:
-            self._spent_remotely += attempt.cell.usage
-        try:
-            # A failed cell runs again. Recording its model now would hide that it is new when it does.
-            if attempt.cell.error is None:
-                self._manifest.add(attempt)
-        finally:  # the cell is paid for, even if a warning was raised as an error
-            self._save(attempt.cell)
+    def _react_to(self, attempt: Attempt) -> None:
         self._failures += attempt.cell.error is not None
         if attempt.cell.error is None and self._must_confirm_model_calls:
             self._must_confirm_model_calls = False
@@ -247,14 +272,27 @@ class _Runner:
 
     def _status(self) -> str:
         spent = self._spent_in_all()
-        parts = [f"search ${spent.cost:.2f}"]
+        parts = [f"search {dollars(spent.cost)}"]
         if spent.model_calls:
             parts.append(
-                "model cost unknown" if spent.model_cost is None else f"model ${spent.model_cost:.2f}"
+                "model cost unknown" if spent.model_cost is None else f"model {dollars(spent.model_cost)}"
             )
         if self._failures:
             parts.append(f"{self._failures} failed")
         return ", ".join(parts)
+
+
+async def _ask_recall(ask: Callable[[str], object], prompt: str, _: QuestionView) -> object:
+    reply = await call_in_thread(functools.partial(ask, prompt))
+    return await reply if inspect.isawaitable(reply) else reply
+
+
+def _read_recall(reply: object, _: QuestionView) -> Forecast:
+    if not isinstance(reply, str):
+        raise ConfigurationError(
+            f"The recall function must return the reply's text, not {type(reply).__name__}."
+        )
+    return Forecast(0, reply)
 
 
 def budget_left(max_cost: Decimal | None, spent: Usage) -> Decimal | None:

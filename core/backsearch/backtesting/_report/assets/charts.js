@@ -65,7 +65,8 @@ const curveColour = (index) => (index ? seriesColour(data.rivals.length + index 
 function curveKeys(question) {
   if (question.amounts) {
     const outcome = question.outcome === undefined ? [] : [["outcome", colour("--muted"), "dashed"]];
-    return [["median, with P10 to P90", colour("--blue")], ...outcome];
+    const [, low, high] = question.curves ?? [];
+    return [[low ? `median, with ${low} to ${high}` : "median", colour("--blue")], ...outcome];
   }
   return question.curves?.length > 1 ? question.curves.map((name, at) => [name, curveColour(at)]) : [];
 }
@@ -89,12 +90,18 @@ function questionTraces(question) {
   });
   const line = (curve) => {
     const [y, color, fill] = [values(curve), curveColour(curve), colour("--card")];
-    const marker = { size: curve ? 4 : 6, color: answered.map((cell) => (cell.score ? color : fill)), line: { color, width: 1.5 } };
+    const edges = answered.map((cell) => (isMarked(cell) ? colour("--red") : color));
+    const marker = {
+      size: curve ? 4 : 6,
+      symbol: answered.map((cell) => (isMarked(cell) ? "triangle-up" : "circle")),
+      color: answered.map((cell, at) => (cell.score ? edges[at] : fill)),
+      line: { color: edges, width: 1.5 },
+    };
     return { x, y, ...hover(y), mode: "lines+markers", line: { color, width: curve ? 1.2 : 2 }, marker };
   };
   const drawn = question.amounts ? [0] : (question.curves ?? []).keys();
   const traces = [...drawn].map(line);
-  if (question.amounts && x.length) traces.push(...band(x, values(1), values(2)));
+  if (question.amounts && x.length && question.curves.length > 1) traces.push(...band(x, values(1), values(2)));
   const samples = answered.flatMap((cell) => cell.samples.filter((each) => each.y).map((each) => [cell.at, each.y[0]]));
   const through = (points) => ({ x: column(points, 0).map(axisDate), y: column(points, 1), ...hover(column(points, 1)) });
   if (samples.length) traces.push({ ...through(samples), mode: "markers", marker: { color: colour("--blue"), size: 5, opacity: 0.35 } });
@@ -116,6 +123,7 @@ function plotQuestion(node, question, height, markMove) {
     x: cells.map((cell) => axisDate(cell.at)),
     y: cells.map(() => 0.5),
     yaxis: "y2",
+    cliponaxis: false,
     mode: "markers",
     marker: { symbol, color: colour(color), size: 8 },
     hovertemplate: `%{x}: ${label}<extra></extra>`,
@@ -123,10 +131,11 @@ function plotQuestion(node, question, height, markMove) {
   const [failed, missing] = [question.cells.filter(hasFailure), question.cells.filter((cell) => cell.missing)];
   if (failed.length) traces.push(marks(failed, "x", "--red", "failed"));
   if (missing.length) traces.push(marks(missing, "square-open", "--muted", "did not run"));
-  const { price, resolvedOn, amounts, move } = question;
-  if (isNear(price?.at)) {
+  const { price, amounts, move } = question;
+  const [pricedAt, resolvedOn] = [price?.at?.[0], question.resolvedOn?.[0]];
+  if (isNear(pricedAt)) {
     const marker = { symbol: "diamond", color: colour("--ink"), size: 8 };
-    traces.push({ x: [price.at], y: [price.y], mode: "markers", marker, hovertemplate: `%{x}: market ${percent(price.y)}<extra></extra>` });
+    traces.push({ x: [pricedAt], y: [price.y], mode: "markers", marker, hovertemplate: `%{x}: market ${percent(price.y)}<extra></extra>` });
   }
   const rule = (dash) => ({ type: "line", line: { color: colour("--muted"), width: 1.5, dash } });
   const fullHeight = { yref: "paper", y0: 0, y1: 1 };
@@ -140,12 +149,16 @@ function plotQuestion(node, question, height, markMove) {
     shapes.push({ ...shade, ...fullHeight, x0: dates[move[0]], x1: dates[move[1]] });
   }
   const rivalDates = (question.rivals ?? []).flatMap(({ points }) => column(points, 0).map(axisDate));
+  // A cell with no forecast is marked in a strip under the chart, where its height cannot be read as one.
+  const strip = failed.length || missing.length ? 20 / height : 0;
+  const scale = amounts ? { nticks: 4 } : { range: [-0.06, 1.06], tickvals: [0, 0.5, 1], tickformat: ".0%" };
+  if (strip) shapes.push({ type: "rect", layer: "below", fillcolor: colour("--grid"), line: { width: 0 }, xref: "paper", yref: "paper", x0: 0, x1: 1, y0: 0, y1: strip });
   plot(node, traces, {
     height,
     shapes,
-    xaxis: dateAxis([...dates, ...rivalDates]),
-    yaxis: amounts ? { nticks: 4 } : { range: [-0.06, 1.06], tickvals: [0, 0.5, 1], tickformat: ".0%" },
-    yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
+    xaxis: { ...dateAxis([...dates, ...rivalDates]), anchor: "free", position: 0 },
+    yaxis: { ...scale, domain: [1.3 * strip, 1] },
+    ...(strip && { yaxis2: { domain: [0, strip], range: [0, 1], visible: false, fixedrange: true } }),
   });
 }
 

@@ -10,8 +10,15 @@ const PINNINGS = {
 function toolCall(index) {
   const [name, pinning, values] = data.calls[index];
   const [style, label] = PINNINGS[pinning] ?? [];
-  const tag = label && element("span", { className: `tag ${style}` }, label);
-  return element("li", {}, element("code", {}, `${name} ${values}`), " ", tag);
+  return element("li", {}, element("code", {}, `${name} ${values}`), " ", label && tag(style, label));
+}
+
+function hosts({ unpinnedHosts = {}, trustedHosts = [] }) {
+  const host = (name, ...notes) => element("li", {}, element("code", {}, name), " ", ...notes);
+  return [
+    ...Object.entries(unpinnedHosts).map(([name, line]) => host(name, tag(...PINNINGS.unpinned), element("small", {}, ` from ${line}`))),
+    ...trustedHosts.map((name) => host(name, tag(...PINNINGS.trusted))),
+  ];
 }
 
 function folded(title, items, open) {
@@ -21,7 +28,7 @@ function folded(title, items, open) {
 
 function describeSample(sample, cell, open) {
   const fresh = new Set(cell.fresh);
-  const documents = (sample.documents ?? []).toSorted((one, other) => fresh.has(other) - fresh.has(one));
+  const documents = (sample.documents ?? []).toSorted((one, other) => isLate(other) - isLate(one) || fresh.has(other) - fresh.has(one));
   const notes = (sample.flags ?? []).map((flag) => data.meanings[flag]);
   return element(
     "div",
@@ -31,7 +38,8 @@ function describeSample(sample, cell, open) {
     sample.note && element("p", {}, sample.note),
     sample.metadata && element("p", {}, element("code", {}, JSON.stringify(sample.metadata))),
     folded("Tool calls", (sample.calls ?? []).map(toolCall), open),
-    folded("Evidence", documents.map((index) => article(index, fresh.has(index))), open),
+    folded("Hosts", hosts(sample), open),
+    folded("Evidence", documents.map((index) => article(index, fresh.has(index))), open || documents.some(isLate)),
     element("small", {}, notes.join(" · ")),
   );
 }
@@ -43,7 +51,8 @@ function describeDate(question, cell, position, isLinked) {
     [
       element("strong", {}, headline),
       element("small", {}, dateLabel(cell.at), cell.score && ` · score ${cell.score}`),
-      isMove && element("div", { className: "move" }, `Largest move, from ${question.cells[question.move[0]].says}`),
+      isMove && element("div", { className: "move" }, `Largest move: ${question.move[3]}`),
+      isMarked(cell) && element("div", {}, tag("bad", "scored on request")),
     ],
     [
       cell.inFull && element("p", { className: "in-full" }, cell.inFull),
@@ -57,13 +66,14 @@ function describeDate(question, cell, position, isLinked) {
 
 function showDetail(question, linkedDate) {
   const [dialog, chart] = [byId("detail"), element("div", {})];
-  const { id, score, unit, resolvedOn, price, rivals = [], cells = [] } = question;
+  const { id, score, unit, resolvedOn, price, recall, tags = [], rivals = [], cells = [] } = question;
   const facts = [
     id,
     score,
     unit && `unit: ${unit}`,
-    resolvedOn && `resolved ${resolvedOn}`,
-    price && `market ${price.says} at ${price.at ?? "an unknown time"}`,
+    resolvedOn && `resolved ${resolvedOn[1]}`,
+    price && `market ${price.says} at ${price.at?.[1] ?? "an unknown time"}`,
+    ...tags,
   ];
   const keys = curveKeys(question);
   if (rivals.length && !keys.length) keys.push(["This run", colour("--blue")]);
@@ -74,6 +84,7 @@ function showDetail(question, linkedDate) {
   body.append(
     element("h3", {}, question.text, " ", outcomeTag(question)),
     element("small", {}, facts.filter(Boolean).join(" · ")),
+    element("div", {}, recall && folded("Its reply when asked whether it knew the outcome", [element("li", {}, recall)], false)),
     legend(keys),
     chart,
     ...entries,
@@ -81,5 +92,6 @@ function showDetail(question, linkedDate) {
   if (!dialog.open) dialog.showModal();
   plotQuestion(chart, question, 220, true);
   body.scrollTop = 0;
-  entries[cells.findIndex((cell) => cell.at === linkedDate)]?.scrollIntoView({ block: "nearest" });
+  const linked = entries[cells.findIndex((cell) => cell.at === linkedDate)];
+  (linked?.querySelector(".late") ?? linked)?.scrollIntoView({ block: "nearest" });
 }

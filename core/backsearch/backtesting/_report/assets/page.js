@@ -3,15 +3,24 @@
 
 const PAGE_SIZE = 12;
 const LEGEND_KEYS_ON_CARD = 4;
-let listed = { filter: "", order: "given", start: 0 };
+let listed = { filter: "", order: "given", start: 0, pair: byId("pair")?.value };
 
-const RANKINGS = {
-  given: () => 0,
-  moved: (question) => question.move?.[2] ?? 0,
-  missed: (question) => question.loss ?? -1,
-  disputed: (question) => Math.max(...column(question.rivals, "gap")),
-  incomplete: (question) => (question.cells ?? []).filter((cell) => cell.missing || hasFailure(cell)).length,
+// Each gives the keys to sort a question by, in rising order. Scores of different kinds or units cannot be compared.
+const ORDERS = {
+  given: () => () => [],
+  moved: () => (question) => [-(question.move?.[2] ?? 0)],
+  missed: () => (question) => [question.loss === undefined, question.kind, question.unit ?? "", -(question.loss ?? 0)],
+  disputed: () => {
+    const places = new Map(data.pairs[listed.pair].map((number, place) => [number, place]));
+    return (_, number) => [places.get(number) ?? Infinity];
+  },
+  incomplete: () => (question) => [-(question.cells ?? []).filter((cell) => cell.missing || hasFailure(cell)).length],
 };
+
+function compareKeys(one, other) {
+  const at = one.findIndex((key, index) => key !== other[index]);
+  return at < 0 ? 0 : one[at] < other[at] ? -1 : 1;
+}
 
 function card(question, number, chart) {
   const title = element("button", { title: question.text }, question.title ?? question.text);
@@ -23,17 +32,18 @@ function card(question, number, chart) {
 
 // Only one page of charts exists at a time, so that thousands of questions open as fast as a dozen.
 function showQuestions() {
-  const [wanted, rank, start] = [listed.filter.trim().toLowerCase(), RANKINGS[listed.order], listed.start];
+  const [wanted, keysOf, start] = [listed.filter.trim().toLowerCase(), ORDERS[listed.order](), listed.start];
   const matches = data.questions
     .map((question, number) => ({ question, number }))
-    .filter(({ question }) => `${question.id} ${question.text}`.toLowerCase().includes(wanted))
-    .map((match) => ({ ...match, rank: rank(match.question) }))
-    .sort((one, other) => other.rank - one.rank);
+    .filter(({ question }) => `${question.id} ${question.text} ${question.tags ?? ""}`.toLowerCase().includes(wanted))
+    .map((match) => ({ ...match, keys: keysOf(match.question, match.number) }))
+    .sort((one, other) => compareKeys(one.keys, other.keys));
   if (start && start >= matches.length) return changeList({ start: 0 }); // The report has been written again.
   const shown = matches.slice(start, start + PAGE_SIZE).map((match) => ({ ...match, chart: element("div", {}) }));
   clear(byId("questions"));
   byId("questions").append(...shown.map(({ question, number, chart }) => card(question, number, chart)));
   for (const { question, chart } of shown) plotQuestion(chart, question, 130);
+  for (const node of document.querySelectorAll("[data-pair]")) node.hidden = node.dataset.pair !== listed.pair;
   const end = start + shown.length;
   byId("position").textContent = matches.length ? `${start + 1}–${end} of ${matches.length}` : "No match";
   Object.assign(byId("previous"), { disabled: start === 0, onclick: () => changeList({ start: start - PAGE_SIZE }) });
@@ -47,14 +57,14 @@ function changeList(changes) {
 }
 
 function showMoves() {
-  const entries = data.moves.map(([number, from, to]) => {
+  const entries = data.moves.map(([number, from, to, says]) => {
     const question = data.questions[number];
     const [before, after] = [question.cells[from], question.cells[to]];
     const link = element("a", { className: "question", href: `#question-${number}-${after.at}` }, question.title ?? question.text);
     const wasServed = after.samples.some((sample) => sample.documents);
     const dates = `${dateLabel(before.at).split(" (")[0]} to ${dateLabel(after.at)}`;
     return entry(
-      [element("strong", {}, `${before.says} → ${after.says}`), element("small", {}, dates)],
+      [element("strong", {}, says), element("small", {}, dates)],
       [
         element("p", {}, link, " ", outcomeTag(question)),
         element("ul", {}, ...after.fresh.map((index) => article(index, false))),
@@ -74,12 +84,22 @@ function showAddressedQuestion() {
 // Returns whether the list has to be drawn again.
 function restoreControls() {
   const saved = history.state?.listed;
-  const isOffered = [...byId("order").options].some((option) => option.value === saved?.order);
+  const offers = (id, value) => [...(byId(id)?.options ?? [{}])].some((option) => option.value === value);
+  const isOffered = offers("order", saved?.order) && offers("pair", saved?.pair);
   const changed = isOffered && JSON.stringify(saved) !== JSON.stringify(listed);
   if (changed) listed = saved;
   byId("filter").value = listed.filter;
   byId("order").value = listed.order;
+  if (byId("pair")) byId("pair").value = listed.pair;
   return changed;
+}
+
+// On a phone a row is stacked, and each figure shows its column's heading.
+function labelTables() {
+  for (const table of document.querySelectorAll("table:has(thead)")) {
+    const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+    for (const cell of table.querySelectorAll("td")) cell.dataset.label = headings[cell.cellIndex];
+  }
 }
 
 function draw() {
@@ -93,6 +113,7 @@ function draw() {
 let typing;
 const readControls = () => changeList({ filter: byId("filter").value, order: byId("order").value, start: 0 });
 byId("order").onchange = readControls;
+byId("pair")?.addEventListener("change", (event) => changeList({ pair: event.target.value, start: 0 }));
 byId("filter").oninput = () => {
   clearTimeout(typing);
   typing = setTimeout(readControls, 150);
@@ -112,5 +133,6 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 
 restoreControls();
 history.replaceState({ ...history.state, listed }, "");
+labelTables();
 showMoves();
 draw();

@@ -1,0 +1,163 @@
+"""The options of a block in a backtest: the seal, replay, and keeping keys out of what is shared."""
+
+import functools
+import json
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from datetime import date
+
+import httpx
+import pytest
+from openai import OpenAI
+
+from backsearch import ConfigurationError, LeakError, as_of
+from backsearch.backtesting import Episode, Forecast, Question, load_results, parse_probability
+from backsearch.tools import pin_tool
+from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, read_feed
+from tests.backtesting.processes import ROOT, process_pool
+from tests.backtesting.reports import data_of, source_of, text_of
+from tests.support.model_server import SamplingModelServer
+from tests.support.service import EARLY, FakeService, Fault
+
+SECRET = "s3cr3t-0123456789abcdef"
+
+
+@pytest.fixture
+def feed():
+    """A host that nothing pins."""
+    with FakeService() as running:
+        running.choose_fault = lambda received: Fault(200, {"news": "FUTURE"})
+        running.host = running.url.removeprefix("http://")
+        yield running
+
+
+def ask_model(url, prompt):
+    with OpenAI(base_url=url, api_key=SECRET, max_retries=0) as client:
+        reply = client.chat.completions.create(
+            model="m-2025-06-01", messages=[{"role": "user", "content": prompt}]
+        )
+    return reply.choices[0].message.content
+
+
+def test_by_default_a_direct_request_stops_the_run(feed, run, out):
+    with pytest.raises(LeakError, match=feed.host):
+        run(functools.partial(read_feed, feed.url), QUESTIONS, DATES, max_concurrency=1)
+    assert not feed.requests
+    assert (
+        load_results(out).summary().startswith("Do not believe this score: the forecaster reached for later")
+    )
+
+
+@pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")
+def test_a_survey_lists_each_host_with_its_line(feed, run):
+    results = run(functools.partial(read_feed, feed.url), QUESTIONS, EARLY, strict=False)
+    assert "forecasters.py:" in results.cells[0].unpinned_hosts[feed.host]
+    assert results.flag_counts["unpinned_hosts"] == 3
+    report = results.write_report()
+    for text in (results.summary(), text_of(report, "verdict")):
+        assert text.startswith("Do not believe this score: a host was called")
+        assert f"{feed.host} from " in text
+    assert feed.host in data_of(report)["questions"][0]["cells"][0]["samples"][0]["unpinnedHosts"]
+
+
+def test_an_allowed_host_is_listed_as_trusted_and_a_blocked_one_is_not_called(feed, run, tmp_path):
+    forecaster = functools.partial(read_feed, feed.url)
+    blocked = run(forecaster, QUESTIONS, EARLY, blocked_hosts=iter([feed.host]), out=tmp_path / "blocked")
+    assert ([cell.probability for cell in blocked.cells], feed.requests) == ([0.5] * 3, [])
+    allowed = run(forecaster, QUESTIONS, EARLY, allowed_hosts=[feed.host])
+    assert (allowed.cells[0].probability, allowed.cells[0].trusted_hosts) == (1, (feed.host,))
+    report = allowed.write_report()
+    assert f"Trusted hosts, not checked: {feed.host} (3 cells)" in text_of(report, "audit")
+    assert "banner warn" in source_of(report, "audit")
+
+
+def test_the_options_reach_another_process_even_from_an_enclosing_block(feed, run):
+    with process_pool(1) as pool, as_of(EARLY, allowed_hosts=[feed.host]):
+        results = run(functools.partial(read_feed, feed.url), QUESTIONS[:1], EARLY, executor=pool)
+    assert results.cells[0].trusted_hosts == (feed.host,)
+
+
+def test_a_misspelt_option_is_refused_before_anything_is_written(run, out):
+    with pytest.raises(TypeError, match=r"backtest.*'sample'"):
+        run(count_hits, QUESTIONS, EARLY, sample=2)
+    assert not out.exists()
+
+
+def test_a_question_may_name_the_real_date(run):
+    question = Question("a", f"Will it cut by {date.today()}?")
+    with SamplingModelServer() as model:
+        assert not run(
+            lambda view: parse_probability(ask_model(model.url, view.text)), [question], EARLY
+        ).failed
+
+
+def prices(ticker: str, api_key: str = "", url: str = "") -> list[dict[str, str]]:
+    """Closing prices."""
+    if url:
+        httpx.post(url, params={"symbol": ticker, "apikey": api_key}, json={}).raise_for_status()
+    return [{"date": "2026-01-13", "close": "40"}, {"date": "2026-01-14", "close": "41"}]
+
+
+def test_keys_reach_neither_the_file_nor_the_report_nor_an_export(feed, run, out):
+    feed.choose_fault = lambda received: Fault(429)
+    tool = pin_tool(prices, date_key="date")
+
+    def forecaster(question):
+        tool("ARD", api_key=SECRET, url=feed.url if question.id == "q0" else "")
+        return Forecast(0.5, f"From /q?token={SECRET}", {"request": {"api_key": SECRET}})
+
+    results = run(forecaster, QUESTIONS[:2], EARLY, config={"api_key": SECRET, "prompt": "v2"})
+    assert "429 Too Many Requests" in results.failed[0].traceback
+    results.write_report(), results.write_csv()
+    assert [file.name for file in out.iterdir() if SECRET.encode() in file.read_bytes()] == []
+    with pytest.raises(ConfigurationError, match="hidden as a key has changed"):
+        run(forecaster, QUESTIONS[:2], EARLY, config={"api_key": "another", "prompt": "v2"})
+
+
+def test_keys_in_a_stored_run_are_hidden_when_it_is_opened(out):
+    out.mkdir()
+    shutil.copyfile(ROOT / "tests/fixtures/backtest-v2.db", out / "backtest.db")
+    with closing(sqlite3.connect(out / "backtest.db", isolation_level=None)) as database:
+        query = "UPDATE cells SET details = json_set(details, '$.traceback', ?) WHERE forecast IS NULL"
+        database.execute(query, [f"HTTPError: 429 for url 'https://feed.example/?apikey={SECRET}'"])
+    page = load_results(out).write_report().read_text(encoding="utf-8")
+    assert ("HTTPError: 429" in page, SECRET in page) == (True, False)
+
+
+def test_a_new_key_is_no_new_forecaster(run):
+    def forecast(question, api_key):
+        return 0.5
+
+    run(functools.partial(forecast, api_key=SECRET), QUESTIONS, EARLY)
+    assert len(run(functools.partial(forecast, api_key=SECRET[::-1]), QUESTIONS, DATES).cells) == 6
+
+
+@pytest.mark.parametrize("key", [SECRET, "short"])
+def test_an_episodes_policy_is_shown_no_key(service, feed, key):
+    feed.choose_fault = lambda received: Fault(429)
+    bound = functools.update_wrapper(functools.partial(prices, api_key=key, url=feed.url), prices)
+    del bound.__wrapped__
+    tool = pin_tool(bound, date_key="date", recoverable=[httpx.HTTPStatusError])
+    episode = Episode(QUESTIONS[0], as_of=EARLY, tools=[tool])
+    shown = [[each.parameters for each in episode.tools]]
+    with suppress(Exception):
+        shown.append(episode.call("prices", {"ticker": "ARD"}).content)
+    assert key not in json.dumps(shown)
+
+
+def test_an_episode_takes_the_options_of_a_block(service, tmp_path):
+    def add(a: int, b: int) -> int:
+        """The sum."""
+        return a + b
+
+    def play(**options):
+        episode = Episode(QUESTIONS[0], as_of=EARLY, tools=[add], cache=tmp_path / "evidence.db", **options)
+        return episode.call("backsearch", {"query": "rates"}).content, episode.call(
+            "add", {"a": 1, "b": 2}
+        ).content
+
+    with pytest.raises(ConfigurationError, match="allowed_tools"):
+        play()
+    assert play(allowed_tools=["add"]) == play(allowed_tools=[add], offline=True)
+    assert len(service.requests) == 1
