@@ -19,8 +19,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from backsearch._dates import MONTH_NAMES
-from backsearch._errors import ConfigurationError, ServiceUnavailableError
-from backsearch._support.extras import requires_extra
+from backsearch._errors import ConfigurationError, PageUnavailableError, ServiceUnavailableError
 from backsearch._support.progress import ProgressBar
 from backsearch.archive._archive import Archive
 from backsearch.archive._pull import Dates, Destination, PullReport, announce, format_size, read_days
@@ -41,6 +40,11 @@ _HEADING = re.compile(r"(?:;|'''|==)")
 _BULLET = re.compile(r"(\*+)(.*)")
 # What surrounds the cited links at the end of an item. The braces close the template around the day.
 _AROUND_LINKS = " \t()[],;.}'"
+_LINK = re.compile(
+    r"\[(?P<url>(?:https?:|ftp:)?//[^\s\[\]<>\"]++)(?P<outlet>(?:[^\[\]]|\[\[[^\[\]]*+\]\])*+)\]"
+    r"|\b(?P<bare_url>(?:https?|ftp)://[^\s\[\]<>\"|{}]*[^\s\[\]<>\"|{}.,;:!?)'])",
+    re.IGNORECASE,
+)
 _MAX_TITLE_CHARS = 500
 
 
@@ -67,9 +71,6 @@ def pull_wikipedia_events(
         progress: Whether to print the size of the download, and then a progress bar, to standard error.
         dry_run: Only find the size of the download.
     """
-    with requires_extra("web"):
-        import mwparserfromhell  # noqa: F401  (so that its lack stops the pull before any download)
-
     days = read_days(dates, earliest=_EARLIEST)
     api = MediaWikiApi(contact, base_url=base_url)
     with Destination(archive) as destination:
@@ -225,22 +226,20 @@ def _news_lines(wikitext: str) -> list[str]:
 @lru_cache(maxsize=1024)  # most lines are the same from one revision to the next
 def _read_bullet(wikitext: str) -> tuple[str, tuple[tuple[str, str], ...]]:
     """A bullet's text without its closing citations, and the URL and outlet of each link."""
-    import mwparserfromhell
-    from mwparserfromhell.nodes import ExternalLink, Text
-
-    code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
-    links = {
-        str(link.url): _plain(str(link.title or "")).strip("() ") for link in code.filter_external_links()
-    }
-    nodes, end = code.nodes, len(code.nodes)
-    for index in reversed(range(end)):
-        if isinstance(nodes[index], ExternalLink):
-            end = index
-        elif not isinstance(nodes[index], Text) or nodes[index].strip(_AROUND_LINKS):
-            break
-    sentence = _plain("".join(map(str, nodes[:end]))).rstrip(" (,")
+    links = {}
+    closing_links_start = position = 0
+    for link in _LINK.finditer(wikitext):
+        links[link["url"] or link["bare_url"]] = _plain(link["outlet"] or "").strip("() ")
+        if not position or wikitext[position : link.start()].strip(_AROUND_LINKS):
+            closing_links_start = link.start()
+        position = link.end()
+    ends_in_links = position and not wikitext[position:].strip(_AROUND_LINKS)
+    sentence = _plain(wikitext[:closing_links_start] if ends_in_links else wikitext).rstrip(" (,")
     return sentence, tuple(links.items())
 
 
 def _plain(wikitext: str) -> str:
-    return " ".join(render_wikitext(wikitext).split())
+    try:
+        return " ".join(render_wikitext(wikitext).split())
+    except PageUnavailableError:
+        return ""  # Only vandalism makes one line so large, and it would stop every pull of its day.

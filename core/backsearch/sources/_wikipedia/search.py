@@ -4,9 +4,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from backsearch._errors import PageUnavailableError
 from backsearch._support.extras import requires_extra
 from backsearch.sources._wikipedia.api import History, MediaWikiApi, Revision
 from backsearch.sources._wikipedia.wikitext import Lead, lead_of, render
@@ -157,9 +159,11 @@ def _matching(page_ids: list[int], history: History, keywords: Keywords, k: int)
     for count, page_id in enumerate(page_ids, start=1):
         revision = history.revision_of(page_id)
         if revision is not None and revision.redirect_target is None:
-            article = Article.of(revision)
-            if keywords.are_in(article.text):
-                articles.append(article)
+            # A page that is too large to read could not be fetched either, and must not spoil the search.
+            with suppress(PageUnavailableError):
+                article = Article.of(revision)
+                if keywords.are_in(article.text):
+                    articles.append(article)
         if len(articles) >= k and count >= k + _SPARE_CANDIDATES:
             break
     return articles

@@ -1,220 +1,44 @@
 """Turning wikitext into plain text, with no help from the wiki.
 
-A template's own page is never read, since the wiki would expand the version it has today.
+There are three passes, in MediaWiki's own order: tags, then templates and links, then lines and tables.
+None goes back over its text, so markup that is never closed costs no more than any other.
 """
 
+import html
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from backsearch._support.extras import requires_extra
+from backsearch._errors import PageUnavailableError
 from backsearch._support.options import encodable
-
-with requires_extra("web"):
-    import mwparserfromhell
-    from mwparserfromhell import nodes
-    from mwparserfromhell.wikicode import Wikicode
-
-BULLET = "\x01"
-"""Stands for one level of a list while a page is being rendered."""
-
-# Footnotes, pronunciations, icons, layout and notes to editors, whose arguments are not part of the text.
-_SILENT = re.compile(
-    r"cit(e|ation)\b.*|sfn.*|efn.*|harv.*|ref(n|list|begin|end|[ -].*)?|notelist.*|note|r|rp|cn|fact|clarify"
-    r"|ipa.*|respell|audio|pronunciation|listen|flag ?icon.*|flagdeco|coord|anchors?|clear|toc.*|use .*"
-    r"|short description|multiple (image|issues)|location map.*|maplink|.*\b(navbox(es)?|sidebar)|webarchive"
-    r"|dead link|dubious|update.*|color ?box|party (color|stripe).*"
-    r"|current(year|month|day|time).*|age( in .*)?"
+from backsearch.sources._wikipedia import templates
+from backsearch.sources._wikipedia.templates import (
+    BAR,
+    BREAK,
+    BULLET,
+    ROW,
+    TABLE_BAR,
+    Template,
+    literal,
+    one_line,
 )
-_SYMBOLS = {
-    "!": "|",
-    "=": "=",
-    "'": "\u2019",
-    "'s": "\u2019s",
-    "nbsp": " ",
-    "spaces": " ",
-    "ndash": "\u2013",
-    "mdash": "\u2014",
-    "snd": " \u2013 ",
-    "spaced ndash": " \u2013 ",
-    "dot": ", ",
-    "\u00b7": ", ",
-    "br": "; ",
-}
-# Infobox fields that set its looks.
-_LAYOUT_FIELD = re.compile(
-    r"(.*[ _])?(image|logo|photo|signature|map|pushpin|alt|caption|upright)\d*([ _].*)?"
-    r"|(image|logo|map)size|(body|title|header|label|data|above)(style|class)|embed|child",
-    re.IGNORECASE,
-)
-_MEDIA_FILE = re.compile(r".*\.(jpe?g|png|gif|svg|tiff?|webp|og[gav]|webm|mp3|wav|flac|pdf|djvu)", re.I)
-_BODY_FIELDS = ("content", "text", "quote")
-_RANGE_WORDS = frozenset({"-", "\u2013", "to", "and", "or", "by", "x", "\u00d7", "+/-"})
-_FEWEST_INFOBOX_LINES = 3
 
+MAX_WIKITEXT_CHARS = 2 * 1024 * 1024
+"""Wikipedia's own limit on a page, which it counts in bytes."""
+MAX_EXPANDED_CHARS = 10_000_000
+"""Nested text counts once at each level, and a table's cell once for each row and column that it spans."""
 
-@dataclass(frozen=True)
-class Template:
-    """A use of a template, with its arguments already rendered and the empty ones left out."""
-
-    name: str
-    positional: list[str]
-    named: dict[str, str]
-    lines: int
-    """How many lines of wikitext it takes."""
-    stands_alone: bool
-    """Whether it is outside any sentence, table or other template, as banners and hatnotes are."""
-
-
-def is_silent(name: str) -> bool:
-    """Whether the template shows nothing worth reading. `name` is in lower case, with spaces."""
-    return bool(_SILENT.fullmatch(name))
-
-
-def is_media_file(name: str) -> bool:
-    return bool(_MEDIA_FILE.fullmatch(name.strip()))
-
-
-def show(template: Template) -> str:
-    if template.name in _SYMBOLS:
-        return _SYMBOLS[template.name]
-    if ":" in template.name:
-        # A parser function. Only this one is sure not to read another page or the clock.
-        function, _, number = template.name.partition(":")
-        return number.strip() if function == "formatnum" else ""
-    for pattern, rule in _RULES:
-        if pattern.fullmatch(template.name):
-            return rule(template)
-    if body := next((template.named[field] for field in _BODY_FIELDS if field in template.named), None):
-        return f"\n{body}\n" if template.stands_alone else body
-    # Infoboxes have other names in other languages, but are always written one field to a line.
-    if template.named and template.lines > _FEWEST_INFOBOX_LINES:
-        return _fields(template)
-    return "" if template.stands_alone else " ".join(template.positional)
-
-
-def one_line(text: str) -> str:
-    """The lines or list items of a text, joined with semicolons."""
-    items = (line.strip(BULLET + " ,;") for line in text.splitlines())
-    return "; ".join(item for item in items if item)
-
-
-def _fields(template: Template) -> str:
-    lines = [
-        f"{name.replace('_', ' ')}: {one_line(value)}"
-        for name, value in template.named.items()
-        if not _LAYOUT_FIELD.fullmatch(name) and not is_media_file(value)
-    ]
-    return "\n" + "\n".join(lines) + "\n"
-
-
-def _quantity(template: Template) -> str:
-    """The amount as it was written: `5|to|7|km|mi` gives "5 to 7 km", and `6|ft|2|in|m` gives "6 ft 2 in"."""
-    words = template.positional
-    end = 1
-    while end + 1 < len(words) and words[end] in _RANGE_WORDS:
-        end += 2
-    while end + 2 < len(words) and words[end + 1].replace(".", "", 1).isdecimal():
-        end += 2
-    return " ".join(words[: end + 1])
-
-
-def _date(template: Template) -> str:
-    """The date alone. Any age beside it would be counted to today."""
-    parts = template.positional[:3]
-    if parts and all(part.isdecimal() for part in parts):
-        return "-".join(part.zfill(2) for part in parts)
-    return parts[0] if parts else ""
-
-
-def _year(template: Template) -> str:
-    return template.positional[0] if template.positional else ""
-
-
-def _as_of(template: Template) -> str:
-    return template.named.get("alt") or f"{'as' if 'lc' in template.named else 'As'} of {_date(template)}"
-
-
-def _first(template: Template) -> str:
-    return "".join(template.positional[:1])
-
-
-def _last(template: Template) -> str:
-    return template.named.get("text") or "".join(template.positional[-1:])
-
-
-def _labelled(template: Template) -> str:
-    return f"{template.name.upper()}: {_first(template)}"
-
-
-def _money(template: Template) -> str:
-    return f"{template.name.upper()}{' ' if template.name.isalpha() else ''}{_first(template)}"
-
-
-def _list(template: Template) -> str:
-    return one_line("\n".join(template.positional))
-
-
-def _block(template: Template) -> str:
-    return (
-        "\n"
-        + "\n".join([template.named.get("text") or template.named.get("quote", ""), *template.positional])
-        + "\n"
-    )
-
-
-def _own_name(template: Template) -> str:
-    return _first(template) or template.name.upper()
-
-
-_RULES: list[tuple[re.Pattern[str], Callable[[Template], str]]] = [
-    (re.compile(pattern), rule)
-    for pattern, rule in [
-        (r".*infobox.*|taxobox|speciesbox", _fields),
-        (r"convert|cvt", _quantity),
-        (r"(birth|death) year and age", _year),
-        (r"((birth|death|start|end|film|release)[ -])?date( and age)?2?|dts|bda|dob", _date),
-        (r"as of", _as_of),
-        (r"circa|c\.", lambda template: f"c. {_first(template)}"),
-        (
-            r"s?frac",
-            lambda template: " ".join([*template.positional[:-2], "/".join(template.positional[-2:])]),
-        ),
-        (r"ill|interlanguage link|abbr|tooltip|url|flag(country|u)?|nihongo|lang-.*", _first),
-        (r"lang|langx|transl|transliteration|sort|colou?r|font color|resize", _last),
-        (r"nyse|nasdaq|lse|tsx|asx|tyo|isbn|issn", _labelled),
-        (r"[a-z]{0,3}[$\u20ac\u00a3\u00a5]|usd|eur|gbp|jpy|cny|inr", _money),
-        (r"ubl|ublist|hlist|(plain|flat|bulleted|unbulleted|ordered|collapsible) ?list", _list),
-        (r"(block|c)?quote|columns-list", _block),
-        (r"(increase|decrease|steady)(negative|positive|neutral)?", lambda template: ""),
-        (r"yes|no|n/a|won|nom|tba", lambda template: _first(template) or template.name),
-        (r"usa|gbr|can|aus|deu|ger|fra|ita|esp|rus|ukr|chn|jpn|ind|bra|uk|eu", _own_name),
-    ]
-]
-
-
+# What a line or a repeated cell counts for, beyond its characters.
+_COST_OF_A_STEP = 10
 _MAX_NAME_CHARS = 200
-# Comments and footnotes are half of a long article, so cutting them first halves the time to parse it.
-_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<ref\b[^<>]*/>|<ref\b[^<>]*>(?:(?!<ref\b).)*?</ref\s*>", re.S | re.I)
-_SWITCH = re.compile(r"__[A-Z]+__")
-# A line that holds only links with a prefix lists categories or other languages, whatever their local names.
-_CATEGORY_LINE = re.compile(r"^(?:\[\[[^\[\]|:\n]+:[^\[\] \n][^\[\]\n]*\]\] *)+$", re.M)
-_UNSEEN_TAGS = frozenset(
-    {"ref", "references", "gallery", "imagemap", "timeline", "graph", "score", "mapframe", "maplink"}
-    | {"includeonly", "templatestyles", "templatedata", "style", "script", "indicator", "inputbox"}
-)
-_BLOCK_TAGS = frozenset({"p", "div", "blockquote", "br", "hr", "ul", "ol", "dl", "poem", "pre", "center"})
 # One word, such as "The", may come first. A name with a nickname in quotes is bold in several parts.
 _BOLD_OPENING = re.compile(r"(?:[^\s']+ )?[\"']{0,2}('''.+?'''(?:[ \"]+'''.+?''')*)")
-# The parser leaves a tag as text if it is never closed or never opened.
-_STRAY_TAG = re.compile(
-    r"</?(?:big|br|center|div|font|li|ol|p|small|span|sub|sup|t[dhr]|ul)\b[^<>\n]*>", re.I
-)
 _EMPHASIS = re.compile(r"'{2,}")
-_BULLETS = re.compile(f"^[ \t]*({BULLET}+)[ \t]*", re.M)
+_BREAKS = re.compile(f"[\n{BREAK}{ROW}]+")
+_BULLETS = re.compile(f"^({BULLET}+) ?", re.M)
 # What is left where a pronunciation or a footnote stood.
-_LEFTOVERS = re.compile(r" \([ ,;]*\)|(?<=\()[ ,;]+| +(?=[,.](?:\s|$))")
+_LEFTOVERS = re.compile(r" \([ ,;]*\)|(?<=\()[ ,;]+| (?=[,.](?:\s|$))")
 
 
 class Lead(NamedTuple):
@@ -226,149 +50,406 @@ class Lead(NamedTuple):
 
 
 def render(wikitext: str) -> str:
-    """The text that a reader saw. Infoboxes become `field: value` lines, and table rows `a | b | c`."""
-    return _tidied(_render(_parse(wikitext), in_body=True))
+    """The text that a reader saw. Infoboxes become `field: value` lines, and table rows `a | b | c`.
+
+    Raises:
+        PageUnavailableError: The page is over `MAX_WIKITEXT_CHARS` or `MAX_EXPANDED_CHARS`.
+    """
+    return _tidied(_marked_up(wikitext, prose_only=False))
 
 
 def lead_of(wikitext: str) -> Lead:
-    lead = _parse(wikitext.partition("\n==")[0])
-    lead.nodes = [node for node in lead.nodes if not _is_box(node)]
-    marked_up = _render(lead, in_body=True).strip()
-    bold = _BOLD_OPENING.match(marked_up)
+    marked_up = _marked_up(wikitext.partition("\n==")[0], prose_only=True).strip(f" \t\r\n{BREAK}")
+    bold = _BOLD_OPENING.match(marked_up, endpos=5 * _MAX_NAME_CHARS)
     name = _tidied(bold[1]) if bold else ""
     if name.partition(" ")[0].islower():
         name = name[0].upper() + name[1:]
     return Lead(_tidied(marked_up), name if 1 < len(name) <= _MAX_NAME_CHARS else None)
 
 
+class _Allowance:
+    """Bounds the two kinds of work that can outgrow the page: nesting, and cells that span."""
+
+    def __init__(self) -> None:
+        self._left = MAX_EXPANDED_CHARS
+
+    def spend(self, characters: int) -> None:
+        self._left -= characters
+        if self._left < 0:
+            raise PageUnavailableError(
+                "This page cannot be read: its tables and nested templates expand to over "
+                f"{MAX_EXPANDED_CHARS:,} characters. Use another result."
+            )
+
+
+def _marked_up(wikitext: str, *, prose_only: bool) -> str:
+    if len(wikitext) > MAX_WIKITEXT_CHARS:
+        raise PageUnavailableError(
+            f"This page cannot be read: it is over {MAX_WIKITEXT_CHARS:,} characters. Use another result."
+        )
+    allowance = _Allowance()
+    pieces = _nested(_without_tags(templates.without_marks(encodable(wikitext))), allowance)
+    text = "".join(_with_templates(line, prose_only) for line in _lines_of(pieces))
+    return _blocks(_EXTERNAL_LINK.sub(r"\1", text), allowance, prose_only)
+
+
 def _tidied(marked_up: str) -> str:
-    lines = (_LEFTOVERS.sub("", " ".join(line.split())) for line in _EMPHASIS.sub("", marked_up).splitlines())
-    text = "\n".join(line for line in lines if line.strip(BULLET + " ") or not line)
+    broken = _BREAKS.sub(_as_newlines, _EMPHASIS.sub("", marked_up))
+    spaced = (" ".join(line.split()) for line in broken.splitlines())
+    text = _LEFTOVERS.sub("", "\n".join(line for line in spaced if line.strip(BULLET + " ") or not line))
     text = _BULLETS.sub(lambda match: "  " * (len(match[1]) - 1) + "- ", text).replace(BULLET, "")
-    return re.sub(r"\n{3,}", "\n\n", text).strip("\n")
+    return templates.restored(re.sub(r"\n{3,}", "\n\n", text).strip("\n"))
 
 
-def _is_box(node: nodes.Node) -> bool:
-    if isinstance(node, nodes.Template):
-        return "\n" in node or "infobox" in node.name.lower()
-    return isinstance(node, nodes.Tag) and node.tag == "table"
+def _as_newlines(run: re.Match[str]) -> str:
+    return "\n" * (run[0].count("\n") + (run[0][0] != "\n"))
 
 
-def _parse(wikitext: str) -> Wikicode:
-    visible = _CATEGORY_LINE.sub("", _SWITCH.sub("", _UNSEEN.sub("", wikitext.replace(BULLET, ""))))
-    # One unbalanced '' would otherwise leave the table or template around it unparsed.
-    return mwparserfromhell.parse(visible, skip_style_tags=True)
+# Tags
+
+_UNSEEN_TAGS = (
+    "ref|references|gallery|imagemap|timeline|graph|score|mapframe|maplink|includeonly|templatestyles"
+    "|templatedata|style|script|indicator|inputbox|categorytree"
+)
+_VERBATIM_TAGS = "nowiki|pre|math|chem|ce|source|syntaxhighlight|hiero"
+_BLOCK_TAGS = "p|div|blockquote|br|hr|ul|ol|dl|dt|dd|poem|center|h[1-6]"
+_INLINE_TAGS = (
+    "abbr|b|bd[io]|big|cite|code|data|del|dfn|em|font|i|ins|kbd|mark|noinclude|onlyinclude|q|r[bpt]|ruby|s"
+    "|samp|section|small|span|strike|strong|su[bp]|t(?:body|foot|head)|time|tt|u|var|wbr"
+)
+_OPAQUE = re.compile(rf"<!--|<(?:({_UNSEEN_TAGS})|({_VERBATIM_TAGS}))(?=[\s/>])[^<>]*+>", re.I | re.A)
+_REF = re.compile(r"<ref\b", re.I)
+_TAG = re.compile(
+    rf"<(/?)(?:({_BLOCK_TAGS})|(table|caption|t[dhr]|li)|{_INLINE_TAGS})(?=[\s/>])([^<>]*+)>", re.I | re.A
+)
+# Tables hide a sort key before a figure, which would otherwise become its first digits.
+_HIDDEN = re.compile(r"<span(?=[^<>]*?display: ?none)[^<>]*+>[^<>]*+</span>", re.I)
+_POWER = re.compile(r"<sup>(?=[-+\u2212]?\d)|(?<=\d)<sup>(?!st|nd|rd|th|er?<|\W)", re.I)
+_INDEX = re.compile(r"(?<=\d)<sub>(?=\d)", re.I)
+_ENTITY = re.compile(r"&#?\w{1,32};", re.A)
+_SWITCH = re.compile(r"__[A-Z]+__")
+# A line that holds only links with a prefix lists categories or other languages, whatever their local names.
+_CATEGORY_LINE = re.compile(r"^(?:\[\[[^\[\]|:\n]++:[^\[\] \n][^\[\]\n]*+\]\] *+)++$", re.M)
+# Once the markup has gone, the cell `|<b>-5</b>` must not read as `|-`, which starts a row.
+_BAR_BEFORE_MARKUP = re.compile(r"\|(?=<(?!!)|\[\[|\{\{(?!!))")
+_PARAMETER = re.compile(r"\{\{\{[^{}|]*+\|?([^{}]*+)\}\}\}")
 
 
-def _render(code: Wikicode | None, *, in_body: bool = False) -> str:
-    if code is None:
-        return ""
-    alone = _outside_sentences(code) if in_body else set()
-    return "".join(
-        _template(node, index in alone) if isinstance(node, nodes.Template) else _node(node)
-        for index, node in enumerate(code.nodes)
-    )
+def _without_tags(wikitext: str) -> str:
+    text = _HIDDEN.sub("", "".join(_visible_parts(_BAR_BEFORE_MARKUP.sub("| ", wikitext))))
+    text = _TAG.sub(_as_markup, _INDEX.sub("_", _POWER.sub("^", text)))
+    return _PARAMETER.sub(r"\1", _CATEGORY_LINE.sub("", _SWITCH.sub("", _unescaped(text))))
 
 
-def _outside_sentences(code: Wikicode) -> set[int]:
-    """The positions of the templates on lines that hold nothing but templates."""
-    outline = "".join(
-        "T" if isinstance(node, nodes.Template) else re.sub(r"[^\s]+", "x", str(node)) for node in code.nodes
-    )
-    positions = (index for index, node in enumerate(code.nodes) if isinstance(node, nodes.Template))
-    alone = set()
-    for line in outline.split("\n"):
-        on_line = [next(positions) for _ in range(line.count("T"))]
-        if "x" not in line:
-            alone.update(on_line)
-    return alone
+def _unescaped(text: str) -> str:
+    return _ENTITY.sub(lambda entity: literal(templates.without_marks(html.unescape(entity[0]))), text)
 
 
-def _node(node: nodes.Node) -> str:
-    match node:
-        case nodes.Text():
-            return _STRAY_TAG.sub("", node.value)
-        case nodes.HTMLEntity():
-            return encodable(node.normalize())
-        case nodes.Heading():
-            return f"\n{'#' * node.level} {_render(node.title).strip()}\n"
-        case nodes.Wikilink():
-            title = _render(node.title).strip()
-            if ":" in title and (is_media_file(title) or title.lower().startswith("category:")):
-                return ""
-            return _render(node.text) or title.lstrip(":")
-        case nodes.ExternalLink():
-            return _render(node.title if node.brackets else node.url)
-        case nodes.Tag():
-            return _tag(node)
-    return ""
+def _visible_parts(text: str) -> Iterator[str]:
+    """The text less its comments and footnotes, with the inside of `<nowiki>` and its like made literal."""
+    position = 0
+    closings: dict[str, re.Match[str] | None] = {}
+    while opening := _OPAQUE.search(text, position):
+        yield text[position : opening.start()]
+        position = opening.end()
+        if opening[0].endswith("/>"):
+            continue
+        name = (opening[1] or opening[2] or "").lower()
+        # No stretch of text is searched twice for the same closing tag.
+        if name not in closings or ((known := closings[name]) and known.start() < position):
+            pattern = rf"</{name}\s*>" if name else r"-->|\Z"
+            closings[name] = re.compile(pattern, re.I).search(text, position)
+        closing = closings[name]
+        # A footnote that was left open must not swallow the article up to the end of the next one.
+        if closing is None or (name == "ref" and _REF.search(text, position, closing.start())):
+            continue
+        if opening[2]:
+            yield literal(_unescaped(text[position : closing.start()]))
+        position = closing.end()
+    yield text[position:]
 
 
-def _template(node: nodes.Template, stands_alone: bool) -> str:
-    name = " ".join(_render(node.name).replace("_", " ").lower().split()).removeprefix("template:")
-    if is_silent(name):
-        return ""
-    positional, named = [], {}
-    for parameter in node.params:
-        key, value = str(parameter.name).strip(), _render(parameter.value).strip()
-        if value and key.isdecimal():
-            positional.append(value)
-        elif value:
-            named[key] = value
-    return show(Template(name, positional, named, str(node).count("\n") + 1, stands_alone))
-
-
-def _tag(node: nodes.Tag) -> str:
-    name = str(node.tag).strip().lower()
-    if name in _UNSEEN_TAGS:
-        return ""
-    if name == "table":
-        return "\n" + "\n".join(_rows(node)) + "\n"
+def _as_markup(tag: re.Match[str]) -> str:
+    closes, is_block, name, attributes = tag.groups()
+    if not name:
+        return BREAK if is_block else ""
+    name = name.lower()
     if name == "li":
-        return BULLET if node.wiki_markup else f"\n{BULLET}{_render(node.contents)}"
-    if name == "sup" and (power := _render(node.contents)).lstrip("-\u2212").isdecimal():
-        return f"^{power}"
-    contents = _render(node.contents)
-    if name in _BLOCK_TAGS:
-        return f"\n{contents}\n" if contents else "\n"
-    return f" {contents}" if name == "dd" else contents
+        return "" if closes else BREAK + BULLET
+    if name == "table":
+        return f"\n{TABLE_BAR}}}\n" if closes else f"\n{{{TABLE_BAR}\n"
+    if name == "tr" or closes:
+        return "" if closes else f"\n{TABLE_BAR}-\n"
+    return f"\n{TABLE_BAR}{'+' * (name == 'caption')} {' '.join(attributes.split())} {TABLE_BAR} "
 
 
-def _rows(table: nodes.Tag) -> list[str]:
-    """One line for each row. A cell that spans rows is repeated in each, so that every line stands alone."""
-    lines = []
-    spanning: dict[int, tuple[str, int]] = {}
-    for cells in _cells_by_row(table):
-        row: list[str] = []
-        waiting = list(reversed(cells))
-        while waiting or len(row) in spanning:
-            if len(row) in spanning:
-                text, rows_left = spanning.pop(len(row))
+# Templates and links
+
+# In a run of three, the bracket that is left over is the outer one of `[[[` and the inner one of `]]]`.
+_BRACKETS = re.compile(r"(\{\{(?!\{(?!\{))|\}\}|\[\[(?!\[)|\]\](?!\](?!\])))")
+_ARGUMENT_NAME = re.compile(rf"\s*+([^=\[\n{TABLE_BAR}{BREAK}]{{1,100}}+)\s*+=")
+_EXTERNAL_LINK = re.compile(r"\[(?:(?:https?:|ftp:)?//|mailto:)[^\s\[\]]*+ *+([^\[\]\n]*+)\]", re.I)
+_LONGEST_TITLE = 255
+
+
+class _Link(str):
+    """A link's text, whose bars and equals signs mean nothing to the template around it."""
+
+    __slots__ = ()
+
+
+_Piece = str | Template
+
+
+def _nested(text: str, allowance: _Allowance) -> list[_Piece]:
+    """The text between the outermost templates and links, and each of those. Unclosed brackets stay text."""
+    pieces: list[_Piece] = []
+    open_templates: list[int] = []
+    open_links: list[int] = []
+    for token in _BRACKETS.split(text):
+        if token in ("{{", "[["):
+            (open_templates if token == "{{" else open_links).append(len(pieces))
+        elif token == "}}" and open_templates:
+            start = open_templates.pop()
+            while open_links and open_links[-1] > start:
+                open_links.pop()
+            pieces[start:] = [_template(pieces[start + 1 :], allowance)]
+            continue
+        elif token == "]]" and open_links and (not open_templates or open_links[-1] > open_templates[-1]):
+            start = open_links.pop()
+            pieces[start:] = [_link(pieces[start + 1 :], allowance)]
+            continue
+        pieces.append(token)
+    return pieces
+
+
+def _link(pieces: list[_Piece], allowance: _Allowance) -> _Link:
+    inside = _joined(pieces)
+    allowance.spend(len(inside))
+    title, _, label = inside.partition("|")
+    title = title.strip()
+    if ":" in title and (templates.is_media_file(title) or title.lower().startswith("category:")):
+        return _Link()
+    return _Link((label.lstrip() or title.lstrip(":")).replace("|", BAR))
+
+
+def _template(pieces: list[_Piece], allowance: _Allowance) -> Template:
+    parts: list[list[_Piece]] = [[]]
+    lines = 1
+    for piece in pieces:
+        if type(piece) is str:
+            lines += piece.count("\n")
+            first, *others = piece.split("|")
+            parts[-1].append(first)
+            parts += ([other] for other in others)
+        else:
+            parts[-1].append(piece)
+    title = _joined(parts[0])
+    allowance.spend(len(title))
+    title = " ".join(title[:_LONGEST_TITLE].replace("_", " ").split())
+    template = Template(title[9:] if title.lower().startswith("template:") else title, [], {}, lines)
+    if templates.is_silent(template.name):
+        return Template("", [], {}, lines)
+    numbered: dict[int, str] = {}
+    count = 0
+    for first, *others in parts[1:]:
+        assert isinstance(first, str)
+        if named := _ARGUMENT_NAME.match(first):
+            key, first = named[1].strip(), first[named.end() :]
+        else:
+            key = str(count := count + 1)
+        if value := _argument(_joined([first, *others]), allowance):
+            if key.isdecimal():
+                numbered[int(key)] = value
+            else:
+                template.named[key] = value
+    template.positional.extend(numbered[number] for number in sorted(numbered))
+    return template
+
+
+def _argument(text: str, allowance: _Allowance) -> str:
+    allowance.spend(len(text))
+    text = _EXTERNAL_LINK.sub(r"\1", text).rstrip()
+    if "\n" in text:
+        allowance.spend(_COST_OF_A_STEP * text.count("\n"))
+        text = _blocks(text, allowance)
+    return text.strip()
+
+
+def _lines_of(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+    """The pieces of each line. Lines that hold no template may come together."""
+    line: list[_Piece] = []
+    for piece in pieces:
+        if isinstance(piece, str) and "\n" in piece:
+            ending = piece.rindex("\n") + 1
+            beginning = piece.index("\n") + 1
+            yield [*line, piece[:beginning]]
+            yield [piece[beginning:ending]]
+            line = [piece[ending:]]
+        else:
+            line.append(piece)
+    yield line
+
+
+def _with_templates(line: list[_Piece], prose_only: bool) -> str:
+    """One line of the page, outside any template."""
+    if any(isinstance(piece, str) and piece.strip(" \t\r\n" + BREAK) for piece in line):
+        return _joined([piece for piece in line if not (prose_only and _is_box(piece))])
+    return _joined(line, (lambda template: "") if prose_only else templates.show_alone)
+
+
+def _is_box(piece: _Piece) -> bool:
+    return isinstance(piece, Template) and (piece.lines > 1 or "infobox" in piece.name)
+
+
+def _joined(pieces: list[_Piece], show: Callable[[Template], str] = templates.show) -> str:
+    """The pieces as running text. No template may run two figures together."""
+    texts: list[str] = []
+    at_template = False
+    for piece in pieces:
+        is_template = isinstance(piece, Template)
+        text = show(piece) if isinstance(piece, Template) else piece
+        at_template = at_template or is_template
+        if text:
+            if at_template and texts and texts[-1][-1].isdigit() and text[0].isdigit():
+                texts.append(" ")
+            texts.append(text)
+            at_template = is_template
+    return "".join(texts)
+
+
+# Lines and tables
+
+_LIST_MARKS = re.compile(r"[*#:;]+|-{4,}")
+_TABLE_START = re.compile(r"[:\s]*+\{\|")
+_ATTRIBUTES = re.compile(
+    r"(?:\s*+(?:(?:col|row)span|style|class|v?align|bgcolor|width|scope|data-[\w-]++)"
+    r"\s*+=\s*+(?:\"[^\"]*+\"|'[^']*+'|\S++))*+",
+    re.I,
+)
+_SPAN = re.compile(r"(col|row)span\s*+=[\s\"']*+(\d{1,5})", re.I)
+_WIDEST_SPAN = 1000  # as in HTML
+_LONGEST_REPEATED = 60
+
+
+@dataclass
+class _Cell:
+    lines: list[str]
+    columns: int = 1
+    rows: int = 1
+
+
+@dataclass
+class _Row:
+    cells: list[_Cell] = field(default_factory=list)
+    below: list[str] = field(default_factory=list)
+    """Lines that belong to no column: a caption, a table inside a cell, or a row that a template makes."""
+
+
+def _blocks(text: str, allowance: _Allowance, prose_only: bool = False) -> str:
+    """The text with its headings, lists and tables laid out."""
+    page: list[str] = []
+    tables: list[list[_Row]] = []
+
+    def close_table() -> None:
+        lines = [] if prose_only else list(_table_lines(tables[-1], allowance))
+        tables.pop()
+        if tables:
+            allowance.spend(_COST_OF_A_STEP * len(lines))
+            tables[-1][-1].below += lines
+        else:
+            page.extend(["", *lines, ""])
+
+    for line in text.replace(TABLE_BAR, "|").split("\n"):
+        bare = line.strip()
+        if line.startswith("=") and bare.endswith("=") and bare.strip("="):
+            # A template may have closed the table, so it is taken to end with its section.
+            while tables:
+                close_table()
+            level = min(len(bare) - len(bare.lstrip("=")), len(bare) - len(bare.rstrip("=")), 6)
+            page += ["", f"{literal('#' * level)} {bare[level:-level].strip()}", ""]
+        elif _TABLE_START.match(line):
+            tables.append([_Row()])
+        elif bare.startswith("|}"):
+            if tables:
+                close_table()
+            if bare[2:]:
+                (tables[-1][-1].below if tables else page).append(bare[2:])
+        elif bare.startswith("|-") and not tables:
+            tables.append([_Row()])  # A template opened it.
+        elif tables:
+            _add_to_table(tables[-1], line)
+        else:
+            page.append(_list_item(line))
+    while tables:
+        close_table()
+    return "\n".join(page)
+
+
+def _list_item(line: str) -> str:
+    if marks := _LIST_MARKS.match(line):
+        return BULLET * (marks[0].count("*") + marks[0].count("#")) + line[marks.end() :]
+    return line
+
+
+def _add_to_table(rows: list[_Row], line: str) -> None:
+    bare, row = line.strip(), rows[-1]
+    if bare.startswith("|-"):
+        rows.append(_Row())
+    elif bare.startswith("|+"):
+        row.below += _cell(bare[2:]).lines
+        rows.append(_Row())
+    elif bare.startswith(("|", "!")):
+        cells = bare[1:].replace("!!", "||") if bare[0] == "!" else bare[1:]
+        row.cells += map(_cell, cells.split("||"))
+    elif row.cells and not (bare.startswith(ROW) and row.cells[-1].lines[0].strip()):
+        row.cells[-1].lines.append(_list_item(line))
+    elif bare:
+        row.below.append(_list_item(line))
+
+
+def _cell(source: str) -> _Cell:
+    attributes, bar, text = source.partition("|")
+    if not bar:
+        # The bar may be inside a template, as in `colspan=2 {{n/a}}`.
+        found = _ATTRIBUTES.match(source) if "=" in source else None
+        attributes, text = (found[0], source[found.end() :]) if found else ("", source)
+    if not attributes:
+        return _Cell([text])
+    spans = {kind.lower(): max(int(count), 1) for kind, count in _SPAN.findall(attributes)}
+    return _Cell([text], min(spans.get("col", 1), _WIDEST_SPAN), spans.get("row", 1))
+
+
+def _table_lines(rows: list[_Row], allowance: _Allowance) -> Iterator[str]:
+    """A line for each row. A cell is repeated wherever it spans, so each value stays under its heading."""
+    laid_out: list[list[str]] = []
+    from_above: dict[int, tuple[str, int]] = {}
+    width = 0
+    for row in rows:
+        texts: list[str] = []
+        waiting = row.cells[::-1]
+        carried, from_above = (from_above, {}) if waiting else ({}, from_above)
+        while waiting or carried:
+            if len(texts) in carried or not waiting:
+                text, rows_left = carried.pop(len(texts), ("", 1))
+                spread = [text]
+                allowance.spend(len(text) + _COST_OF_A_STEP)
             else:
                 cell = waiting.pop()
-                text, rows_left = one_line(_render(cell.contents)), _rowspan(cell)
-            if rows_left > 1:
-                spanning[len(row)] = text, rows_left - 1
-            row.append(text)
-        if any(row):
-            lines.append(" | ".join(row))
-    return lines
-
-
-def _cells_by_row(table: nodes.Tag) -> list[list[nodes.Tag]]:
-    rows: list[list[nodes.Tag]] = [[]]
-    for child in table.contents.filter_tags(recursive=False):
-        if child.tag in ("tr", "thead", "tbody"):
-            rows += [*_cells_by_row(child), []]
-        elif child.tag == "caption" or str(child).startswith("|+"):
-            # The parser takes a caption for a cell that starts with a plus sign.
-            child.contents = mwparserfromhell.parse(str(child.contents).removeprefix("+"))
-            rows += [[child], []]
-        elif child.tag in ("td", "th"):
-            rows[-1].append(child)
-    return [row for row in rows if row]
-
-
-def _rowspan(cell: nodes.Tag) -> int:
-    span = re.match(r"\s*(\d{1,4})", str(cell.get("rowspan").value)) if cell.has("rowspan") else None
-    return int(span[1]) if span else 1
+                text, rows_left = one_line("\n".join(cell.lines)).replace("|", BAR), cell.rows
+                width = max(width, len(texts) + 1)
+                spread = [text] + [text if len(text) <= _LONGEST_REPEATED else ""] * (cell.columns - 1)
+                allowance.spend((cell.columns - 1) * (len(spread[-1]) + _COST_OF_A_STEP))
+            for text in spread:
+                carried.pop(len(texts), None)
+                if rows_left > 1:
+                    from_above[len(texts)] = text, rows_left - 1
+                texts.append(text)
+        # A cell that is alone in its row is a subheading or a note.
+        is_alone = len(row.cells) == 1 and len(texts) == row.cells[0].columns
+        laid_out.append(texts[:1] if is_alone else texts)
+    for row, texts in zip(rows, laid_out, strict=True):
+        if any(texts):
+            # Editors write colspan=99 for "to the end".
+            yield f" {BAR} ".join(texts[:width])
+        yield from row.below
