@@ -84,7 +84,8 @@ def test_two_items_may_cite_one_link():
     assert first.key != second.key
 
 
-def test_wikipedia_needs_a_contact(tmp_path):
+def test_wikipedia_needs_a_contact(tmp_path, monkeypatch):
+    monkeypatch.setattr("backsearch.sources._wikipedia.api.WIKIMEDIA_DOMAINS", ["127.0.0.1"])
     with pytest.raises(ConfigurationError, match="--contact"):
         pull_wikipedia_events(tmp_path / "a.db", "2020-05-01", base_url="http://127.0.0.1:9/api.php")
     assert list(tmp_path.iterdir()) == []

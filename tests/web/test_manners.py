@@ -12,7 +12,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from backsearch import BackSearchClient, ConfigurationError, NoCaptureError, ServiceUnavailableError
+from backsearch import (
+    BackSearchClient,
+    ConfigurationError,
+    NoCaptureError,
+    PageUnavailableError,
+    ServiceUnavailableError,
+)
 from backsearch._http import sender
 from backsearch.sources import Wayback, Wikipedia, _wayback
 from backsearch.sources._wikipedia import api
@@ -46,10 +52,83 @@ def parameters(request):
     return {name: values[0] for name, values in parse_qs(urlsplit(request.path).query).items()}
 
 
-def test_wikipedia_says_how_to_give_a_contact_and_sends_nothing_without_one(wiki):
-    with pytest.raises(ConfigurationError, match=r"contact=.*--contact.*BACKSEARCH_CONTACT"):
-        wikipedia(wiki, contact=None).search("bank", as_of=CUTOFF)
-    assert wiki.requests == []
+@pytest.fixture
+def wikimedia(wiki, monkeypatch):
+    """The stand-in, taken for one of Wikimedia's own hosts."""
+    monkeypatch.setattr(api, "WIKIMEDIA_DOMAINS", ["127.0.0.1"])
+    return wiki
+
+
+@pytest.mark.parametrize(
+    ("contact", "reason"),
+    [
+        (None, "None was given"),
+        *((each, "10 requests a minute") for each in ["my bot", "lab.ac.uk", "@me", "me@lab", "User:Bot"]),
+        ("you@example.org", "placeholder"),
+        ("My bot <ME@mail.Example.com>", "placeholder"),
+        ("https://example.com/bot", "placeholder"),
+        ("http://localhost:8000", "placeholder"),
+        ("bot@lab.test", "placeholder"),
+        ("your.name@gmail.com", "placeholder"),
+        ("bot@yourdomain.com", "placeholder"),
+        ("[[User:Name]]", "placeholder"),
+        ("https://w.wiki/bot; you@example.org", "placeholder"),
+    ],
+)
+def test_wikimedia_is_sent_nothing_without_a_contact_of_the_users_own(wikimedia, contact, reason):
+    with pytest.raises(ConfigurationError, match=rf"{reason}.*contact=.*--contact.*BACKSEARCH_CONTACT"):
+        wikipedia(wikimedia, contact).search("bank", as_of=CUTOFF)
+    assert wikimedia.requests == []
+
+
+@pytest.mark.parametrize(
+    "contact",
+    [
+        "bot+tests@counterexample.org",
+        "Tests <test@example.counterexample.org>",
+        "https://counterexample.org/example",
+        "[[User:Test bot]]",
+        "wikipedia:de; User:Test bot",
+        "(wikipedia:de; User:Test bot)",
+    ],
+)
+def test_wikimedia_is_sent_each_form_of_contact_that_it_knows(wikimedia, contact):
+    wikipedia(wikimedia, contact).search("bank", as_of=CUTOFF)
+    assert wikimedia.requests[0].headers["user-agent"].endswith(f" ({contact.strip('()')})")
+
+
+@pytest.mark.parametrize("host", ["de.wikipedia.org", "en.wikinews.org", "meta.wikimedia.org"])
+def test_every_project_of_wikimedias_needs_a_contact(host):
+    with pytest.raises(ConfigurationError, match="placeholder"):
+        api.MediaWikiService(f"https://{host}/w/api.php", CONTACT).headers()
+
+
+def test_an_offline_client_needs_no_contact(wikimedia, tmp_path):
+    for contact, offline in [("[[User:Test bot]]", False), (None, True), (CONTACT, True)]:
+        with wikipedia(wikimedia, contact, cache=tmp_path / "evidence.db", offline=offline) as client:
+            assert not client.search("bank", as_of=CUTOFF).hits
+
+
+def test_another_wiki_needs_no_contact(wiki):
+    wikipedia(wiki, contact=None).search("bank", as_of=CUTOFF)
+    assert wiki.requests[0].headers["user-agent"].startswith("backsearch/")
+
+
+def test_a_page_over_the_limits_cannot_be_fetched_and_does_not_spoil_a_search():
+    texts = {1: "A bank.\n{|\n" + "|-\n|rowspan=9999|a\n" * 3000, 2: "'''Harbour''' is a bank."}
+
+    def answer(path):
+        if "list=search" in path:
+            return as_json({"query": {"search": [{"pageid": number} for number in texts]}})
+        number = int(parse_qs(path)["pageids"][0])
+        edit = {"revid": number, "timestamp": "2020-01-01T10:00:00Z"}
+        page = {"pageid": number, "revisions": [{**edit, "slots": {"main": {"content": texts[number]}}}]}
+        return as_json({"query": {"pages": [page]}})
+
+    with Server(answer) as server, wikipedia(server) as client:
+        assert [hit.title for hit in client.search("bank", as_of=CUTOFF).hits] == ["Harbour"]
+        with pytest.raises(PageUnavailableError, match="10,000,000 characters"):
+            client.fetch(f"{server.url}/index.php?curid=1", as_of=CUTOFF)
 
 
 def test_each_request_has_the_contact_and_maxlag(wiki, monkeypatch):
@@ -208,6 +287,6 @@ def test_in_a_list_another_hosts_page_goes_to_the_archive(wiki, wayback):
 
 
 def test_importing_the_sources_loads_no_extra():
-    extras = {"mwparserfromhell", "Stemmer", "trafilatura"}
+    extras = {"Stemmer", "trafilatura"}
     code = f"import sys, backsearch.sources; print({extras} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -24,6 +24,8 @@ def read_contact(given: str | None) -> str | None:
 def user_agent(contact: str | None) -> str:
     from importlib.metadata import version  # It is slow to import, and most programs never get here.
 
-    # A header holds only ASCII, and a bracket would end the comment early.
-    comment = f" ({quote(contact, safe=' @:/;,+=?&#%<>')})" if contact else ""
+    if contact and contact.startswith("(") and contact.endswith(")"):
+        contact = contact[1:-1]
+    # A header holds only ASCII, and a parenthesis would end the comment early.
+    comment = f" ({quote(contact, safe=' @:/;,+=?&#%<>[]')})" if contact else ""
     return f"backsearch/{version('backsearch')}{comment}"

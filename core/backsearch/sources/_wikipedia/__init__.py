@@ -1,6 +1,7 @@
 """`Wikipedia`: its options, the addresses that it takes, and the documents that it returns."""
 
 import re
+from importlib import import_module
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from backsearch._support.domains import DomainFilter, host_of
@@ -16,15 +17,16 @@ _ID = re.compile(r"[0-9]{1,15}")
 class Wikipedia(HttpSource):
     """Wikipedia's articles as they stood at the cutoff. Free, with the `web` extra.
 
-        client = BackSearchClient(source=Wikipedia(contact="you@example.org"))
+        client = BackSearchClient(source=Wikipedia())  # with your email address in BACKSEARCH_CONTACT
         client.search("Silicon Valley Bank", as_of="2023-03-01")
 
     Titles, text and order come from the old revisions. Which pages are considered depends on today's search
     index, so `ranks_with_hindsight` is true.
 
     Args:
-        contact: Your email address or web page, which Wikimedia asks of every program. It is sent in the
-            User-Agent header. Default: `BACKSEARCH_CONTACT`. An offline client needs none.
+        contact: Your own email address, `https://` page or `[[User:Name]]`, which Wikimedia asks of every
+            program. It is sent in the User-Agent header. Default: `BACKSEARCH_CONTACT`. An offline client
+            needs none, and nor does a wiki that is not Wikimedia's.
         language: The code of the Wikipedia to read, such as `"de"`.
         base_url: The address of another wiki's `api.php`. Default: `BACKSEARCH_WIKIPEDIA_URL`, or else that
             of the language's Wikipedia.
@@ -38,6 +40,7 @@ class Wikipedia(HttpSource):
     def __init__(
         self, contact: str | None = None, *, language: str = "en", base_url: str | None = None
     ) -> None:
+        import_module("backsearch.sources._wikipedia.search")  # so that a missing extra is an error now
         self._api = MediaWikiApi(contact, language, base_url)
         super().__init__(self._api.service)
 
@@ -102,7 +105,7 @@ def _look_up(url: str, history: History) -> tuple[str | None, Revision | None]:
 
 
 def render_wikitext(wikitext: str) -> str:
-    """Wikitext as plain text. The `web` extra is loaded on first use."""
-    from backsearch.sources._wikipedia.wikitext import render
+    """Wikitext as plain text. Raises `PageUnavailableError` for a page that is over the limits."""
+    from backsearch.sources._wikipedia.wikitext import render  # Its patterns are slow to compile.
 
     return render(wikitext)

@@ -25,19 +25,51 @@ _LANGUAGE = re.compile(r"[a-z]{2,12}(-[a-z]{1,12}){0,2}")
 _MAX_LAG_SECONDS = 5
 _PASSING_ERROR = re.compile(r"maxlag|ratelimited|readonly|internal_api_error.*|.*(backend|busy).*")
 
+WIKIMEDIA_DOMAINS = [
+    *(f"wiki{project}.org" for project in ("pedia", "media", "books", "data", "news", "quote", "source")),
+    *("wikiversity.org", "wikivoyage.org", "wiktionary.org", "mediawiki.org"),
+]
+# The forms of contact that Wikimedia finds in a User-Agent, in the order in which it looks for them.
+_CONTACT_FORMS = (
+    r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}",
+    r"https?://[\w-]+(?:\.[\w-]+)*",
+    r"(?<=\[\[)[Uu]ser:[\w .-]+(?=\]\])|\(\w+:[\w-]+; [Uu]ser:[\w .-]+(?=\))",
+)
+# Domains that are reserved for examples, and the stand-ins that manuals use.
+_PLACEHOLDER = re.compile(
+    r".*[@./](example(\.(com|org|net|edu))?|test|invalid|localhost)"
+    r"|.*[@/](www\.)?(your|my)[-_]?(domain|company|site|website|email|org)\.\w+"
+    r"|(you|your[._-]?(name|e?mail)?)@.*|.*@domain\.com"
+    r"|.*user:(your ?)?(name|username|example)",
+    re.IGNORECASE,
+)
+
+
+def _contact_problem(agent: str) -> str | None:
+    """Why Wikimedia would not give this User-Agent an allowance of its own, or `None` if it would."""
+    contact = next((found[0] for form in _CONTACT_FORMS if (found := re.search(form, agent))), None)
+    if contact is None:
+        return "It would not recognise the contact given, and would allow only 10 requests a minute."
+    if _PLACEHOLDER.fullmatch(contact):
+        return "The contact given is a placeholder, and everyone who uses it shares one allowance."
+    return None
+
 
 class MediaWikiService(Service):
     def __init__(self, base_url: str, contact: str | None) -> None:
         super().__init__(base_url)
-        self._user_agent = user_agent(contact) if contact else None
-        if within(host_of(base_url), ["wikipedia.org"]):
-            self.pacing_key = "wikipedia.org"  # One limit covers every language.
+        self._user_agent = user_agent(contact)
+        self._contact_problem = None
+        if within(host_of(base_url), WIKIMEDIA_DOMAINS):
+            self.pacing_key = "wikipedia.org"  # One limit covers every project and language.
+            self._contact_problem = _contact_problem(self._user_agent) if contact else "None was given."
 
     def headers(self) -> Mapping[str, str]:
-        if self._user_agent is None:
+        if self._contact_problem:
             raise ConfigurationError(
-                "Wikipedia asks every program for a way to reach the person who runs it. Give your email "
-                'address or web page with Wikipedia(contact="you@example.org"), with --contact, or in '
+                "Wikipedia asks every program for a way to reach the person who runs it. "
+                f"{self._contact_problem} Give your own email address, a page of yours that starts with "
+                "https://, or your Wikipedia account as [[User:Name]], with contact=, with --contact, or in "
                 f"{CONTACT_VARIABLE}."
             )
         return {"user-agent": self._user_agent}
