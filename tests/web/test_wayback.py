@@ -15,6 +15,7 @@ from backsearch import (
     ServiceUnavailableError,
 )
 from backsearch.sources import Wayback
+from backsearch.sources._wayback import escaped
 from tests.web.wayback import Reply, Server, html
 
 CUTOFF = "2021-01-01"
@@ -290,3 +291,64 @@ def test_a_fetch_replays_offline_and_the_cache_holds_no_later_page(wayback, tmp_
     assert len(wayback.requests) == sent
     with client_of(wayback, cache=cache) as client:
         assert client.fetch(A, as_of="2021-02-01").text == "FUTURE"
+
+
+def test_bodies_that_are_not_wanted_cost_no_new_connection(wayback):
+    wayback.keeps_connections = True
+    large = "FUTURE " * 100_000
+    wayback.add(A, OLDER, "Old.")
+    wayback.add(A, OLD, large, status=503)
+    wayback.add(A, LATER, large)
+    with client_of(wayback) as client:
+        texts = {client.fetch(A, as_of=f"2020-12-{day}").text for day in range(20, 25)}
+    assert texts == {"Old."}
+    assert len({request.port for request in wayback.requests}) == 1
+
+
+def test_a_capture_may_have_long_headers_and_many(wayback, fetch):
+    headers = [("Content-Type", "text/html"), ("X-Archive-Orig-Content-Security-Policy", "a" * 60_000)]
+    headers += [("X-Archive-Orig-Set-Cookie", f"a={number}") for number in range(200)]
+    wayback.add(A, OLD, "Old.", headers=headers)
+    assert fetch().text == "Old."
+
+
+@pytest.mark.parametrize("letter", ["a", "é"])
+def test_the_longest_url_is_fetched(wayback, fetch, letter):
+    url = escaped(A + "a" * 1000 + letter * (900 // len(escaped(letter))))
+    for day, text in [(OLDER, "First."), (OLD, "Old."), (LATER, "FUTURE"), ("20220101", "FUTURE")]:
+        wayback.add(url, day, text)
+    assert fetch(url).text == "Old."
+
+
+def refusal(status, reason):
+    return Reply(status, headers=[("X-Archive-Wayback-Runtime-Error", reason)])
+
+
+@pytest.mark.parametrize("before", [[], [Reply(404)]], ids=["replay", "index"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusal(403, "org.archive.wayback.exception.RobotAccessControlException: Blocked By Robots"),
+        refusal(403, "AdministrativeAccessControlException: Blocked Site Error"),
+        refusal(200, "Blocked By Robots"),
+        Reply(414),
+    ],
+)
+def test_a_url_that_the_archive_refuses_has_no_capture_online_or_offline(wayback, tmp_path, before, reply):
+    wayback.faults.extend([*before, reply])
+    for offline in (False, True):
+        client = client_of(wayback, cache=tmp_path / "evidence.db", offline=offline)
+        with client, pytest.raises(NoCaptureError):
+            client.fetch(A, as_of=CUTOFF)
+
+
+def test_a_robots_file_that_timed_out_is_no_exclusion(wayback, fetch):
+    wayback.faults.append(refusal(503, "RobotTimedOutAccessControlException: timed out"))
+    with pytest.raises(ServiceUnavailableError):
+        fetch()
+
+
+def test_a_site_that_is_closed_to_the_index_does_not_end_the_run(wayback, fetch):
+    wayback.faults.extend([Reply(404), Reply(403, "This type of CDX query requires authorization.")])
+    with pytest.raises(PageUnavailableError):
+        fetch()

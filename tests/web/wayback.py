@@ -23,12 +23,15 @@ class Request:
     path: str
     headers: dict
     time: float
+    port: int
+    """The client's, which tells its connections apart."""
 
 
 class Server(ThreadingHTTPServer):
     """Answers each GET with the next of `faults`, or else with `answer(path)`, and keeps the requests."""
 
     request_queue_size = 128
+    keeps_connections = False
 
     def __init__(self, answer=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -50,9 +53,15 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    @property
+    def protocol_version(self):
+        return "HTTP/1.1" if self.server.keeps_connections else "HTTP/1.0"
+
     def do_GET(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.requests.append(Request(self.path, headers, time.monotonic()))
+        self.server.requests.append(Request(self.path, headers, time.monotonic(), self.client_address[1]))
         reply = self.server.faults.popleft() if self.server.faults else self.server.answer(self.path)
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         self.send_response_only(reply.status)

@@ -22,7 +22,7 @@ from backsearch.sources._contact import read_contact, user_agent
 from backsearch.sources._source import Document, FetchRequest, HttpSource, excerpt_fields
 
 _REPLAY_PATH = re.compile(r"/web/(\d{1,14})(?:[a-z]{2}_)?/(.+)")
-_MEMENTO_LINK = re.compile(r'<([^>]*)>;\s*rel="([^"]*)"')
+_MEMENTO_LINK = re.compile(r'<([^<>]*)>;\s*rel="([^"]*)"')
 # Everything that a URL may hold but `*`, which the archive would take for a wildcard.
 _UNESCAPED = "%/:?=&@!$'()+,;~[]"
 
@@ -97,8 +97,13 @@ INDEX_PACE = Pace(per_minute=24, at_once=1, pause_seconds=60)
 
 # Rows repeat, and asking for only the last one has given a capture years too old.
 _INDEX_ROWS = 25
-_KEPT_HEADERS = ("content-type", "link", "location", "memento-datetime")
-_WITHHELD = re.compile(rb"has been excluded|AccessControlException")
+_ERROR_HEADER = "x-archive-wayback-runtime-error"
+_KEPT_HEADERS = ("content-type", "link", "location", "memento-datetime", _ERROR_HEADER)
+# A robots.txt that timed out says nothing about the site's wishes.
+_WITHHELD = re.compile(rb"has been excluded|(?<!TimedOut)AccessControlException|Blocked (Site|By Robots)")
+_INDEX_CLOSED = b"requires authorization"
+_URL_TOO_LONG = 414
+_BLOCKED_BY_LAW = 451
 _GZIP_MAGIC = b"\x1f\x8b"
 _NEVER_ARCHIVED = b"has not archived"
 
@@ -120,12 +125,12 @@ class Replay:
         if self.captured is not None:
             return False
         never_archived = self.status == 404 and _NEVER_ARCHIVED in self.body
-        return never_archived or _is_withheld(self.status, self.body)
+        return never_archived or _is_withheld(self.status, self.headers, self.body)
 
 
 @dataclass
 class _HeadersOnly(Message):
-    """A request whose body is not read. It is cached apart from one for the whole capture."""
+    """A request whose body is not read. It is stored apart from one for the whole capture."""
 
     def __post_init__(self) -> None:
         self.key = sha256(f"headers of {self.url}".encode()).digest()
@@ -170,17 +175,13 @@ class WaybackService(Service):
 
     def accept(self, message: Message, response: Response) -> Answer:
         status, headers = response.status or 0, response.headers
+        is_withheld = _is_withheld(status, headers, response.content)
         if message.pace is INDEX_PACE:
-            return (
-                Answer(200) if _is_withheld(status, response.content) else super().accept(message, response)
-            )
+            if status == 403 and _INDEX_CLOSED in response.content:  # for this site alone
+                raise PageUnavailableError(BROKEN_PAGE_MESSAGE, **self.facts(response))
+            return Answer(200) if is_withheld else super().accept(message, response)
         points_to_nearest = 300 <= status < 400 and read_address(headers.get("location", ""))
-        if not (
-            "memento-datetime" in headers
-            or points_to_nearest
-            or status == 404
-            or _is_withheld(status, response.content)
-        ):
+        if not ("memento-datetime" in headers or points_to_nearest or status == 404 or is_withheld):
             super().accept(message, response)
             raise Retry("a page that is not a capture")
         kept = {name: headers[name] for name in _KEPT_HEADERS if name in headers}
@@ -209,8 +210,12 @@ def _body_of(response: Response) -> bytes:
     return body if unpacker.eof else b""
 
 
-def _is_withheld(status: int, content: bytes) -> bool:
-    return status == 451 or (status in (200, 403) and bool(_WITHHELD.search(content)))
+def _is_withheld(status: int, headers: Mapping[str, str], content: bytes) -> bool:
+    """Whether the archive refuses this one URL. Its reason may be in a header alone."""
+    if status in (_URL_TOO_LONG, _BLOCKED_BY_LAW):
+        return True
+    reason = headers.get(_ERROR_HEADER, "").encode(errors="replace")
+    return bool(_WITHHELD.search(reason) or (status in (200, 403) and _WITHHELD.search(content)))
 
 
 def _capture_time(headers: Mapping[str, str]) -> datetime | None:
