@@ -46,6 +46,11 @@ from backsearch.backtesting import (
         "It will not be easy, but I'd say 70%.",
         "They will not wait.\nProbability: 70%",
         "If the bank holds, this resolves no. There is a risk that it will not happen.\nProbability: 70%",
+        "If the vote is put off, the answer is no. A delay looks remote.\n\nProbability: 70%",
+        "Under the status quo the answer is no, but talks are advanced.\nProbability: 70%",
+        "Bank failure is the likeliest end.\nProbability: 70%",
+        "On the risk of failure: probability: 70%",
+        "There is a 30% chance of failure.\nProbability: 70%",
         "It will not happen unless jobs weaken, and they have.\nProbability: 70%",
     ],
 )
@@ -99,6 +104,14 @@ def test_a_clear_probability_is_read(reply):
         "Probability: 90%, that it won't happen",
         "90% chance, it won't happen",
         "90% chance nothing happens",
+        "90% chance of failure",
+        "I see a 10% chance of the bill being rejected.",
+        "Probability of failure: 90%",
+        "Probability: 90% chance of failure",
+        "There is a 90% chance that rates stay unchanged.",
+        "Even if they meet, the answer is no.\nProbability: 90%",
+        "If they meet, it may pass. My answer is no.\nProbability: 90%",
+        "If they meet, it may pass\nOutcome: No\nProbability: 90%",
         "There's a 90% chance the bank cannot cut.",
         "There is a 90% chance the U.S. will not cut.",
         "There is a 10% chance that, given the data, it will not happen.",
@@ -265,5 +278,59 @@ def test_a_senseless_range_is_refused(end, step, message):
 def test_a_final_list_of_quantiles_takes_no_level_from_a_draft():
     final = "Final answer:\nP10: 4\nP50: 8\nP90: 11"
     assert parse_quantiles(f"P10: 5\nP50: 9\nP90: 12\n{final}") == {0.1: 4, 0.5: 8, 0.9: 11}
+    assert parse_quantiles(f"P5: 3\nP50: 9\nP95: 20\n{final}") == {0.1: 4, 0.5: 8, 0.9: 11}
     with pytest.raises(ValueError, match="where a draft"):
-        parse_quantiles(f"P5: 3\nP50: 9\nP95: 20\n{final}")
+        parse_quantiles("P5: 3\nP50: 9\nP95: 20\nP10: 4\nP50: 8\nP90: 11")
+
+
+LIST = "P10: 48\nP20: 49\nP40: 51\nP60: 58\nP90: 66"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Outside view: median = 52.\nI then moved up a little.\n\n{LIST}",
+        f"Outside view: median = 52.\n{LIST}",
+        f"Median: 52 is where I started from.\n{LIST}",
+        f"Checklist:\n3. Median = 70 k; this fits the trend.\n\nDistribution:\n{LIST}",
+        f"- P5: 40 would be a shock.\n\nDistribution:\n{LIST}",
+        f"Last year (median: 50-55) was calm.\n```\n{LIST}\n```",
+        f"{LIST}\n\nImplied by these: median = 54.",
+        f"{LIST}\n\nSo the band is wide (P10: 48, P90: 66).",
+        f"Final answer: {LIST}",
+        "Outside view: median = 52. Final: " + LIST.replace("\n", ", "),
+        "Prior: median = 52\nMy list:\n" + LIST.replace("\n", "\n  This allows for a late report.\n"),
+        LIST.replace("\n", " cases, if reports come in on time\n\n"),
+        LIST.replace("P60", "Upper half:\nP60"),
+        "\n".join(reversed(LIST.splitlines())),
+    ],
+)
+def test_only_the_closing_list_of_quantiles_is_the_answer(reply):
+    assert parse_quantiles(reply, "cases") == {0.1: 48, 0.2: 49, 0.4: 51, 0.6: 58, 0.9: 66}
+
+
+@pytest.mark.parametrize(
+    "ending", ["On reflection: P90: 80", "Final:\nP10: 50\nP20: 52", "Final:\nP1: 4\nP5: 9"]
+)
+def test_a_list_that_is_changed_or_begun_again_is_refused(ending):
+    with pytest.raises(InvalidForecastError, match="changes its list"):
+        parse_quantiles(f"{LIST}\n\n{ending}")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Markets say: none: 5%.\nI differ.\nCut: 60%\nCut by 0.5% or more: 40%",
+        "Draft:\nNone: 100%\nFinal:\nCut: 60%\nCut by 0.5% or more: 40%",
+        "Cut by 0.5% or more: 40%\n  Jobs are weak.\nCut: 60%\n  It is the favourite.",
+        "Cut: 60%\nCut by 0.5% or more: 40%\n\nSo the favourite is plain: cut: 60%.",
+        "Final: Cut: 60%\nCut by 0.5% or more: 40%",
+    ],
+)
+def test_only_the_closing_list_of_options_is_the_answer(reply):
+    assert parse_choice(reply, OPTIONS) == dict(zip(OPTIONS, [0.6, 0.4, 0], strict=True))
+
+
+def test_a_short_list_of_options_is_not_made_up_from_the_prose():
+    with pytest.raises(InvalidForecastError, match=r"sum to 0\.95"):
+        parse_choice("Markets say: none: 5%.\nI differ.\nCut: 60%\nCut by 0.5% or more: 35%", OPTIONS)

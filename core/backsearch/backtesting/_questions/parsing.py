@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
@@ -93,6 +93,11 @@ _INEXACT_BEFORE = re.compile(
     rf"|than|under|over|below|above|least|most|up to) *{HEDGE}$"
 )
 _NEGATION = re.compile(r"\b(?:not|cannot|no|nothing|neither|never|against|fails?)\b|n't")
+# Outcomes that are usually the question's no. Only the question could tell, so such a figure needs a label.
+_SETBACK = re.compile(
+    r"\b(?:fail(?:ures?|ing|ed)|reject(?:ions?|ed|ing)|defeat(?:ed)?|miss(?:es|ed|ing)?|f[ae]ll\w* short"
+    r"|non-?(?:occurrence|event|passage)|unsuccessful|unchanged|status quo|inaction|the opposite|otherwise)\b"
+)
 _PREDICTS_NO = re.compile(
     r"\b(?:will (?:\w+ly )?(?:not|never|fail)|won't|(?:not|isn't) (?:going|likely|expected) to"
     r"|unlikely|improbable|i doubt|(?:do not|don't) (?:think|expect|believe))\b"
@@ -101,6 +106,9 @@ _VERDICT_OF_NO = re.compile(
     r"(?:^\s*|\b(?:answer|verdict|predict|prediction|forecast)(?: is)?:? *"
     r"|(?:^|\n) *(?:outcome:|resolution:|resolves) *)no *(?:[.,;!(\n-]|$)"
     r"|(?:^|[\n.:]) *(?:i think )?(?:it|this) (?:will not|won't|cannot|can't) (?:happen|occur) *(?:[.!(\n]|$)"
+)
+_SUPPOSITION = re.compile(
+    r"\b(?:(?<!even )if|unless|otherwise|in (?:that|which) case|status quo|by default)\b"
 )
 _DENIAL_AFTER = re.compile(
     rf"(?: *(?:{_NOUN}|likely))? *[,(] *(?:(?:for |of )?no\)|(?:it|this) (?:will not|won't) (?:happen|occur))"
@@ -138,9 +146,18 @@ def find_probability(reply: str) -> float:
         raise ValueError(INEXACT if inexact else "it states none")
     if len(values) > 1:
         raise ValueError("it holds several that differ")
-    if max(values) > 0.5 and _VERDICT_OF_NO.search(text):
+    if max(values) > 0.5 and _answers_no(text):
         raise ValueError("it answers no, so that may be the probability of no")
     return values.pop()
+
+
+def _answers_no(text: str) -> bool:
+    """Whether the reply gives no as its verdict. "If the vote is put off, the answer is no" gives none."""
+    for verdict in _VERDICT_OF_NO.finditer(text):
+        before = text[max(0, verdict.start() - 2 * _CONTEXT_CHARS) : verdict.start()] + verdict[0][0]
+        if not _SUPPOSITION.search(_SENTENCE_BREAK.split(before)[-1]):
+            return True
+    return False
 
 
 def _candidates(figures: list[_Figure]) -> list[_Figure]:
@@ -178,7 +195,9 @@ def _is_closing_answer(figure: _Figure) -> bool:
 def _read_exact(figure: _Figure) -> float:
     if _is_inexact(figure):
         raise ValueError(INEXACT)
-    if _NEGATION.search(_clause_around(figure)):
+    clause = _clause_around(figure)
+    has_label = _LABEL.search(figure.before) and not _CUE_AFTER.match(figure.after)
+    if _NEGATION.search(clause) or (_SETBACK.search(clause) and not has_label):
         raise ValueError(_MAY_MEAN_NO)
     value = read_share(figure.number)
     if value > 0.5 and (_follows_a_denial(figure.before) or _DENIAL_AFTER.match(figure.after)):
@@ -230,10 +249,16 @@ _MULTIPLIER = re.compile(
 )
 _POWER_OF_TEN = re.compile(r" ?(?:x|\N{MULTIPLICATION SIGN}|times|cdot)? ?(?:10)?\^")
 _MORE_DIGITS = re.compile(r"[,.' ]\d+(?![\d.]*(?:%|st|nd|rd|th)?:)")
+_WORD = re.compile(r"[^\W\d]{2,}")
+_BRACKETED = re.compile(r"\([^()\n]*\)")
+_MOST_WORDS_IN_A_UNIT = 2
+_HEADING_WORDS = frozenset(("my", "final", "answer", "forecast", "probabilities", "percentiles", "quantiles"))
+
+_Listing = dict[Label, re.Match[str]]
 
 
 def find_option_probabilities(reply: str, options: Sequence[str]) -> dict[str, float]:
-    """The last probability given for each option. The caller checks that they add up."""
+    """The probabilities in the reply's closing list. The caller checks that they add up."""
     text = plain_text(reply)
     # JSON may spell an option with escapes.
     spellings = {
@@ -245,11 +270,12 @@ def find_option_probabilities(reply: str, options: Sequence[str]) -> dict[str, f
         raise ValueError("two options differ only in punctuation, so use structured output")
     names = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
     item = re.compile(rf"{_ITEM_START}(?P<option>{names}){_SEPARATOR}(?P<value>{SHARE})", re.MULTILINE)
-    listed = _last_listing([(spellings[found["option"]], found) for found in item.finditer(text)])
+    items = [(spellings[found["option"]], found) for found in item.finditer(text)]
+    listed = _closing_list(items, _adds_up, lambda option, found, following: _opens_line(found))
     if not listed:
         raise ValueError("it gives no option a probability")
     probabilities = {option: read_share(_exact_value(found)) for option, found in listed.items()}
-    if sum(probabilities.values()) < 0.99:
+    if not _adds_up(listed):
         # Pass on what else was listed, so that the error names an unknown option rather than a short sum.
         start = text.rfind("\n", 0, min(found.start() for found in listed.values())) + 1
         others = (name for name in _ANY_OPTION.findall(text[start:]) if not re.search(names, name))
@@ -258,12 +284,12 @@ def find_option_probabilities(reply: str, options: Sequence[str]) -> dict[str, f
 
 
 def find_quantiles(reply: str, unit: str) -> dict[float, float]:
-    """The last value given for each level. Commas separate thousands, as in English."""
+    """The values in the reply's closing list. Commas separate thousands, as in English."""
     text = plain_text(reply)
     items = [(_level(found), found) for found in _QUANTILE.finditer(text)]
-    listed = _last_listing(items)
-    if not listed or not min(listed) < 0.5 < max(listed):
-        raise ValueError("it does not give percentiles on both sides of the median")
+    listed = _closing_list(items, _has_both_sides, lambda level, found, following: level < following)
+    if not _has_both_sides(listed):
+        raise ValueError("it does not end with a list of percentiles on both sides of the median")
     # After a draft, a level that is out of order may be the draft's last rather than the answer's first.
     has_draft = any(listed.get(level, found)["value"] != found["value"] for level, found in items)
     outer = [level for level in listed if level != 0.5]
@@ -280,13 +306,84 @@ def find_quantiles(reply: str, unit: str) -> dict[float, float]:
     return {level: float(re.sub("[,€£¥]", "", _exact_value(found))) for level, found in listed.items()}
 
 
-def _last_listing(items: list[tuple[Label, re.Match[str]]]) -> dict[Label, re.Match[str]]:
-    """Read back from the end until a label has another value, which belongs to an earlier draft."""
-    listed: dict[Label, re.Match[str]] = {}
+def _adds_up(listed: _Listing[str]) -> bool:
+    with suppress(ValueError):
+        return round(sum(read_share(found["value"]) for found in listed.values()), 9) >= 0.99
+    return False
+
+
+def _has_both_sides(listed: _Listing[float]) -> bool:
+    return bool(listed) and min(listed) < 0.5 < max(listed)
+
+
+def _closing_list(
+    items: list[tuple[Label, re.Match[str]]],
+    is_whole: Callable[[_Listing[Label]], bool],
+    may_precede: Callable[[Label, re.Match[str], Label], bool],
+) -> _Listing[Label]:
+    """The last list, with nothing from the prose or the drafts around it.
+
+    Args:
+        items: Every label that is given a value, in order.
+        is_whole: Whether a list could be a full answer.
+        may_precede: Whether an item belongs before the given label although there are words between them.
+    """
+    lists = list(_lists_from_the_end(items, is_whole, may_precede))
+    whole = [index for index, listed in enumerate(lists) if is_whole(listed)][:2]
+    # A sentence that quotes two of the list's figures can look whole too.
+    if whole and _opens_line(next(reversed(lists[whole[0]].values()))):
+        del whole[1:]
+    for index in reversed(whole):
+        if all(_only_remarks_on(lists[index], later) for later in lists[:index]):
+            return lists[index]
+    if whole:
+        raise ValueError("it changes its list afterwards, without giving all of it again")
+    return lists[0]
+
+
+def _lists_from_the_end(
+    items: list[tuple[Label, re.Match[str]]],
+    is_whole: Callable[[_Listing[Label]], bool],
+    may_precede: Callable[[Label, re.Match[str], Label], bool],
+) -> Iterator[_Listing[Label]]:
+    """Each list, with its last item first."""
+    listed: _Listing[Label] = {}
+    is_annotated = False
     for label, found in reversed(items):
-        if listed.setdefault(label, found)["value"] != found["value"]:
-            break
-    return listed
+        if listed:
+            following, next_found = next(reversed(listed.items()))
+            gap = found.string[found.end() : next_found.start()]
+            remark, newline, between = gap.partition("\n")
+            has_prose = bool(_WORD.search(between) if newline else _WORD.search(gap) and ":" in gap)
+            is_bare = len(_WORD.findall(_BRACKETED.sub("", remark))) <= _MOST_WORDS_IN_A_UNIT
+            if label in listed:
+                belongs = not has_prose and listed[label]["value"] == found["value"]
+            elif has_prose:
+                # Some lists explain each item on a line below it. One that does not has ended here.
+                belongs = (is_annotated or not is_whole(listed)) and may_precede(label, found, following)
+                is_annotated = True
+            else:
+                is_plain = is_bare and (not newline or _opens_line(found))
+                belongs = is_plain or may_precede(label, found, following)
+            if not belongs:
+                yield listed
+                listed, is_annotated = {}, False
+        listed.pop(label, None)
+        listed[label] = found
+    yield listed
+
+
+def _only_remarks_on(listed: _Listing[Label], later: _Listing[Label]) -> bool:
+    """Whether what follows a list repeats some of it, or mentions one figure that it does not have."""
+    if len(later) == 1 and later.keys().isdisjoint(listed):
+        return True
+    return all(label in listed and listed[label]["value"] == found["value"] for label, found in later.items())
+
+
+def _opens_line(found: re.Match[str]) -> bool:
+    """Whether nothing but a heading, such as "Final answer:", stands before the item."""
+    before = found.string[max(0, found.start() - _CONTEXT_CHARS) : found.start()]
+    return _HEADING_WORDS.issuperset(_WORD.findall(before.rpartition("\n")[2]))
 
 
 def _exact_value(found: re.Match[str]) -> str:
