@@ -226,3 +226,141 @@ def test_polymarket_markets(load):
     assert [(q.kind, q.outcome) for q in questions] == expected
     assert questions[0].resolved_on == datetime(2025, 6, 1, 9, 30, tzinfo=UTC)
     assert questions[0].background == "Resolution criteria: If so."
+
+
+def test_fine_print_follows_the_criteria(load):
+    row = {
+        "question": "A?",
+        "background": "Why.",
+        "resolution_criteria": "If so.",
+        "fine_print": "No trials.",
+    }
+    assert load([row])[0].background == "Why.\n\nResolution criteria: If so.\n\nFine print: No trials."
+
+
+KALSHI = {
+    "id": "ticker",
+    "text": "title",
+    "kind": "market_type",
+    "resolution_criteria": "rules_primary",
+    "fine_print": "rules_secondary",
+    "group": "event_ticker",
+    "asked_on": "open_time",
+    "outcome": "result",
+    "resolved_on": "close_time",
+}
+PROPHET_ARENA = {
+    "id": "submission_id",
+    "text": "title",
+    "options": "markets",
+    "group": "event_ticker",
+    "asked_on": "snapshot_time",
+    "outcome": "market_outcome",
+    "resolved_on": "close_time",
+}
+AUTOCAST = {
+    "kind": "qtype",
+    "options": "choices",
+    "asked_on": "publish_time",
+    "outcome": "answer",
+    "resolved_on": "close_time",
+}
+
+
+def test_kalshi_markets(load):
+    common = {"title": "A?", "event_ticker": "E", "rules_primary": "If so.", "rules_secondary": ""}
+    common |= {"open_time": "2025-01-02T12:00:00Z", "close_time": "2025-06-01T09:30:00Z"}
+    endings = [*(("binary", result) for result in ["yes", "no", "", "scalar", "void"]), ("scalar", "scalar")]
+    markets = [
+        {"ticker": f"E-{number}", "market_type": kind, "result": result, **common}
+        for number, (kind, result) in enumerate(endings)
+    ]
+    with pytest.warns(BackSearchWarning) as caught:
+        questions = load({"markets": markets, "cursor": ""}, columns=KALSHI)
+    assert [q.outcome for q in questions] == [True, False, None, None, None]
+    assert (questions[0].group, questions[0].background) == ("E", "Resolution criteria: If so.")
+    assert re.search("Skipped 1.*kind scalar.*not be scored: E-3, E-4", str([w.message for w in caught]))
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_prophet_arena_events(load, write):
+    outcomes = [{"South": 1, "North": 0}, {"North": 1, "South": 1}, {"Yes": 0}, {"North": 1}]
+    rows = [
+        {
+            "submission_id": number,
+            "event_ticker": f"E{number}",
+            "title": "Who wins?",
+            "markets": write(sorted(outcome)),
+            "market_outcome": write(outcome),
+            "snapshot_time": "2025-01-02 12:00:00+00:00",
+            "close_time": "2025-06-01 09:30:00+00:00",
+        }
+        for number, outcome in enumerate(outcomes)
+    ]
+    with pytest.warns(BackSearchWarning, match="not be scored: 1"):
+        questions = load(pandas.DataFrame(rows).to_csv(index=False), columns=PROPHET_ARENA)
+    assert [(q.kind, q.text, q.outcome) for q in questions] == [
+        ("choice", "Who wins?", "South"),
+        ("choice", "Who wins?", None),
+        ("binary", "Who wins?", False),
+        ("binary", "Who wins? Yes means: North", True),
+    ]
+
+
+def test_payouts_name_the_options_if_nothing_else_does(load):
+    [question] = load([{"text": "A?", "outcome": {"North": 0, "South": 1}}])
+    assert (question.options, question.outcome) == (("North", "South"), "South")
+
+
+def test_autocast_questions(load):
+    linear = {"min": 10, "max": 30, "deriv_ratio": 1}
+    cases = [
+        ("t/f", ["yes", "no"], "no"),
+        ("mc", ["1", "2", "3 or more"], "C"),
+        ("mc", ["Red", "Blue"], None),
+        ("num", linear, 0.25),
+        ("num", {"min": 1, "max": 100, "deriv_ratio": 100}, 0.5),
+        ("num", linear, 2.0),
+        ("num", {"min": "2021-01-01", "max": "2030-01-01", "deriv_ratio": 1}, 0.5),
+    ]
+    common = {"question": "A?", "tags": ["Science"], "publish_time": "2020-01-02 12:00:00+00:00"}
+    rows = [
+        {
+            "id": number,
+            "qtype": kind,
+            "choices": choices,
+            "answer": answer,
+            "close_time": "2021-01-01",
+            **common,
+        }
+        for number, (kind, choices, answer) in enumerate(cases)
+    ]
+    with pytest.warns(BackSearchWarning) as caught:
+        questions = load(rows, columns=AUTOCAST)
+    assert [q.outcome for q in questions] == [False, "3 or more", None, 15, 10, None]
+    assert [q.kind for q in questions] == ["binary", *["choice"] * 2, *["numeric"] * 3]
+    assert questions[0].tags == ("Science",)
+    assert re.search("Skipped 1.*kind date.*not be scored: 5", str([w.message for w in caught]))
+
+
+@pytest.mark.parametrize("outcome", ["b", "(b) 1,000 or more; perhaps"])
+def test_lettered_options(load, outcome):
+    [question] = load(f'text,options,outcome\nA?,"(a) Under 1,000, (b) 1,000 or more; perhaps","{outcome}"')
+    assert question.options == ("Under 1,000", "1,000 or more; perhaps")
+    assert question.outcome == question.options[1]
+
+
+@pytest.mark.parametrize("options", ["A|B|D", "cut|hold"])
+def test_a_letter_that_may_be_a_slip_is_refused(load, options):
+    with pytest.raises(ConfigurationError, match="not one of the options"):
+        load(f"text,options,outcome\nA?,{options},C")
+
+
+def test_tags_and_groups_may_be_objects(load):
+    tags = [{"id": "2", "label": "Politics"}, "Europe", None]
+    [question] = load([{"text": "A?", "tags": tags, "group": {"id": 7}, "forecast_due_date": "2025-10-26"}])
+    assert (question.tags, question.group, question.due_on) == (
+        ("Politics", "Europe"),
+        "7",
+        date(2025, 10, 26),
+    )

@@ -214,7 +214,7 @@ OUTCOMES = {
 
 class Binary(Kind):
     name = "binary"
-    aliases = ("yes/no", "boolean")
+    aliases = ("yes/no", "boolean", "true/false", "t/f")
     title = "Yes-or-no questions"
     answer_field = "probability"
     scores = {"brier": "Brier score", "log_score": "Log score"}  # noqa: RUF012
@@ -291,7 +291,7 @@ _FLOAT_ERROR = 1e-9
 
 class Choice(Kind):
     name = "choice"
-    aliases = ("multiple choice", "categorical")
+    aliases = ("multiple choice", "categorical", "mc")
     title = "Multiple-choice questions"
     answer_field = "probabilities"
     scores = {"brier": "Brier score", "log_score": "Log score"}  # noqa: RUF012
@@ -395,7 +395,7 @@ _MISLEADING_RATIO = 100
 
 class Numeric(Kind):
     name = "numeric"
-    aliases = ("number", "continuous", "discrete")
+    aliases = ("number", "continuous", "discrete", "num")
     title = "Numeric questions"
     answer_field = "quantiles"
     scores = {"crps": "CRPS"}  # noqa: RUF012

@@ -1,7 +1,9 @@
 """Reading questions from a file."""
 
 import json
+import math
 import os
+import re
 import reprlib
 import warnings
 from collections.abc import Mapping
@@ -15,6 +17,7 @@ from backsearch._dates import DateOrder, check_date_order, read_moment
 from backsearch._rows import ABSENT, Row, column_key, local_file, look_up, open_binary, read_rows
 from backsearch.backtesting._questions.forecastbench import read_forecastbench
 from backsearch.backtesting._questions.kinds import KINDS, OUTCOMES
+from backsearch.backtesting._questions.parsing import read_number
 from backsearch.backtesting._questions.question import (
     KIND_NAMES,
     Question,
@@ -32,16 +35,23 @@ DEFAULT_COLUMNS: Columns = {
     "text": ("text", "question", "question_text"),
     "resolved_on": ("resolved_on", "resolution_date"),
     "resolved": ("resolved",),
+    "due_on": ("due_on", "forecast_due_date"),
     "resolution_criteria": ("resolution_criteria",),
+    "fine_print": ("fine_print",),
 }
 KIND_FIELDS = ("kind", "options", "unit")
-_DATES = ("asked_on", "deadline", "resolved_on", "market_price_at")
+_DATES = ("asked_on", "deadline", "resolved_on", "market_price_at", "due_on")
+_APPENDED_TO_BACKGROUND = {"resolution_criteria": "Resolution criteria", "fine_print": "Fine print"}
+_MAY_HOLD_SEVERAL = (*KIND_FIELDS, *_APPENDED_TO_BACKGROUND, "outcome", "group", "tags")
 _PLACEHOLDERS = frozenset(("", "n/a", "#n/a", "na", "nan", "null", "none", "-"))
-# How Metaculus and Manifold mark a question that ended without one true answer.
-_VOID = frozenset(("annulled", "ambiguous", "above_upper_bound", "below_lower_bound", "cancel", "mkt"))
+# How Metaculus, Manifold and Kalshi mark a question that ended without one true answer.
+_VOID = re.compile(
+    r"annulled|ambiguous|above_upper_bound|below_lower_bound|cancel(l?ed)?|mkt|scalar|void(ed)?"
+)
 _SETTLED_PRICE = 0.9999
-# Metaculus exports these beside the kinds that can be scored.
-_SKIPPED_KINDS = ("date", "conditional")
+_OPTION_LETTER = re.compile(r"([a-z])|\(([a-z])\).*")
+# Metaculus and Kalshi export these beside the kinds that can be scored.
+_SKIPPED_KINDS = ("date", "conditional", "scalar")
 
 
 class Record(NamedTuple):
@@ -67,10 +77,16 @@ def read_record(row: Row, position: int, columns: Columns, date_order: DateOrder
         )
     values: dict[str, Any] = {"id": position}
     for field, value in found.items():
-        if isinstance(value, list | dict) and field not in (*KIND_FIELDS, "outcome", "resolution_criteria"):
+        if isinstance(value, list | dict) and field not in _MAY_HOLD_SEVERAL:
             raise row.error(f"{field} must be a single value, not a list or an object")
         value = value.strip() if isinstance(value, str) else value
         values[field] = None if field != "id" and _is_empty(value) else value
+    for field in ("options", "outcome", "tags"):
+        if isinstance(cell := values.get(field), str) and (several := parse_list(cell)) is not None:
+            values[field] = several
+    _read_payouts(values)
+    _read_scale(values, row)
+    _read_labels(values)
     resolved = values.pop("resolved", None)
     if resolved is not None and str(resolved).lower() not in OUTCOMES:
         raise row.error("resolved must be yes or no. If it holds the date, name the column resolved_on")
@@ -82,11 +98,71 @@ def read_record(row: Row, position: int, columns: Columns, date_order: DateOrder
             values[field] = read_moment(values.get(field), date_order=date_order)
         except ValueError as reason:
             raise row.error(f"Cannot use {reprlib.repr(values[field])} as the {field}: {reason}") from None
-    if criteria := values.pop("resolution_criteria", None):
-        text = criteria if isinstance(criteria, str) else json.dumps(criteria, ensure_ascii=False)
-        background = values.get("background")
-        values["background"] = with_criteria("" if background is None else str(background), text)
+    for field, heading in _APPENDED_TO_BACKGROUND.items():
+        if rules := values.pop(field, None):
+            text = rules if isinstance(rules, str) else json.dumps(rules, ensure_ascii=False)
+            background = values.get("background")
+            values["background"] = with_criteria("" if background is None else str(background), text, heading)
     return Record(row, values, None if is_open else found.get("outcome"))
+
+
+def _read_payouts(values: dict[str, Any]) -> None:
+    """Prophet Arena's outcome is `{market: payout}`. Several markets are the options of a choice."""
+    payouts = values.get("outcome")
+    if not isinstance(payouts, dict):
+        return
+    values["outcome"] = payouts or None
+    options = values["options"] = values.get("options") or list(payouts) or None
+    if len(payouts) == 1 and options == list(payouts):
+        [(market, payout)] = payouts.items()
+        values.update(options=["Yes", "No"], outcome=payout)
+        if values["text"] and str(market).lower() != "yes":
+            values["text"] = f"{values['text']} Yes means: {market}"
+
+
+def _read_scale(values: dict[str, Any], row: Row) -> None:
+    """Autocast gives a number as its place, from 0 to 1, on a scale that stands where the options would."""
+    scale = values.get("options")
+    if not isinstance(scale, dict) or not {"min", "max", "deriv_ratio"} <= scale.keys():
+        return
+    values.update(kind="numeric", options=None)
+    try:
+        low, high = float(scale["min"]), float(scale["max"])
+    except (TypeError, ValueError):
+        values["kind"] = "date"
+        return
+    if values.get("outcome") is None or _is_void(values["outcome"]):
+        return
+    try:
+        place, ratio = read_number(values["outcome"]), read_number(scale["deriv_ratio"])
+        if not 0 <= place <= 1:
+            values["outcome"] = "void"  # It fell off the scale, so the number is not known.
+            return
+        # The scale is logarithmic unless the ratio of its slopes at the two ends is 1.
+        share = place if ratio == 1 else (math.pow(ratio, place) - 1) / (ratio - 1)
+    except ValueError:
+        raise row.error(
+            "the outcome and deriv_ratio of a scale must be numbers, the latter above 0"
+        ) from None
+    values["outcome"] = float(f"{low + (high - low) * share:.12g}")
+
+
+def _read_labels(values: dict[str, Any]) -> None:
+    """Exports give a tag or a group as an object, of which the name is enough."""
+
+    def names(value: object) -> list[str]:
+        if isinstance(value, list):
+            return [name for each in value for name in names(each)]
+        if isinstance(value, dict):
+            return names(
+                next((value[key] for key in ("label", "name", "title", "id") if value.get(key)), None)
+            )
+        return [] if _is_empty(value) else [str(value)]
+
+    if isinstance(values.get("tags"), list | dict):
+        values["tags"] = names(values["tags"])
+    if isinstance(values.get("group"), list | dict):
+        values["group"] = "/".join(names(values["group"]))
 
 
 def to_question(record: Record, *, as_binary: bool) -> tuple[Question, bool]:
@@ -112,6 +188,10 @@ def _is_empty(value: object) -> bool:
     return value is None or value != value or (isinstance(value, str) and value.lower() in _PLACEHOLDERS)
 
 
+def _is_void(outcome: object) -> bool:
+    return bool(_VOID.fullmatch(str(outcome).lower()))
+
+
 def _options_of(record: Record) -> tuple[str, ...]:
     written = record.values.get("options")
     try:
@@ -128,15 +208,23 @@ def _outcome_of(record: Record, options: tuple[str, ...]) -> tuple[object, bool]
     written, outcome = record.written_outcome, record.values.get("outcome")
     if isinstance(written, str) and written.strip().casefold() in map(str.casefold, options):
         return written, False
-    if str(outcome).lower() in _VOID:
+    if _is_void(outcome):
         return None, True
-    # Polymarket gives each option's final price, which is 1 for the winner.
-    payouts = parse_list(outcome) if isinstance(outcome, str) else outcome
-    if options and isinstance(payouts, list):
+    # Markets give each option's final price, which is 1 for the winner.
+    if options and isinstance(outcome, list | dict):
         with suppress(TypeError, ValueError):
-            prices = zip(options, map(float, payouts), strict=True)
-            winners = [option for option, price in prices if price >= _SETTLED_PRICE]
+            prices = outcome.items() if isinstance(outcome, dict) else zip(options, outcome, strict=True)
+            winners = [option for option, price in prices if float(price) >= _SETTLED_PRICE]
             return (winners[0], False) if len(winners) == 1 else (None, True)
+    # Autocast and the Good Judgment Project give the option's letter. That is unclear if options are letters.
+    letter = _OPTION_LETTER.fullmatch(str(outcome).lower())
+    if (
+        letter
+        and not _is_yes_and_no(options)
+        and not any(len(each) == 1 and each.isalpha() for each in options)
+    ):
+        position = ord(letter[1] or letter[2]) - ord("a")
+        return (options[position] if position < len(options) else outcome), False
     return outcome, False
 
 
@@ -151,7 +239,8 @@ def load_questions(
     """Read questions from CSV, JSON Lines or JSON, or from a ForecastBench question set.
 
     Args:
-        path: The file. Its columns are the fields of `Question`, `resolved` and `resolution_criteria`.
+        path: The file. Its columns are the fields of `Question`, `resolved`, `resolution_criteria` and
+            `fine_print`.
         resolutions: The resolution set that goes with a ForecastBench question set.
         columns: Your own name for any of those columns, such as `{"text": "title"}`.
             `question.title` reaches into a nested object.
@@ -222,20 +311,20 @@ def _read_any_kind(records: list[Record], named: bool) -> tuple[list[Question], 
 def _read_all(records: list[Record], *, as_binary: bool) -> tuple[list[Question], list[str]]:
     path = records[0].row.path
     questions: dict[str, Question] = {}
-    voided, skipped = [], 0
+    voided, skipped = [], []
     for record in records:
-        if not as_binary and str(record.values.get("kind")).lower() in _SKIPPED_KINDS:
-            skipped += 1
+        if not as_binary and (kind := str(record.values.get("kind")).lower()) in _SKIPPED_KINDS:
+            skipped.append(kind)
             continue
         question, void = to_question(record, as_binary=as_binary)
         if questions.setdefault(question.id, question) is not question:
             raise record.row.error(f"an earlier question has the id {question.id!r} too")
         if void:
             voided.append(question.id)
-    kinds = " or ".join(_SKIPPED_KINDS)
+    kinds = " or ".join(sorted(set(skipped)))
     if not questions:
         raise ConfigurationError(f"{path} holds only questions of kind {kinds}, which cannot be scored.")
-    notes = [f"Skipped {skipped} of the questions in {path}, of kind {kinds}."] if skipped else []
+    notes = [f"Skipped {len(skipped)} of the questions in {path}, of kind {kinds}."] if skipped else []
     if voided:
         notes.append(
             f"{len(voided)} of the questions in {path} ended without one true answer, "

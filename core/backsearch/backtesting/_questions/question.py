@@ -17,7 +17,7 @@ from backsearch.backtesting._questions.kinds import KINDS, KindName, Outcome, ki
 from backsearch.backtesting._questions.parsing import read_share
 
 KIND_NAMES = {column_key(name): kind.name for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
-_CRITERIA_HEADING = "Resolution criteria:"
+_LETTERED_OPTION = re.compile(r"(?:^|,\s*)\([a-z]\)\s")
 _REQUIRED = object()
 
 
@@ -139,8 +139,8 @@ def view_of(question: Question, cutoff: Cutoff) -> QuestionView:
     )
 
 
-def with_criteria(background: str, criteria: str) -> str:
-    return f"{background}\n\n{_CRITERIA_HEADING} {criteria}".strip()
+def with_criteria(background: str, criteria: str, heading: str = "Resolution criteria") -> str:
+    return f"{background}\n\n{heading}: {criteria}".strip()
 
 
 def is_resolved_at(question: Question, cutoff: Cutoff) -> bool:
@@ -228,8 +228,8 @@ def read_options(value: object) -> tuple[str, ...]:
 
 
 def parse_list(cell: str) -> object:
-    """The list that a table's cell holds, as JSON or as pandas writes it, or else `None`."""
-    if cell.startswith("[") and cell.endswith("]"):
+    """The list or dict that a table's cell holds, as JSON or as pandas writes it, or else `None`."""
+    if cell[:1] + cell[-1:] in ("[]", "{}"):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(cell)
@@ -239,6 +239,8 @@ def parse_list(cell: str) -> object:
 def _split_options(cell: str) -> object:
     if (listed := parse_list(cell)) is not None:
         return listed
+    if cell.startswith("(a) ") and len(lettered := _LETTERED_OPTION.split(cell)[1:]) > 1:
+        return lettered
     separator = next((mark for mark in "|\n;" if mark in cell), ",")
     if separator == "," and re.search(r"\d,\d{3}", cell):
         raise ValueError("a comma may be part of a number here, so put | between the options")
