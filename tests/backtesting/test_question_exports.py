@@ -364,3 +364,9 @@ def test_tags_and_groups_may_be_objects(load):
         "7",
         date(2025, 10, 26),
     )
+
+
+@pytest.mark.parametrize("low", [None, "n/a", float("nan")])
+def test_a_scale_with_no_end_is_refused(load, low):
+    with pytest.raises(ConfigurationError, match="min, max and deriv_ratio"):
+        load([{"text": "A?", "options": {"min": low, "max": 9, "deriv_ratio": 1}, "outcome": 0.5}])

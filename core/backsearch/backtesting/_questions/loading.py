@@ -125,25 +125,22 @@ def _read_scale(values: dict[str, Any], row: Row) -> None:
     scale = values.get("options")
     if not isinstance(scale, dict) or not {"min", "max", "deriv_ratio"} <= scale.keys():
         return
-    values.update(kind="numeric", options=None)
-    try:
-        low, high = float(scale["min"]), float(scale["max"])
-    except (TypeError, ValueError):
-        values["kind"] = "date"
-        return
-    if values.get("outcome") is None or _is_void(values["outcome"]):
+    is_of_dates = bool(re.match(r"\d{4}-\d\d-\d\d", str(scale["min"])))
+    values.update(kind="date" if is_of_dates else "numeric", options=None)
+    outcome = values.get("outcome")
+    if is_of_dates or outcome is None or _is_void(outcome):
         return
     try:
-        place, ratio = read_number(values["outcome"]), read_number(scale["deriv_ratio"])
+        place, low, high, ratio = map(
+            read_number, (outcome, scale["min"], scale["max"], scale["deriv_ratio"])
+        )
         if not 0 <= place <= 1:
             values["outcome"] = "void"  # It fell off the scale, so the number is not known.
             return
         # The scale is logarithmic unless the ratio of its slopes at the two ends is 1.
         share = place if ratio == 1 else (math.pow(ratio, place) - 1) / (ratio - 1)
     except ValueError:
-        raise row.error(
-            "the outcome and deriv_ratio of a scale must be numbers, the latter above 0"
-        ) from None
+        raise row.error("the outcome and its scale's min, max and deriv_ratio must be numbers") from None
     values["outcome"] = float(f"{low + (high - low) * share:.12g}")
 
 

@@ -239,9 +239,9 @@ def _template(pieces: list[_Piece], allowance: _Allowance) -> Template:
     for piece in pieces:
         if type(piece) is str:
             lines += piece.count("\n")
-            first, *others = piece.split("|")
-            parts[-1].append(first)
-            parts += ([other] for other in others)
+            rest_of_part, *new_parts = piece.split("|")
+            parts[-1].append(rest_of_part)
+            parts += ([text] for text in new_parts)
         else:
             parts[-1].append(piece)
     title = _joined(parts[0])
