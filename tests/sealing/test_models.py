@@ -1,0 +1,298 @@
+"""Requests to models, made by the providers' own SDKs against loopback."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+import aiohttp
+import anthropic
+import boto3
+import curl_cffi.requests
+import httpx
+import ollama
+import openai
+import pytest
+import requests
+from google import genai
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import HumanMessage, trim_messages
+from langchain_openai import ChatOpenAI
+
+from backsearch import (
+    BackSearchClient,
+    LeakError,
+    LeakWarning,
+    ServiceUnavailableError,
+    UnpinnedToolWarning,
+    as_of,
+)
+from backsearch._block import history, note_answer
+from backsearch.sources import Source
+from backsearch.tools import SearchTool, trust_tool
+
+EARLY, LATE = "2024-05-10", "2024-09-10"
+TODAY = datetime.now(UTC).date()
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+def openai_client(world):
+    return openai.OpenAI(base_url=f"{world.url}/v1", api_key="unused", max_retries=0)
+
+
+def chat(world, text, model="gpt-4o", **options):
+    reply = openai_client(world).chat.completions.create(model=model, messages=user(text), **options)
+    if options.get("stream"):
+        return "".join(chunk.choices[0].delta.content for chunk in reply)
+    return reply.choices[0].message.content
+
+
+def responses(world, text, **options):
+    reply = openai_client(world).responses.create(model="gpt-4o", input=text, **options)
+    return list(reply)[-1].response.output_text if options.get("stream") else reply.output_text
+
+
+def claude(world, text, **options):
+    client = anthropic.Anthropic(base_url=world.url, api_key="unused", max_retries=0)
+    reply = client.beta.messages.create(model="claude", max_tokens=9, messages=user(text), **options)
+    if options.get("stream"):
+        return "".join(event.delta.text for event in reply if event.type == "content_block_delta")
+    return reply.content[0].text
+
+
+def gemini(world, text, stream=False, **config):
+    with genai.Client(api_key="unused", http_options={"base_url": world.url}) as client:
+        asked = {"model": "gemini-2.5-flash", "contents": text, "config": config}
+        if stream:
+            return "".join(each.text for each in client.models.generate_content_stream(**asked))
+        return client.models.generate_content(**asked).text
+
+
+def bedrock(world, text, stream=False, **options):
+    keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused"}
+    client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=world.url, **keys)
+    asked = {"modelId": "us.amazon.nova-pro-v1:0", "messages": user([{"text": text}]), **options}
+    if stream:
+        return "".join(
+            each["contentBlockDelta"]["delta"]["text"] for each in client.converse_stream(**asked)["stream"]
+        )
+    return client.converse(**asked)["output"]["message"]["content"][0]["text"]
+
+
+def local(world, text, stream=False, **options):
+    reply = ollama.Client(world.url, verify=False).chat("small", user(text), stream=stream, **options)
+    return "".join(each.message.content for each in (reply if stream else [reply]))
+
+
+def by_hand(post):
+    def ask(world, text, stream=False):
+        world.compresses = True
+        reply = post(f"{world.url}/v1/chat/completions", json={"model": "m", "messages": user(text)})
+        return reply["choices"][0]["message"]["content"]
+
+    return ask
+
+
+async def post_with_aiohttp(url, json):
+    async with aiohttp.ClientSession() as session, session.post(url, json=json) as reply:
+        return await reply.json()
+
+
+def async_chat(world, text, stream=False):
+    model = ChatOpenAI(
+        model="gpt-4o", base_url=f"{world.url}/v1", api_key="unused", max_retries=0, streaming=stream
+    )
+    return asyncio.run(model.ainvoke(text)).text
+
+
+SDKS = {
+    **{each.__name__: each for each in (chat, responses, claude, gemini, bedrock, local, async_chat)},
+    "requests": by_hand(lambda url, json: requests.post(url, json=json).json()),
+    "httpx": by_hand(lambda url, json: httpx.post(url, json=json, verify=False).json()),
+    "curl_cffi": by_hand(lambda url, json: curl_cffi.requests.post(url, json=json).json()),
+    "aiohttp": by_hand(lambda url, json: asyncio.run(post_with_aiohttp(url, json))),
+}
+each_sdk = pytest.mark.parametrize("ask", SDKS.values(), ids=SDKS)
+
+
+@pytest.fixture(autouse=True)
+def no_certificates(monkeypatch):
+    """Loading them for each new client would be most of these tests' time."""
+    monkeypatch.setattr("ssl.SSLContext.load_verify_locations", lambda *_, **__: None)
+
+
+@each_sdk
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_a_reply_may_be_carried_forward_in_time_but_not_back(world, ask, stream):
+    with as_of(LATE) as run:
+        reply = ask(world, "Well?", stream=stream)
+    assert run.usage.model_calls == 1
+    with as_of("2024-12-01"):
+        ask(world, f"Summarise: {reply} Thank you.")
+    with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
+        ask(world, f"Summarise: {reply} Thank you.")
+    assert len(world.prompts) == 2
+
+
+@each_sdk
+def test_no_model_is_asked_once_the_block_has_failed(world, ask):
+    with pytest.raises(ServiceUnavailableError), as_of(EARLY):
+        with suppress(Exception):
+            trust_tool(requests.get)(f"{world.url}/status/503")
+        ask(world, "Well?")
+    assert world.prompts == []
+
+
+FUNCTION = {"name": "web_search", "description": "The program's own."}
+SEARCHES = [
+    (chat, {"web_search_options": {}}, "web_search_options"),
+    (chat, {"extra_body": {"plugins": [{"id": "web"}]}}, "plugins"),
+    (chat, {"extra_body": {"enable_search": True}}, "enable_search"),
+    (chat, {"extra_body": {"search_parameters": {"mode": "auto"}}}, "search_parameters"),
+    *[(chat, {"model": name}, name) for name in ("sonar-pro", "perplexity/r1", "openai/gpt-4o:online")],
+    *[(chat, {"model": name}, name) for name in ("gpt-4o-search-preview", "o3-deep-research")],
+    (responses, {"tools": [{"type": "web_search"}]}, "web_search"),
+    (responses, {"tools": [{"type": "mcp", "server_label": "a", "server_url": "http://127.0.0.1:9"}]}, "mcp"),
+    (claude, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
+    (claude, {"mcp_servers": [{"type": "url", "name": "a", "url": "http://127.0.0.1:9"}]}, "mcp_servers"),
+    (gemini, {"tools": [{"google_search": {}}]}, "google_search"),
+    (gemini, {"tools": [{"url_context": {}, "function_declarations": [FUNCTION]}]}, "url_context"),
+    (bedrock, {"toolConfig": {"tools": [{"systemTool": {"name": "nova_grounding"}}]}}, "nova_grounding"),
+]
+
+
+@pytest.mark.parametrize(("ask", "options", "name"), SEARCHES, ids=[each[2] for each in SEARCHES])
+def test_a_provider_that_would_search(world, ask, options, name):
+    """The block raises the `LeakError`, whatever the SDK has made of it."""
+    with pytest.raises(LeakError, match=f"'{name}'.*provider"), as_of(EARLY):
+        ask(world, "Well?", **options)
+    assert world.prompts == []
+    with as_of(EARLY, allowed_tools=[name]) as run:
+        ask(world, "Well?", **options)
+    assert [(call.name, call.pinning) for call in run.tool_calls] == [(name, "trusted")]
+    with pytest.warns(UnpinnedToolWarning), as_of(EARLY, strict=False) as run:
+        ask(world, "Well?", **options)
+    assert run.unpinned_tools == [name]
+
+
+@pytest.mark.parametrize(
+    ("ask", "options"),
+    [
+        (chat, {"tools": [{"type": "function", "function": FUNCTION}], "model": "research-assistant"}),
+        (chat, {"extra_body": {"enable_search": False, "search_parameters": {"mode": "off"}, "plugins": []}}),
+        (responses, {"tools": [{"type": "function", **FUNCTION}]}),
+        (claude, {"tools": [{**FUNCTION, "input_schema": {}}, {"type": "bash_20250124", "name": "bash"}]}),
+        (gemini, {"tools": [{"function_declarations": [FUNCTION]}]}),
+        (bedrock, {"toolConfig": {"tools": [{"toolSpec": {**FUNCTION, "inputSchema": {"json": {}}}}]}}),
+        (local, {"tools": [{"type": "function", "function": FUNCTION}]}),
+    ],
+)
+def test_the_programs_own_tools_are_no_search(world, ask, options):
+    with as_of(EARLY) as run:
+        ask(world, "Well?", **options)
+    assert (len(world.prompts), run.tool_calls) == (1, [])
+
+
+def test_a_tool_hidden_in_model_kwargs_and_counting_tokens(world):
+    tools = [{"type": "web_search_20250305", "name": "web_search"}]
+    options = {"model": "claude", "base_url": world.url, "api_key": "unused", "max_retries": 0}
+    with pytest.raises(LeakError, match="web_search"), as_of(EARLY):
+        ChatAnthropic(**options, model_kwargs={"tools": tools}).invoke("Well?")
+    with as_of(EARLY):
+        assert trim_messages([HumanMessage("Well?")], max_tokens=9, token_counter=ChatAnthropic(**options))
+    assert world.paths[0].endswith("/count_tokens")
+
+
+def test_a_feed_whose_path_looks_like_a_models_is_no_model(world):
+    with pytest.raises(LeakError, match="allowed_hosts"), as_of(EARLY):
+        requests.post(f"{world.url}/forum/messages", json={"query": "rates"})
+
+
+def test_previous_response_id_and_a_providers_conversation(world):
+    world.reply, client, thread = "Yes.", openai_client(world), f"conv_{uuid4().hex}"
+    for day in (EARLY, LATE):
+        with as_of(day):
+            later = client.responses.create(model="m", input="Well?", conversation=thread)
+    for earlier in ({"previous_response_id": later.id}, {"conversation": thread}):
+        with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
+            client.responses.create(model="m", input="And?", **earlier)
+
+
+def test_what_proves_nothing(world):
+    """A short reply, an echo of the question, and a sentence that was also written at the earlier date."""
+    question = f"Will the committee pass motion {uuid4().hex} before the end of its session?"
+    stock = f"Nobody can be sure about motion {uuid4().hex} until the votes are counted."
+    for world.reply in ("Probability: 70%", question, stock):
+        with as_of(LATE):
+            chat(world, question)
+    world.reply = f"{'One thought. ' * 20}Let me be plain, {stock} {'Another. ' * 30}"
+    with as_of(EARLY):
+        earlier = chat(world, question)
+        chat(world, f"{question} Probability: 70% {earlier}")
+    assert len(world.prompts) == 5
+
+
+def test_a_survey_only_warns_of_history_and_the_real_date(world):
+    with as_of(LATE):
+        reply = chat(world, "Well?")
+    with pytest.warns(LeakWarning), as_of(EARLY, strict=False) as run:
+        chat(world, f"It is {TODAY}. {reply}")
+    assert len(run.warnings) == 2
+
+
+def test_what_is_remembered_is_bounded(monkeypatch):
+    monkeypatch.setattr(history, "_TEXTS_PER_GENERATION", 10)
+    monkeypatch.setattr(history, "_generations", [history._Generation()])
+    texts = [uuid4().hex * 2 for _ in range(100)]
+    with as_of(LATE):
+        for text in texts:
+            note_answer(text)
+    cutoff = datetime(2024, 1, 1, tzinfo=UTC)
+    assert [history.holds_later_history(text, [], cutoff) for text in texts] == [False] * 80 + [True] * 20
+
+
+def test_a_later_text_is_found_wherever_it_stands():
+    text = uuid4().hex + uuid4().hex[:28]
+    with as_of(LATE):
+        note_answer(text)
+    cutoff = datetime(2024, 1, 1, tzinfo=UTC)
+    assert all(history.holds_later_history("é" * before + text, [], cutoff) for before in range(90))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y-%m-%dT%H:%M",
+        "%Y/%m/%d",
+        "%B %d, %Y",
+        "%A, %d %B %Y",
+        "%b %d %Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%c",
+    ],
+)
+def test_the_real_date_in_a_prompt(world, spelling):
+    prompt = f"Today is {TODAY:{spelling}}."
+    with pytest.raises(LeakError, match="allow_real_date"), as_of(EARLY):
+        chat(world, prompt)
+    for block in (as_of(EARLY, allow_real_date=True), as_of(TODAY - timedelta(days=2))):
+        with block:
+            chat(world, prompt)
+    with as_of(EARLY):
+        chat(world, f"The vote is on {TODAY + timedelta(days=10):{spelling}}.")
+
+
+def test_a_served_document_may_name_the_real_date_but_a_clock_may_not(world):
+    class Bonds(Source):
+        def search(self, request):
+            return [{"url": "https://bonds.example", "crawl_date": "2020-01-01", "snippet": f"Due {TODAY}."}]
+
+    with as_of(EARLY):
+        chat(world, SearchTool(client=BackSearchClient(source=Bonds())).call("bonds").content)
+    with pytest.raises(LeakError, match="real date"), as_of(EARLY):
+        chat(world, trust_tool(lambda: f"It is {TODAY}.")())
