@@ -24,6 +24,14 @@ _HITS = [
 ]
 SEARCH_REPLY = {"mode": "hybrid", "hits": _HITS, "candidates": 5, "timing": {"total_ms": 1}}
 FETCH_REPLY = {**_DOCUMENT, "url": "https://news.example/0", "title": "Story 0", "text": _SENTENCE * 80}
+CHAT_REPLY = {
+    "id": "chat",
+    "object": "chat.completion",
+    "created": 0,
+    "model": "gpt-4o",
+    "choices": [{"index": 0, "message": {"role": "assistant", "content": "A made-up reply. " * 30}}],
+    "usage": {"prompt_tokens": 25_000, "completion_tokens": 100, "total_tokens": 25_100},
+}
 
 
 def _response(reply: object) -> bytes:
@@ -34,7 +42,7 @@ def _response(reply: object) -> bytes:
     )
 
 
-_SEARCH, _FETCH = _response(SEARCH_REPLY), _response(FETCH_REPLY)
+_SEARCH, _FETCH, _CHAT = map(_response, (SEARCH_REPLY, FETCH_REPLY, CHAT_REPLY))
 
 
 class _Connection(asyncio.Protocol):
@@ -53,6 +61,7 @@ class _Connection(asyncio.Protocol):
             return
         self._received = b""
         response = _FETCH if head.startswith(b"POST /fetch") else _SEARCH
+        response = _CHAT if head.startswith(b"POST /chat") else response
         if self._delay:
             asyncio.get_running_loop().call_later(self._delay, self._transport.write, response)
         else:

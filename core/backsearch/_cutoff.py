@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import reprlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
@@ -11,6 +12,8 @@ from backsearch._dates import format_instant, parse_moment, parse_zone, to_insta
 from backsearch._errors import ConfigurationError, CutoffError, MissingCutoffError
 
 CAP_VARIABLE = "OPENREWARD_WEB_AS_OF"
+
+_CLOCK_OFFSET = time.time() - time.monotonic()
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -96,6 +99,11 @@ def _name_of(zone: dt.tzinfo, instant: dt.datetime) -> str:
     """The zone's IANA name, as zoneinfo and pytz give it, or else its offset at that instant."""
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     return str(name or instant.astimezone(zone).isoformat(timespec="seconds")[19:])
+
+
+def real_now() -> dt.datetime:
+    """The time in UTC, even while a library such as time-machine has set an agent's clock back."""
+    return dt.datetime.fromtimestamp(max(time.time(), time.monotonic() + _CLOCK_OFFSET), dt.UTC)
 
 
 def capped(cutoff: Cutoff) -> Cutoff:

@@ -114,7 +114,10 @@ async def test_a_reused_memory(world, llm):
 def test_a_reused_chat_engine(world, llm, client, kind):
     retriever = llama_index_backsearch.BackSearchRetriever(client=client)
     engine = kind.from_defaults(
-        retriever=retriever, query_engine=RetrieverQueryEngine.from_args(retriever, llm), llm=llm
+        retriever=retriever,
+        query_engine=RetrieverQueryEngine.from_args(retriever, llm),
+        llm=llm,
+        memory=ChatMemoryBuffer.from_defaults(),
     )
     with as_of(LATE):
         engine.chat("Well?")
@@ -139,7 +142,7 @@ async def test_an_agent_left_over_from_its_block_cannot_answer_without_its_searc
         handler = FunctionAgent(tools=[llama_index_backsearch.BackSearchTool(client=client)], llm=llm).run(
             "Well?"
         )
-    with pytest.raises(Exception, match="Connection error|No cutoff"):
+    with pytest.raises(Exception, match=r"Connection error|No cutoff"):
         await handler
     assert isinstance(run.fatal_errors[0], MissingCutoffError)
     assert len(world.prompts) == 1

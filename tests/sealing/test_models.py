@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from uuid import uuid4
 
 import aiohttp
@@ -14,6 +14,7 @@ import ollama
 import openai
 import pytest
 import requests
+import time_machine
 from google import genai
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import HumanMessage, trim_messages
@@ -285,6 +286,13 @@ def test_the_real_date_in_a_prompt(world, spelling):
             chat(world, prompt)
     with as_of(EARLY):
         chat(world, f"The vote is on {TODAY + timedelta(days=10):{spelling}}.")
+
+
+def test_setting_the_agents_clock_back_does_not_hide_a_prompt_that_was_written_before(world):
+    with as_of(EARLY) as run, time_machine.travel(run.as_of.instant, tick=False):
+        chat(world, f"Today is {date.today()}.")
+    with pytest.raises(LeakError, match="real date"), as_of(EARLY), time_machine.travel(run.as_of.instant):
+        chat(world, f"Today is {TODAY}.")
 
 
 def test_a_served_document_may_name_the_real_date_but_a_clock_may_not(world):

@@ -15,6 +15,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 
 from backsearch._block.block import current_block
+from backsearch._cutoff import real_now
 from backsearch._dates import MONTH_NAMES
 
 # Two generations are kept. When the newer is full, the older is forgotten.
@@ -225,7 +226,7 @@ def _note_real_date(text: str) -> None:
 
 
 def _names_today(text: str) -> bool:
-    now = datetime.now(UTC)
+    now = real_now()
     return any(
         str(day.year) in text and _spellings_of(day).search(text)
         for day in {now.date(), now.astimezone().date()}

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 from backsearch._block import (
@@ -23,6 +22,7 @@ from backsearch._block import (
     report_tool_call,
     running_calls,
 )
+from backsearch._cutoff import real_now
 from backsearch._errors import FatalError, LeakWarning
 from backsearch._gateway.protocols import (
     ModelReply,
@@ -219,11 +219,7 @@ def _check_model_request(block: Block, request: ModelRequest) -> None:
         report_leak(_LATER_HISTORY.format(cutoff), LeakWarning)
     # A replay's prompts were checked on the day that they were recorded.
     is_checked = not (block.terms.allow_real_date or block.terms.offline)
-    if (
-        is_checked
-        and (datetime.now(UTC).date() - cutoff.date).days > _RECENT_DAYS
-        and holds_real_date(shown.given)
-    ):
+    if is_checked and (real_now().date() - cutoff.date).days > _RECENT_DAYS and holds_real_date(shown.given):
         report_leak(_REAL_DATE, LeakWarning)
 
 
