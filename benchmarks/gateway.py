@@ -2,8 +2,8 @@
 
     python benchmarks/gateway.py [--calls N]
 
-The loopback server answers at once, so the hooks' share is as large as it can be. The cases take turns call by
-call, and their medians are compared.
+The loopback server answers at once, so the hooks' share is as large as it can be. The cases take turns call
+by call, and their medians are compared.
 """
 
 import argparse

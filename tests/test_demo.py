@@ -25,9 +25,9 @@ def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     assert "As of 2026-01-15, a search for its title does not find it" in shown
     assert "As of 2026-02-15, a search for its title finds it" in shown
     leaking, pinned = shown.split("With pin_tool")
-    assert "last close is from 2026-06-24" in leaking
-    assert "UnpinnedToolWarning: The tool 'prices' is not pinned" in leaking
-    assert "last close is from 2026-01-14.\n   run.unpinned_tools is []; 2 later rows" in pinned
+    assert "LeakError: The tool 'prices' is not pinned" in leaking
+    assert "LeakError: A request to 127.0.0.1:9" in leaking
+    assert "last close is from 2026-01-14, and 2 later rows" in pinned
     assert "48 cells, 0 failed" in shown
     report = Path(shown.splitlines()[-1].removeprefix("Open the report: "))
     assert report == tmp_path / "backsearch-demo/report.html"

@@ -43,6 +43,7 @@ from backsearch._block.calls import (
 )
 from backsearch._block.history import (
     collecting_answers,
+    cutoffs_named_in,
     holds_later_history,
     holds_real_date,
     note_answer,
@@ -80,6 +81,7 @@ __all__ = [
     "current_block",
     "current_ledgers",
     "current_run",
+    "cutoffs_named_in",
     "dates_of_call",
     "describe_arguments",
     "enclosing_blocks",

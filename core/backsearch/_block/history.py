@@ -15,8 +15,9 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 
 from backsearch._block.block import current_block
-from backsearch._cutoff import real_now
+from backsearch._cutoff import Cutoff, real_now
 from backsearch._dates import MONTH_NAMES
+from backsearch._errors import CutoffError
 
 # Two generations are kept. When the newer is full, the older is forgotten.
 _TEXTS_PER_GENERATION = 4_000
@@ -32,6 +33,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?:])\s+|\s*\n\s*")
 _STRIDE = 40
 _SAMPLE = _SHORTEST_PIECE - _STRIDE + 1
 
+_OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url)')
 _REAL_DATE_WAS_SERVED = "the real date was served"
 
 _lock = threading.RLock()
@@ -132,8 +134,19 @@ def note_ids(ids: Iterable[str], *, accumulates: bool = False) -> None:
             _newest().ids[each] = (max if accumulates else min)([made, *dates[-1:]])
 
 
+def cutoffs_named_in(text: str) -> list[Cutoff]:
+    """The cutoffs of the answers of our own tools that a text holds. Each answer opens with its cutoff."""
+    cutoffs = []
+    for stamp in set(_OUR_ANSWER.findall(text)):
+        with suppress(CutoffError):
+            cutoffs.append(Cutoff.parse(stamp))
+    return cutoffs
+
+
 def holds_later_history(prompt: str, ids: Iterable[str], cutoff: datetime) -> bool:
     """Whether a request has an answer or a reply that was only ever made after the cutoff."""
+    if any(each.instant > cutoff for each in cutoffs_named_in(prompt)):
+        return True
     with _lock:
         for each in ids:
             dates = [known for generation in _generations if (known := generation.ids.get(each))]

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import logging
 import textwrap
-import warnings
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
-from backsearch import BackSearchClient, ConfigurationError, UnpinnedToolWarning, as_of, sample_archive
+from backsearch import BackSearchClient, ConfigurationError, LeakError, as_of, sample_archive
 from backsearch._cli.options import Commands
 from backsearch._cli.report import print_summary
 from backsearch._support.extras import requires_extra
@@ -102,20 +104,25 @@ def _show_leaking_tool() -> None:
         """A firm's closing prices."""
         return [{"date": day, "close": close} for day, close in _CLOSES.items()]
 
-    print(f"\n4. Someone else's price tool leaks, is caught, and is pinned (as of {_DATES[1]})")
-    for label, each in (
-        ("As it comes", prices),
-        ('With pin_tool(prices, date_key="date")', pin_tool(prices, date_key="date")),
+    print(f"\n4. Someone else's code would leak, and is refused (as of {_DATES[1]})")
+    for label, call in (
+        ("A price tool, as it comes:", lambda: prices.invoke({"ticker": "NVC"})),
+        ("A direct request, in no tool at all:", lambda: urlopen("http://127.0.0.1:9/prices")),
     ):
-        # The warning is printed below, in its place in the story.
-        with warnings.catch_warnings(action="ignore", category=UnpinnedToolWarning), as_of(_DATES[1]) as run:
-            rows = each.invoke({"ticker": "NVC"})
-        print(f"\n   {label}, its last close is from {rows[-1]['date']}.")
-        for warning in run.warnings:
-            print(f"   {type(warning).__name__}: {str(warning).partition('. ')[0]}.")
-        print(
-            f"   run.unpinned_tools is {run.unpinned_tools}; {run.usage.withheld} later rows were withheld."
-        )
+        # The refusal is printed in its place in the story, and not logged too.
+        logging.disable(logging.ERROR)
+        with as_of(_DATES[1], on_error="record") as run, suppress(LeakError):
+            call()
+        logging.disable(logging.NOTSET)
+        print()
+        _print_wrapped(f"{label} LeakError: {str(run.fatal_errors[0]).partition('future. ')[0]}future.")
+    with as_of(_DATES[1]) as run:
+        rows = pin_tool(prices, date_key="date").invoke({"ticker": "NVC"})
+    print()
+    _print_wrapped(
+        f'With pin_tool(prices, date_key="date"), its last close is from {rows[-1]["date"]}, and '
+        f"{run.usage.withheld} later rows were withheld."
+    )
 
 
 def _show_backtest(folder: Path) -> None:

@@ -9,7 +9,13 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from backsearch._block import carried_to_thread, current_block, is_own_request, record_warning, warn
+from backsearch._block import (
+    carried_to_thread,
+    current_block,
+    is_own_request,
+    record_warning,
+    warn_without_raising,
+)
 from backsearch._errors import BackSearchWarning
 from backsearch._gateway import libraries
 
@@ -77,7 +83,7 @@ def install_hooks() -> None:
         if (module := sys.modules.get(name)) is not None:
             _hook_module(name, module)
     for problem in _unloadable.values():
-        warn(BackSearchWarning(problem))
+        warn_without_raising(BackSearchWarning(problem))
 
 
 @functools.cache

@@ -1,10 +1,9 @@
 """The middleware that pins a whole `create_agent` agent."""
 
 import operator
-import re
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import fields
 from itertools import pairwise
@@ -18,8 +17,15 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 import backsearch
-from backsearch import ConfigurationError, Cutoff, CutoffError, FatalError, MissingCutoffError, Run
-from backsearch._block import inner_block, is_allowed, tool_name
+from backsearch import (
+    ConfigurationError,
+    Cutoff,
+    CutoffLike,
+    FatalError,
+    MissingCutoffError,
+    Run,
+)
+from backsearch._block import cutoffs_named_in, inner_block, is_allowed, tool_name
 from backsearch.tools import AsOf, check_history, guard, pinning_of, resolve_cutoff
 from langchain_backsearch._hooks import is_part_of_framework
 from langchain_backsearch._options import STATE_KEY, configured_date
@@ -27,7 +33,6 @@ from langchain_backsearch._pinning import pinning_in
 
 AnyTool = BaseTool | Mapping[str, Any] | str
 
-_DATE_IN_OUR_ANSWERS = re.compile(r'\{"as_of":"([^"]+)"')
 _MOST_FAILURES_KEPT = 1_000
 
 _FAILURES_KEY = "backsearch_failures"
@@ -86,7 +91,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         with guard():
             cutoff = resolve_cutoff(self._as_of, configured_date())
-            for seen in {state.get("backsearch_as_of"), *map(_date_of, state["messages"])}:
+            for seen in {state.get("backsearch_as_of")}.union(*map(_dates_of, state["messages"])):
                 check_history(seen, cutoff)
             return {STATE_KEY: str(cutoff), "backsearch_zone": cutoff.zone}
 
@@ -248,10 +253,6 @@ def _stamped(response: ModelResponse[Any], run: Run) -> ModelResponse[Any]:
     return response
 
 
-def _date_of(message: AnyMessage) -> Cutoff | None:
-    stamp = message.response_metadata.get(STATE_KEY)
-    if isinstance(message, ToolMessage) and (ours := _DATE_IN_OUR_ANSWERS.match(message.text)):
-        stamp = ours[1]
-    with suppress(CutoffError):
-        return None if stamp is None else Cutoff.parse(stamp)
-    return None
+def _dates_of(message: AnyMessage) -> list[CutoffLike | None]:
+    answers = cutoffs_named_in(message.text) if isinstance(message, ToolMessage) else []
+    return [message.response_metadata.get(STATE_KEY), *answers]
