@@ -33,6 +33,7 @@ from backsearch import (
 )
 from backsearch._block import note_answer
 from backsearch._http import background_loop
+from backsearch._replay import name_run
 from backsearch.backtesting._cells import Cell, without_secrets
 from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
 from backsearch.sources import Source
@@ -172,7 +173,9 @@ def require_uncapped(run: Run, cutoff: Cutoff) -> None:
 
 
 def note_question(view: QuestionView) -> None:
-    """A question may name the real date or quote a later document, and is no leak when the model reads it."""
+    """Tell the enclosing block which question it is for, so that it replays that question's own calls."""
+    name_run(view.id)
+    # A question may name the real date or quote a later document, and is no leak when the model reads it.
     parts = (view.text, view.background, view.deadline, *view.options)
     note_answer("\n".join(map(str, filter(None, parts))), checked=True)
 
