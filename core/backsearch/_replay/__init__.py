@@ -4,7 +4,7 @@ from backsearch._replay.answers import AnswerFormat, is_pandas
 from backsearch._replay.keys import ModelSettings, canonical_conversation, code_of, to_key
 from backsearch._replay.released import without_connection_settings
 from backsearch._replay.store import ReleasedModelCall, ReplayEntry, ReplayStore, name_run
-from backsearch._replay.usage import ModelCall, report_searches
+from backsearch._replay.usage import ModelCall
 
 __all__ = [
     "AnswerFormat",
@@ -17,7 +17,6 @@ __all__ = [
     "code_of",
     "is_pandas",
     "name_run",
-    "report_searches",
     "to_key",
     "without_connection_settings",
 ]

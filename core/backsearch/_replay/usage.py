@@ -10,12 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from decimal import Decimal
-from importlib.util import find_spec
 from typing import Any
 
 from backsearch._block import is_in_block, record_model, record_model_call, report_tool_call
 
-_HAS_PRICES = find_spec("genai_prices") is not None
 _PROVIDER_ADVICE = (
     "A stored reply was made with it, by the model's provider. Record again without it, in another file, or "
     "list that name in as_of(allowed_tools=...) if it cannot read today's web."
@@ -61,11 +59,9 @@ def note_request(searches: Sequence[str]) -> None:
 
 def report_searches(names: Iterable[str]) -> None:
     """Report the provider's searches behind a reply from a cache, as they would be if it were asked."""
-    watches = open_watches()
     for name in dict.fromkeys(names):
-        if not (watches and name in watches[-1].searches):
-            report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
-        for watch in watches:
+        report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
+        for watch in open_watches():
             watch.searches.append(name)
 
 
@@ -106,13 +102,14 @@ class ModelCall:
             cache_read_tokens: How many of the input tokens were read from the provider's prompt cache.
             cache_write_tokens: How many of the input tokens were written to it.
         """
-        if self.has_been_counted():
+        self._watch.close()
+        if self._watch.has_heard:
             return
         self.record_replay(model=model)
         cost = None
         # Some clients report zeros when the server reported nothing.
-        if _HAS_PRICES and input_tokens and output_tokens is not None and self._context.run(is_in_block):
-            import genai_prices
+        if input_tokens and output_tokens is not None and self._context.run(is_in_block):
+            import genai_prices  # here and below, since loading its table is slow
 
             usage = genai_prices.Usage(
                 input_tokens=input_tokens,
@@ -123,20 +120,17 @@ class ModelCall:
             cost = _list_price(usage, [model or self._model, self._model])
         self._context.run(record_model_call, None, input_tokens or 0, output_tokens or 0, cost)
 
-    def record_replay(self, *, model: str | None = None) -> None:
+    def record_replay(self, *, model: str | None = None, searches: Iterable[str] = ()) -> None:
         """Name the model of a reply that came from a cache. It counts as no call, and costs nothing.
 
         Args:
             model: The name that the reply gives.
+            searches: The provider's own tools that the call offered. They count as unpinned tools.
         """
         self._watch.close()
+        report_searches(name for name in searches if name not in self._watch.searches)
         for name in (self._model, model or self._model):
             self._context.run(record_model, name)
-
-    def has_been_counted(self) -> bool:
-        """End the call, and say whether it went over HTTP, where the block has seen it."""
-        self._watch.close()
-        return self._watch.has_heard
 
 
 def count_reply(
@@ -150,7 +144,7 @@ def count_reply(
         names: The model's names, the most exact first.
         url: Where the request went. A reseller has its own prices.
     """
-    usage = next(_read_usage(reply, readers, url), None) if _HAS_PRICES else None
+    usage = next(_read_usage(reply, readers, url), None)
     if usage is None:
         record_model_call(None, 0, 0, None)
         return

@@ -13,7 +13,7 @@ from langchain_core.outputs import LLMResult
 
 from backsearch._block import record_model
 from backsearch._gateway.recording import provider_searches
-from backsearch._replay import ModelCall, report_searches
+from backsearch._replay import ModelCall
 
 
 class UsageCounter(BaseCallbackHandler):
@@ -74,8 +74,7 @@ def _record(call: ModelCall, name: str, parameters: dict[str, Any], response: LL
     usage = getattr(message, "usage_metadata", None) or {}
     # This is how LangChain marks a reply from any cache.
     if usage.get("total_cost") == 0:
-        report_searches(provider_searches(name, parameters))
-        call.record_replay(model=model)
+        call.record_replay(model=model, searches=provider_searches(name, parameters))
         return
     text_model_usage = details.get("token_usage") or {}
     prompt_cache = usage.get("input_token_details") or {}
