@@ -152,6 +152,8 @@ class Pacer:
                         "This is an outage, not an empty result. Run it again later, or raise retry_timeout."
                     )
                 has_room_at = starts[0] + _WINDOW_SECONDS if len(starts) == pace.per_minute else -math.inf
+                if pace.per_second and len(starts) >= pace.per_second:
+                    has_room_at = max(has_room_at, starts[-pace.per_second] + 1)
                 if (wait := max(paused, has_room_at - now)) <= 0:
                     break
                 await asyncio.sleep(wait)
@@ -231,7 +233,7 @@ class Sender:
         """The service's answer and its decoded value."""
         backoff = Backoff(self._settings.retry_timeout)
         while True:
-            response = Response()
+            response, asked = Response(), 0.0
             turn = self._pacer.turn(message.pace, self._settings.retry_timeout) if message.pace else _UNPACED
             try:
                 async with turn, self._slots:
@@ -241,13 +243,15 @@ class Sender:
             except NetworkFault as fault:
                 failure = Failure(fault.problem, response.status, service.detail(fault.detail))
             except Retry as retry:
-                self._pause_if_asked(message, response)
+                asked = retry.wait
+                self._pause_if_asked(message, response, asked)
                 failure = Failure(str(retry), **service.facts(response))
             else:
                 self._outages.answered(message)
                 return answer, value
             billed = bool(message.price is not None and response.status == 200)
-            wait = backoff.after(retry_after(response.headers), billed, asyncio.get_running_loop().time())
+            asked = max(asked, retry_after(response.headers))
+            wait = backoff.after(asked, billed, asyncio.get_running_loop().time())
             if wait is None:
                 raise self._outages.gave_up(message, failure, backoff.failures)
             caller.note_outage(
@@ -258,10 +262,10 @@ class Sender:
             logger.info("Retrying a %s in %.1f s after %s", message.kind, wait, failure.problem)
             await asyncio.sleep(wait)
 
-    def _pause_if_asked(self, message: Message, response: Response) -> None:
+    def _pause_if_asked(self, message: Message, response: Response, asked: float) -> None:
         if message.pace is not None:
             unasked = message.pace.pause_seconds if response.status == 429 else 0
-            self._pacer.pause(retry_after(response.headers) or unasked)
+            self._pacer.pause(max(asked, retry_after(response.headers)) or unasked)
 
     async def _attempt(
         self, service: Service, message: Message, ledgers: Sequence[Ledger], response: Response

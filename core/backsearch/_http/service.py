@@ -36,6 +36,7 @@ class Pace:
     at_once: int
     pause_seconds: float = 0
     """How long every request waits after a 429 that has no `Retry-After`."""
+    per_second: int | None = None
 
 
 @dataclass
@@ -52,11 +53,14 @@ class Message:
     pace: Pace | None = None
     page_url: str | None = None
     """For a fetch, the page that it is about, so that one broken page is not taken for an outage."""
+    variant: str = ""
+    """Keeps apart the stored answers to one request, such as copies of a file from different days."""
     key: bytes = field(init=False)
     """A hash of all that shapes the answer. Evidence files depend on it, so the recipe must not change."""
 
     def __post_init__(self) -> None:
-        self.key = sha256(f"{self.url}\n".encode() + self.body).digest()
+        name = f"{self.variant} of {self.url}" if self.variant else self.url
+        self.key = sha256(f"{name}\n".encode() + self.body).digest()
 
 
 @dataclass
@@ -87,6 +91,11 @@ class Reply(NamedTuple):
 
 class Retry(Exception):
     """Raised by a source for a reply that is no answer. Its text completes "the attempt ended in ..."."""
+
+    def __init__(self, problem: str, *, wait: float = 0) -> None:
+        super().__init__(problem)
+        self.wait = wait
+        """The seconds that the reply asks for in some other way than by `Retry-After`."""
 
 
 class NetworkFault(Exception):

@@ -165,7 +165,7 @@ class HttpClient:
                 "Run it once online with the same evidence file, base URL and options.",
                 request=message.body.decode() or message.url,
             )
-        if file is not None and not _is_settled(message.day):
+        if file is not None and not is_settled(message.day):
             warn(
                 BackSearchWarning(
                     f"Answers for {message.day} are not saved to the evidence file, since that day's "
@@ -263,7 +263,7 @@ class HttpClient:
         return answer, Reply(value, billed=message.price is not None)
 
     async def _store(self, service: Service, message: Message, answer: Answer, *, replace: bool) -> None:
-        if not _is_settled(message.day):
+        if not is_settled(message.day):
             self._memory.put(message.key, answer, _UNSETTLED_SECONDS)
         elif (file := self.file()) is None:
             self._memory.put(message.key, answer, math.inf)
@@ -313,7 +313,7 @@ class Flight:
             self._changed.clear()
 
 
-def _is_settled(day: date) -> bool:
+def is_settled(day: date) -> bool:
     """Whether the day ended 48 hours ago or more."""
     return day < (datetime.now(UTC) - timedelta(hours=48)).date()
 
