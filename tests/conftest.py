@@ -25,6 +25,7 @@ def clean_environment(monkeypatch, request):
     monkeypatch.setenv("OPENREWARD_SEARCH_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("BACKSEARCH_WIKIPEDIA_URL", "http://127.0.0.1:9/api.php")
     monkeypatch.setenv("BACKSEARCH_WAYBACK_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("BACKSEARCH_EDGAR_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("BACKSEARCH_COMMON_CRAWL_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")

@@ -53,12 +53,12 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         "--source",
         action="append",
         metavar="NAMES",
-        help="any of wikipedia, wayback, hosted and archive, joined by commas",
+        help="any of wikipedia, wayback, edgar, hosted and archive, joined by commas",
     )
     group.add_argument(
         "--contact",
         metavar="EMAIL",
-        help="your address, which Wikipedia requires (default: BACKSEARCH_CONTACT)",
+        help="your address, which Wikipedia and EDGAR require (default: BACKSEARCH_CONTACT)",
     )
     archive = group.add_mutually_exclusive_group()
     archive.add_argument("--archive", metavar="FILE", help="an archive of your own")

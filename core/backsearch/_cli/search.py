@@ -73,7 +73,8 @@ def _search(arguments: argparse.Namespace) -> None:
         print(f"backsearch: {result.note}", file=sys.stderr)
     for rank, hit in enumerate(result.hits, start=1):
         print(f"\n{rank:>2}. {one_line(hit.title) or '(no title)'}\n    {_provenance(hit)}")
-        print(textwrap.fill(one_line(hit.snippet), 100, initial_indent="    ", subsequent_indent="    "))
+        for line in filter(str.strip, hit.snippet.splitlines()):  # A snippet may be a table.
+            print(textwrap.fill(one_line(line), 100, initial_indent="    ", subsequent_indent="    "))
 
 
 def _fetch(arguments: argparse.Namespace) -> None:

@@ -15,12 +15,12 @@ from backsearch._support.options import (
     from_environment,
     read_path,
 )
-from backsearch.sources import Hosted, Source, Wayback, Wikipedia
+from backsearch.sources import Edgar, Hosted, Source, Wayback, Wikipedia
 
 if TYPE_CHECKING:
     from backsearch.archive import Archive
 
-SOURCE_NAMES = ("archive", "hosted", "wayback", "wikipedia")
+SOURCE_NAMES = ("archive", "edgar", "hosted", "wayback", "wikipedia")
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,8 @@ def _build(item: object, forms: ShortForms) -> Source:
         return Wikipedia(contact=forms.contact)
     if item == "wayback":
         return Wayback(contact=forms.contact)
+    if item == "edgar":
+        return Edgar(contact=forms.contact)
     if item == "archive":
         path = (
             from_environment(ARCHIVE_VARIABLE)

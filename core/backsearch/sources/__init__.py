@@ -4,6 +4,7 @@
 from backsearch._evidence import cache_info
 from backsearch.sources._contact import read_contact as read_contact
 from backsearch.sources._contact import user_agent as user_agent
+from backsearch.sources._edgar import Edgar
 from backsearch.sources._hosted import Hosted
 from backsearch.sources._source import Document as Document
 from backsearch.sources._source import FetchRequest, SearchRequest, Source
@@ -16,4 +17,4 @@ from backsearch.sources._wikipedia import MediaWikiApi as MediaWikiApi
 from backsearch.sources._wikipedia import Wikipedia
 from backsearch.sources._wikipedia import render_wikitext as render_wikitext
 
-__all__ = ["FetchRequest", "Hosted", "SearchRequest", "Source", "Wayback", "Wikipedia", "cache_info"]
+__all__ = ["Edgar", "FetchRequest", "Hosted", "SearchRequest", "Source", "Wayback", "Wikipedia", "cache_info"]
