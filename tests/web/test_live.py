@@ -7,8 +7,9 @@ import pytest
 
 from backsearch import BackSearchClient, NoCaptureError
 from backsearch.archive import Archive, pull_cc_news, pull_wikipedia_events
-from backsearch.sources import MediaWikiApi, Wayback, Wikipedia
+from backsearch.sources import Edgar, MediaWikiApi, Wayback, Wikipedia
 from tests.web.articles import CUTOFF
+from tests.web.edgar import FakeEdgar
 
 PUBLIC = pytest.param("public", marks=[pytest.mark.live, pytest.mark.enable_socket])
 
@@ -124,3 +125,39 @@ def test_common_crawl_lists_a_day_of_news(tmp_path):
     report = pull_cc_news(tmp_path / "a.db", "2025-01-09", dry_run=True)
     assert 5 <= report.parts <= 40
     assert report.download_bytes > 10**9
+
+
+@pytest.fixture(params=["loopback", PUBLIC])
+def filer(request):
+    """A client, and a company that released earnings after the close on 28 January 2020 and later split."""
+    if request.param == "public":
+        if not os.environ.get("BACKSEARCH_CONTACT"):
+            pytest.skip("The SEC needs your email address in BACKSEARCH_CONTACT")
+        yield (
+            BackSearchClient(source=Edgar(base_url="https://www.sec.gov"), cache=True, offline=False),
+            "AAPL",
+        )
+        return
+    with FakeEdgar() as stand_in:
+        company = stand_in.add("Quince Inc.", "QNCE")
+        for accepted, value in (("2019-10-31T10:00", 11.89), ("2020-10-30T10:00", 2.97)):
+            filing = company.file("10-K", accepted)
+            company.report(filing, "2018-09-30", "2019-09-28", Revenues=10**9, EarningsPerShareDiluted=value)
+        release = {"ex99.htm": ("EX-99.1", "<table><tr><td>Total net sales<td>$<td>9</table>")}
+        company.file("8-K", "2020-01-28T16:30", exhibits=release)
+        yield BackSearchClient(source=Edgar("tests@example.org", base_url=stand_in.url)), "QNCE"
+
+
+def test_edgar_gives_figures_and_earnings_as_they_were(filer):
+    client, ticker = filer
+    before, after = (
+        client.search(f"{ticker} EPS", as_of=day).hits[0] for day in ("2020-01-15", "2021-01-15")
+    )
+    assert "11.89" in before.snippet
+    assert "2.97" not in before.snippet
+    assert "2.97" in after.snippet
+    earnings = client.search(f"{ticker} 8-K", as_of="2020-01-28T17:00-05:00").hits[0]
+    assert earnings.title.endswith("Inc.: Form 8-K, filed 2020-01-28")
+    assert "Total net sales" in client.fetch(earnings.url, as_of="2020-01-29").text
+    with pytest.raises(NoCaptureError):
+        client.fetch(earnings.url, as_of="2020-01-28T16:00-05:00")
