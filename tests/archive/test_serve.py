@@ -145,6 +145,6 @@ async def test_an_empty_archive_is_refused(tmp_path, capsys):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(create_app(empty))) as client:
             for route in ("search", "fetch"):
                 body = {**SEARCH, "url": "http://news.example/a"}
-                assert (await client.post(f"http://127.0.0.1/{route}", json=body)).status_code == 503
+                assert (await client.post(f"http://127.0.0.1/{route}", json=body)).status_code == 409
     assert main(["serve", str(tmp_path / "empty.db"), "--port", "0"]) == 1
     assert "empty" in capsys.readouterr().err

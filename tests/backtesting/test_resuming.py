@@ -217,12 +217,12 @@ def test_a_resumed_run_keeps_its_model_cutoff(run):
         assert results.flag_counts["before_model_cutoff"] == len(results.cells)
 
 
-def test_a_client_that_could_not_be_built_stops_the_run(run):
+def test_a_client_with_no_source_stops_the_run(run):
     """Even if the forecaster falls back on a guess."""
 
     def careless(question):
         with suppress(Exception):
-            BackSearchClient()
+            BackSearchClient().search(question.text)
         return 0.5
 
     with pytest.raises(ConfigurationError, match="nothing to search"):

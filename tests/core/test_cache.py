@@ -15,7 +15,6 @@ import pytest
 from backsearch import (
     AuthenticationError,
     BackSearchClient,
-    BackSearchWarning,
     BudgetExceededError,
     CacheMissError,
     ConfigurationError,
@@ -69,20 +68,19 @@ def test_memory_is_the_default_and_is_bounded(service, monkeypatch):
         assert [request.body["query"][0] for request in service.requests] == expected.split()
 
 
-def test_a_recent_day_stays_out_of_the_file(service, path):
+def test_a_recent_day_is_kept_for_offline_replay_alone(service, path):
     """The service may still be adding to it; the same client does not pay twice, though."""
     now = datetime.now(UTC)
     recent, settled = (now - timedelta(days=2)).date(), (now - timedelta(days=3)).date()
     service.captures = [capture("https://a.example/", str(settled))]
     client = service.client(cache=path)
-    with pytest.warns(BackSearchWarning, match="not saved"):
-        client.search("rate", as_of=recent)
-    for day in (recent, settled):
+    for day in (recent, recent, settled):
         client.search("rate", as_of=day)
     replay = service.client(cache=path, offline=True)
     assert (len(service.requests), len(replay.search("rate", as_of=settled).hits)) == (2, 1)
-    with pytest.raises(CacheMissError):
-        replay.search("rate", as_of=recent)
+    assert replay.search("rate", as_of=recent).hits
+    service.client(cache=path).search("rate", as_of=recent)
+    assert len(service.requests) == 3
 
 
 def transcript(client):

@@ -61,10 +61,16 @@ def test_corpus(service, options, sent):
     assert service.requests[0].body.get("corpus") == sent
 
 
+def test_offline_with_no_file_is_refused(service):
+    with pytest.raises(ConfigurationError, match="needs an evidence file"):
+        service.client(offline=True).search("rate", as_of=EARLY)
+    assert service.requests == []
+
+
 def test_which_source_is_chosen(service, monkeypatch):
     """Arguments beat the environment; there, an archive beats a key; with neither there is an error."""
     with pytest.raises(ConfigurationError, match=r"OPENREWARD_API_KEY.*sample_archive"):
-        BackSearchClient()
+        BackSearchClient().search("rate", as_of=EARLY)
     monkeypatch.setenv("OPENREWARD_API_KEY", KEY + "\n")
     monkeypatch.setenv("OPENREWARD_SEARCH_URL", service.url + "/")
     assert BackSearchClient().search("rate", as_of=EARLY).hits
@@ -88,7 +94,6 @@ def test_which_source_is_chosen(service, monkeypatch):
         ({"max_cost": -1}, "max_cost"),
         ({"max_concurrency": 0}, "max_concurrency"),
         ({"timeout": 0}, "timeout"),
-        ({"offline": True}, "evidence file"),
         ({"cache": 3}, "cache"),
     ],
 )
@@ -188,7 +193,7 @@ def test_a_key_from_the_environment_is_in_no_pickle(service, monkeypatch):
     monkeypatch.delenv("OPENREWARD_API_KEY")
     pickled = pickle.dumps(clients)
     assert KEY.encode() not in pickled
-    with pytest.raises(ConfigurationError, match="pickled without its key"):
+    with pytest.raises(ConfigurationError, match="in this process"):
         pickle.loads(pickled)[0].search("rate", as_of=EARLY)
     monkeypatch.setenv("OPENREWARD_API_KEY", "or_other")
     pickle.loads(pickled)[0].search("rate", as_of=EARLY)

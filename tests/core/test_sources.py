@@ -199,6 +199,14 @@ def test_an_archive_is_a_source_and_its_own_calls_leave_the_same_evidence():
     assert len(run.evidence) == 6
 
 
+@pytest.mark.parametrize("name", ["memo-17", "hotels.md", "travel/hotels.md"])
+def test_a_private_id_is_tried_as_given_and_a_miss_is_no_capture(name):
+    client = BackSearchClient(source=Notes(capture(name, "2026-03-02")))
+    assert client.fetch(name, as_of=LATE).url == name
+    with pytest.raises(NoCaptureError):
+        client.fetch(name, as_of=EARLY)
+
+
 def test_a_search_that_returns_nothing_at_all_is_no_answer():
     with pytest.raises(ServiceUnavailableError):
         replying(None).search("rate", as_of=EARLY)
@@ -239,7 +247,6 @@ def test_sources_by_name_and_an_archive_among_them(service, monkeypatch):
         ({"source": Source()}, "neither"),
         ({"source": Notes(), "api_key": KEY}, "api_key= to Hosted"),
         ({"source": Notes(), "archive": "news.db"}, "not both"),
-        ({"source": "hosted"}, "needs a key"),
         ({"source": Notes(), "transport": "mock"}, "httpx transport"),
         ({"source": Notes(), "timeout": -1}, "timeout"),
     ],

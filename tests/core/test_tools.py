@@ -348,7 +348,7 @@ def test_the_default_client_is_shared_and_follows_the_environment(monkeypatch):
     """With no source there are no tools, or an error."""
     assert make_tools(optional=True) == []
     with pytest.raises(ConfigurationError):
-        make_tools()
+        make_tools(as_of=EARLY)[0].call("rate")
     monkeypatch.setenv("OPENREWARD_API_KEY", KEY)
     first = default_client()
     assert [tool.client for tool in make_tools(optional=True)] == [first, first]

@@ -62,7 +62,7 @@ def test_mistakes_are_refused_when_built(client, kind):
     with pytest.raises(CutoffError):
         kind(client=client, as_of="01/05/2026")
     with pytest.raises(ConfigurationError):
-        kind()
+        kind(client=client, allowed_domains=[])
 
 
 def test_similarity_top_k_is_k(client):

@@ -27,7 +27,9 @@ from backsearch._support.options import (
     SOURCE_VARIABLE,
     Recency,
     from_environment,
+    read_offline,
 )
+from backsearch.sources import HttpSource
 
 
 class Commands(Protocol):
@@ -63,8 +65,8 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     archive = group.add_mutually_exclusive_group()
     archive.add_argument("--archive", metavar="FILE", help="an archive of your own")
     archive.add_argument("--sample", action="store_true", help="the built-in sample archive (fiction)")
-    group.add_argument("--cache", metavar="FILE", help="keep the replies of online sources in this file")
-    group.add_argument("--offline", action="store_true", default=None, help="answer from the cache alone")
+    group.add_argument("--cache", metavar="FILE", help="the evidence file that records every answer")
+    group.add_argument("--offline", action="store_true", default=None, help="answer from that file alone")
 
 
 def archive_from(arguments: argparse.Namespace) -> str | Path | None:
@@ -76,14 +78,24 @@ def archive_from(arguments: argparse.Namespace) -> str | Path | None:
 
 
 def client_from(arguments: argparse.Namespace, **more: Any) -> BackSearchClient:
-    return BackSearchClient(**_client_options(arguments), **more)
+    return _checked(BackSearchClient(**_client_options(arguments), **more), arguments)
+
+
+def _checked(client: BackSearchClient, arguments: argparse.Namespace) -> BackSearchClient:
+    """A command knows whether it is a replay, so a missing key or contact can stop it at the start."""
+    for source in client.sources:
+        if isinstance(source, HttpSource) and not read_offline(arguments.offline):
+            source.check_settings()
+    return client
 
 
 def export_source(arguments: argparse.Namespace) -> None:
     """Put the source options into the environment, for code that builds its own client."""
     given = {name: value for name, value in _client_options(arguments).items() if value is not None}
     if "source" in given:
-        BackSearchClient(**given).close()  # a misspelt name or path stops the command now
+        _checked(
+            BackSearchClient(**given), arguments
+        ).close()  # a misspelt name or path stops the command now
     os.environ.update({_VARIABLES[name]: str(value) for name, value in given.items()})
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, Self, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from pydantic import SecretStr
 
 from backsearch._block import (
     Ledger,
     current_block,
+    dates_of_call,
     raise_if_failed,
     record_fatal,
     require_within_block,
@@ -22,6 +24,7 @@ from backsearch._errors import (
 )
 from backsearch._http import HttpClient, HttpSettings
 from backsearch._models import Page, SearchResult, Usage
+from backsearch._replay import ReplayStore
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import (
     Dollars,
@@ -38,7 +41,7 @@ from backsearch._support.options import (
     read_seconds,
     read_text,
 )
-from backsearch.sources import FetchRequest, HttpSource, SearchRequest, Source
+from backsearch.sources import FetchRequest, SearchRequest, Source
 
 if TYPE_CHECKING:
     import httpx
@@ -52,7 +55,8 @@ class BackSearchClient:
         client = BackSearchClient(source=Wikipedia(), cache="evidence.db")
         hits = client.search("Silicon Valley Bank", as_of="2023-03-01").hits
 
-    One client is safe to share across threads, event loops and forks, and needs no closing.
+    One client is safe to share across threads, event loops and forks, and needs no closing. A missing key
+    or contact is an error at the first request, since a replay needs neither.
 
     Args:
         source: A `Source` (an `Archive` is one), a name like `"wikipedia"`, or a list of those.
@@ -62,9 +66,11 @@ class BackSearchClient:
         base_url: Where the hosted service is. Default: `OPENREWARD_SEARCH_URL`, or else the vendor's address.
         archive: The path of an archive file to search.
         contact: Your email address, for a public source that is given by name. Default: `BACKSEARCH_CONTACT`.
-        cache: A file to keep HTTP replies in, `True` for memory, `False` for none. Default:
-            `BACKSEARCH_CACHE`, or else memory.
-        offline: Whether to answer from the evidence file alone. Default: `BACKSEARCH_OFFLINE`.
+        cache: An evidence file of the client's own. Default: the enclosing block's, then `BACKSEARCH_CACHE`,
+            and with neither, answers are kept in memory. `True` ignores the variable outside a block. With
+            `False`, no answer is used twice online.
+        offline: Whether to answer from the evidence file alone, as every client does in an offline block.
+            Default: `BACKSEARCH_OFFLINE`.
         max_cost: The most that this client may spend, in dollars.
         max_concurrency: The most HTTP requests in flight.
         timeout: Seconds for one HTTP attempt.
@@ -99,9 +105,9 @@ class BackSearchClient:
         fetch_price: Dollars = "0.002",
     ) -> None:
         with _recording_fatal_errors():
+            self._replaying = Replaying(cache, offline)
             settings = HttpSettings(
-                cache=read_cache(cache),
-                offline=read_offline(offline),
+                caches=cache is not False,
                 max_concurrency=read_count(max_concurrency, "max_concurrency"),
                 timeout=read_seconds(timeout, "timeout"),
                 retry_timeout=read_seconds(retry_timeout, "retry_timeout", may_be_zero=True),
@@ -120,12 +126,10 @@ class BackSearchClient:
                 read_choice(mode, "mode", ("hybrid", "dense", "bm25")),
                 {name: value for name, value in hosted.items() if value != _DEFAULT_PRICES.get(name)},
             )
-            self._sources = choose_sources(source, forms, offline_argument=offline, offline=settings.offline)
-            for each in self._sources:
-                if isinstance(each, HttpSource):
-                    if not settings.offline:
-                        each.check_settings()
-                    self._http.file()  # an unusable evidence file is an error now, not at the first search
+            self._sources = choose_sources(
+                source, forms, offline_argument=offline, offline=self._replaying.is_offline()
+            )
+            self._replaying.store()  # an unusable evidence file is an error now, not at the first search
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -219,7 +223,7 @@ class BackSearchClient:
         """Let go of the evidence and archive files now. A later call opens them again."""
         for source in self._sources:
             source.close()
-        self._http.close()
+        self._replaying.close()
 
     def __enter__(self) -> Self:
         return self
@@ -234,8 +238,8 @@ class BackSearchClient:
         self.close()
 
     def __repr__(self) -> str:
-        first, settings = self._sources[0], self._http.settings
-        replay = f", cache={str(settings.cache)!r}, offline=True" if settings.offline else ""
+        first, own = self._sources[0], self._replaying
+        replay = f", cache={str(own.path)!r}, offline=True" if own.path and own.is_offline() else ""
         if len(self._sources) > 1:
             return f"BackSearchClient(source={list(self._sources)!r}{replay})"
         short_form = {"archive": "archive", "hosted": "base_url"}.get(first.name)
@@ -268,7 +272,7 @@ class BackSearchClient:
             domains.blocked,
             read_days(half_life_days, "half_life_days"),
         )
-        lookup = Lookup(self._http, cutoff, domains)
+        lookup = self._lookup(cutoff, domains)
         return lookup, lookup.search(sources, request)
 
     def _fetch(
@@ -283,10 +287,14 @@ class BackSearchClient:
         cutoff, sources = self._prepare(as_of, "fetch")
         domains = DomainFilter.given(allowed_domains, blocked_domains)
         prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
-        lookup = Lookup(self._http, cutoff, domains)
+        lookup = self._lookup(cutoff, domains)
         return lookup, lookup.fetch(
             sources, FetchRequest(read_text(url, "url"), cutoff, prompt, allow_summaries)
         )
+
+    def _lookup(self, cutoff: Cutoff, domains: DomainFilter) -> Lookup:
+        with _recording_fatal_errors():
+            return Lookup(self._http, self._replaying.store(), self._replaying.is_offline(), cutoff, domains)
 
     def _prepare(
         self, as_of: CutoffLike | None, job: Literal["search", "fetch"]
@@ -305,8 +313,45 @@ class BackSearchClient:
             if not able:
                 names = ", ".join(source.name for source in self._sources)
                 raise ConfigurationError(f"This client cannot {job}, since none of its sources can: {names}.")
-            block = current_block()
-            return earliest(asked, block.terms.cutoff if block else None), able
+            return earliest(*dates_of_call(None, asked)), able
+
+
+class Replaying:
+    """Which evidence file serves a client's call, and whether the call is offline.
+
+    The client's own file comes first, then the enclosing block's, and then the environment's.
+    """
+
+    def __init__(self, cache: FilePath | bool | None, offline: bool | None) -> None:
+        chosen = read_cache(cache)
+        self.path = chosen if isinstance(chosen, Path) else None
+        self._is_own_file = self.path is not None and cache is not None
+        self._is_frozen = bool(offline)
+        self._is_offline_outside_blocks = read_offline(offline)
+        self._stores: dict[object, ReplayStore] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The file opens on first use, since an error while unpickling would break a whole process pool.
+        return {**vars(self), "_stores": {}}
+
+    def is_offline(self) -> bool:
+        block = current_block()
+        return (
+            self._is_offline_outside_blocks if block is None else self._is_frozen or bool(block.terms.offline)
+        )
+
+    def store(self) -> ReplayStore | None:
+        path, stores, block = self.path, self._stores, current_block()
+        if block is not None and block.terms.cache is not None and not self._is_own_file:
+            path, stores = block.terms.cache, block.root.state
+        if path is None:
+            return None
+        key = Replaying, path, self.is_offline()
+        return stores.get(key) or stores.setdefault(key, ReplayStore(path, self.is_offline()))
+
+    def close(self) -> None:
+        for store in list(self._stores.values()):
+            store.file().close()
 
 
 @contextmanager

@@ -3,13 +3,12 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeGuard
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
 from backsearch._errors import ConfigurationError
 from backsearch._support.options import (
     ARCHIVE_VARIABLE,
-    CONTACT_VARIABLE,
-    KEY_VARIABLE,
     SOURCE_VARIABLE,
     FilePath,
     from_environment,
@@ -34,12 +33,36 @@ class ShortForms:
     """Those of `Hosted`'s arguments that were given."""
 
 
+class AbsentArchive(Source):
+    """Stands for an archive in a replay by someone who has the evidence file alone."""
+
+    name = "archive"
+    ranks_with_hindsight = False
+    applies_recency = True
+
+    def __init__(self, path: Path, mode: str) -> None:
+        self._path = path
+        self._mode = mode
+
+    def search(self, request: object) -> NoReturn:
+        raise ConfigurationError(f"There is no archive at {self._path}, and no recording of its answers.")
+
+    fetch = search
+
+    @property
+    def location(self) -> str:
+        return str(self._path)
+
+    def replay_key(self) -> Mapping[str, Any]:
+        return {"file": self._path.name, "mode": self._mode}
+
+
 def choose_sources(
     given: object, forms: ShortForms, *, offline_argument: bool | None, offline: bool
 ) -> tuple[Source, ...]:
     """Arguments override environment variables. Among those, a named source overrides an archive or a key."""
     if given is None:
-        items = _default_names(forms, offline_argument, offline)
+        items = _default_names(forms, offline_argument)
     else:
         items = list(_items(given))
         if forms.archive is not None and "archive" not in items:
@@ -56,7 +79,7 @@ def choose_sources(
             raise ConfigurationError("With source=, give mode= to Hosted(...) and not to the client.")
     if not items:
         raise ConfigurationError("source is an empty list. Give at least one.")
-    return tuple(_build(item, forms) for item in items)
+    return tuple(_build(item, forms, offline) for item in items)
 
 
 def _items(given: object) -> Iterator[object]:
@@ -67,7 +90,7 @@ def _items(given: object) -> Iterator[object]:
             yield item
 
 
-def _default_names(forms: ShortForms, offline_argument: bool | None, offline: bool) -> list[object]:
+def _default_names(forms: ShortForms, offline_argument: bool | None) -> list[object]:
     asks_for_hosted = "api_key" in forms.hosted or "base_url" in forms.hosted
     if forms.archive is not None:
         if asks_for_hosted:
@@ -80,18 +103,10 @@ def _default_names(forms: ShortForms, offline_argument: bool | None, offline: bo
         return list(_items(named))
     if not (asks_for_hosted or offline_argument) and from_environment(ARCHIVE_VARIABLE):
         return ["archive"]
-    if not (offline or "api_key" in forms.hosted or from_environment(KEY_VARIABLE)):
-        raise ConfigurationError(
-            "There is nothing to search. For Wikipedia as it was, which is free, set "
-            f"{SOURCE_VARIABLE}=wikipedia and {CONTACT_VARIABLE} to your email address (or pass "
-            f"--source wikipedia --contact ADDRESS). Set {KEY_VARIABLE} (or pass api_key=) for the hosted "
-            f"service, or {ARCHIVE_VARIABLE} (or archive=) for an archive of your own. To try it out on "
-            "fiction, use BackSearchClient(archive=sample_archive()), or --sample on the command line."
-        )
     return ["hosted"]
 
 
-def _build(item: object, forms: ShortForms) -> Source:
+def _build(item: object, forms: ShortForms, offline: bool) -> Source:
     if _is_archive(item):
         return item.in_mode(forms.mode)
     if isinstance(item, Source):
@@ -114,9 +129,12 @@ def _build(item: object, forms: ShortForms) -> Source:
             raise ConfigurationError(
                 f'The source "archive" needs a file: pass archive= or --archive, or set {ARCHIVE_VARIABLE}.'
             )
+        file = read_path(path, "archive")
+        if offline and not file.exists():
+            return AbsentArchive(file, forms.mode)
         from backsearch.archive import Archive
 
-        return Archive(read_path(path, "archive"), create=False).in_mode(forms.mode)
+        return Archive(file, create=False).in_mode(forms.mode)
     shown = (
         repr(item)
         if isinstance(item, str)

@@ -4,15 +4,25 @@ Each is a generator that yields what to ask a source and is sent the reply, so s
 only in the few lines that drive it.
 """
 
+import asyncio
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, timedelta
 from itertools import groupby
 from typing import Any, TypeVar, cast
 
-from backsearch._block import current_ledgers, record_evidence, record_fatal, record_source, tally, warn
+from backsearch._block import (
+    current_ledgers,
+    record_evidence,
+    record_fatal,
+    record_source,
+    tally,
+    vouched_call,
+    warn,
+)
 from backsearch._client.gate import Gate
+from backsearch._client.recording import record, replay
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     BackSearchError,
@@ -29,10 +39,19 @@ from backsearch._errors import (
 )
 from backsearch._http import HttpClient, Reply, Session
 from backsearch._models import Hit, Page, SearchResult
+from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decayed
 from backsearch._support.domains import DomainFilter, respellings, web_url_problem, with_scheme
 from backsearch._support.options import MAX_K
-from backsearch.sources import Document, FetchRequest, SearchRequest, Source, flaw_in_page, flaw_in_result
+from backsearch.sources import (
+    Document,
+    FetchRequest,
+    HttpSource,
+    SearchRequest,
+    Source,
+    flaw_in_page,
+    flaw_in_result,
+)
 
 T = TypeVar("T")
 Request = SearchRequest | FetchRequest
@@ -48,8 +67,17 @@ _STALE_AFTER = timedelta(days=30)
 class Lookup:
     """One search or fetch."""
 
-    def __init__(self, http: HttpClient, cutoff: Cutoff, domains: DomainFilter) -> None:
+    def __init__(
+        self,
+        http: HttpClient,
+        store: ReplayStore | None,
+        offline: bool,
+        cutoff: Cutoff,
+        domains: DomainFilter,
+    ) -> None:
         self._http = http
+        self._store = store
+        self._offline = offline
         self._cutoff = cutoff
         self._gate = Gate(cutoff, domains, http.settings.drop_leaks)
         self._ledgers = (http.ledger, *current_ledgers())
@@ -76,22 +104,53 @@ class Lookup:
 
     def _call(self, source: Source, request: Request) -> Reply:
         """What the source returned, or the error that it raised."""
-        with Session(self._http) as session:
+        if self._offline and (replayed := self._replay(source, request, None)):
+            return replayed
+        with self._session() as session:
             try:
-                if isinstance(request, SearchRequest):
-                    return session.reply(source.search(replace(request, session=session)))
-                return session.reply(source.fetch(replace(request, session=session)))
+                with _vouched_for(source):
+                    if isinstance(request, SearchRequest):
+                        value = _as_result(source.search(replace(request, session=session)))
+                    else:
+                        value = source.fetch(replace(request, session=session))
             except Exception as error:
-                return session.reply(error)
+                value = error
+        reply = session.reply(value)
+        if self._offline:
+            return self._replay(source, request, reply) or reply
+        if self._store and _may_change(source, reply):
+            record(self._store, source, request, value)
+        return reply
 
     async def _acall(self, source: Source, request: Request) -> Reply:
-        with Session(self._http) as session:
+        if self._offline and (replayed := self._replay(source, request, None)):
+            return replayed
+        with self._session() as session:
             try:
-                if isinstance(request, SearchRequest):
-                    return session.reply(await source.asearch(replace(request, session=session)))
-                return session.reply(await source.afetch(replace(request, session=session)))
+                with _vouched_for(source):
+                    if isinstance(request, SearchRequest):
+                        value = _as_result(await source.asearch(replace(request, session=session)))
+                    else:
+                        value = await source.afetch(replace(request, session=session))
             except Exception as error:
-                return session.reply(error)
+                value = error
+        reply = session.reply(value)
+        if self._offline:
+            return self._replay(source, request, reply) or reply
+        if self._store and _may_change(source, reply):
+            await asyncio.to_thread(record, self._store, source, request, value)
+        return reply
+
+    def _session(self) -> Session:
+        return Session(self._http, self._store.file() if self._store else None, offline=self._offline)
+
+    def _replay(self, source: Source, request: Request, own: Reply | None) -> Reply | None:
+        """A whole recorded answer. An HTTP source's `own` reply, from its stored requests, comes first."""
+        if isinstance(source, HttpSource):
+            is_wanted = own is not None and isinstance(own.value, CacheMissError)
+        else:
+            is_wanted = own is None
+        return replay(self._store, source, request) if self._store and is_wanted else None
 
     @contextmanager
     def _recording_failures(self, steps: Steps[T]) -> Iterator[None]:
@@ -197,7 +256,7 @@ class Lookup:
             raise InvalidRequestError(problem or "That domain may not be fetched. Use a URL from a search.")
         try:
             page = yield from self._find_page(sources, request, url)
-            if page is None and problem:
+            if page is None and problem and all(isinstance(source, HttpSource) for source in sources):
                 raise InvalidRequestError(problem)
             if page is None:
                 raise NoCaptureError(
@@ -270,8 +329,6 @@ class Lookup:
 
     def _ask_search(self, source: Source, request: SearchRequest) -> Steps[Document]:
         reply = yield from self._ask(source, request)
-        if isinstance(reply, Iterable) and not isinstance(reply, Mapping | str | bytes):
-            reply = {"hits": list(reply)}
         _require_answer(source, "search", flaw_in_result(reply))
         result: Document = reply
         return result
@@ -295,6 +352,21 @@ class Lookup:
             tally(self._ledgers, "cache_hits")
         if self._gate.withheld:
             tally(self._ledgers, "withheld", len(self._gate.withheld))
+
+
+def _vouched_for(source: Source) -> AbstractContextManager[None]:
+    """A user's source may make requests of its own, since the gate checks all that it returns."""
+    return nullcontext() if type(source).__module__.startswith("backsearch.") else vouched_call(source.name)
+
+
+def _as_result(hits: object) -> object:
+    """A search may return its hits alone. A generator does its work here."""
+    is_bare = isinstance(hits, Iterable) and not isinstance(hits, Mapping | str | bytes)
+    return {"hits": list(cast(Iterable[object], hits))} if is_bare else hits
+
+
+def _may_change(source: Source, reply: Reply) -> bool:
+    return not (isinstance(source, HttpSource) and reply.is_in_file)
 
 
 def _widened(request: SearchRequest, factor: int) -> SearchRequest:

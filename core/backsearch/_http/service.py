@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from hashlib import sha256
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from backsearch._errors import ConfigurationError, ServiceUnavailableError
@@ -14,8 +13,8 @@ from backsearch._evidence import Answer
 
 @dataclass(frozen=True)
 class HttpSettings:
-    cache: Path | bool = False
-    offline: bool = False
+    caches: bool = False
+    """Whether an answer may serve an identical request."""
     max_concurrency: int = 64
     timeout: float = 60
     retry_timeout: float = 60
@@ -87,6 +86,8 @@ class Reply(NamedTuple):
     """Whether it took no request of the caller's own."""
     billed: bool = False
     """Whether it took a request with a price, which `Usage` has counted along with its cost."""
+    is_in_file: bool = False
+    """Whether the evidence file has all that it takes to give this answer again."""
 
 
 class Retry(Exception):

@@ -3,10 +3,9 @@
 import asyncio
 import copy
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from datetime import UTC, date, datetime, timedelta
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, Self
 
 from backsearch._block import (
@@ -16,11 +15,9 @@ from backsearch._block import (
     raise_if_failed,
     record_pending,
     report_cancelled,
-    warn,
 )
 from backsearch._errors import (
     BackSearchError,
-    BackSearchWarning,
     BudgetExceededError,
     CacheMissError,
     ConfigurationError,
@@ -33,7 +30,7 @@ from backsearch._http.sender import BROKEN_PAGE_MESSAGE, Caller, Sender
 from backsearch._http.service import HttpSettings, Message, Reply, Retry, Service
 from backsearch._support.options import CACHE_VARIABLE
 
-# A service may still be adding captures to a recent day, so its answers are kept briefly and only in memory.
+# A service may still be adding captures to a recent day, so its answers serve again only for a short while.
 _UNSETTLED_SECONDS = 15 * 60
 _BROKEN_PAGE = Answer(599)
 """Kept only for offline replay, since the run went on after it. An online client asks again."""
@@ -45,36 +42,47 @@ class Session:
     As a `with` block, it tells the enclosing `as_of` blocks that a call has no answer yet.
     """
 
-    def __init__(self, client: "HttpClient | None" = None) -> None:
+    def __init__(
+        self, client: "HttpClient | None" = None, file: EvidenceFile | None = None, *, offline: bool = False
+    ) -> None:
         self._client = client or _client_of_no_one()
+        self._file = file
+        self._offline = offline
+        self._is_all_in_file = True
         self._replies: list[Reply] = []
         self._outages: dict[bytes, FatalError] = {}
 
     def send(self, service: Service, message: Message) -> Any:
         """The answer to a request, as the service decodes it."""
+        if self._offline:
+            return self._take(message, self._replay(service, message))
         try:
-            return self._take(message, self._client.send(service, message, self._caller(message)))
+            file, caller = self._file_for(message), self._caller(message)
+            return self._take(message, self._client.send(service, message, file, caller))
         except Exception:
             self._clear_outage(message.key)
             raise
 
     async def asend(self, service: Service, message: Message) -> Any:
         """The async form of `send`."""
+        if self._offline:
+            return self._take(message, self._replay(service, message))
         try:
-            return self._take(message, await self._client.asend(service, message, self._caller(message)))
+            file, caller = self._file_for(message), self._caller(message)
+            return self._take(message, await self._client.asend(service, message, file, caller))
         except Exception:  # a cancelled request keeps its outage, to be reported when the session ends
             self._clear_outage(message.key)
             raise
 
     def replays_from_0_2(self, message: Message) -> bool:
-        """Whether the run is offline, on a file in which release 0.2 recorded this request."""
-        file = self._client.file() if self._client.settings.offline else None
-        return file is not None and file.get(message.key) is not None
+        """Whether the run is offline, on a file that release 0.2 began and that holds this request."""
+        file = self._file if self._offline else None
+        return file is not None and not file.lists_releases and file.get(message.key) is not None
 
     def reply(self, value: object) -> Reply:
         """What the source made of its requests, with how they were answered."""
         from_cache = bool(self._replies) and all(reply.from_cache for reply in self._replies)
-        return Reply(value, from_cache, any(reply.billed for reply in self._replies))
+        return Reply(value, from_cache, any(reply.billed for reply in self._replies), self._is_all_in_file)
 
     def __enter__(self) -> Self:
         record_pending(self)
@@ -94,6 +102,29 @@ class Session:
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, ()
 
+    def _replay(self, service: Service, message: Message) -> Reply:
+        if self._file is None:
+            raise ConfigurationError(
+                f"Offline replay needs an evidence file. Pass cache= or set {CACHE_VARIABLE}."
+            )
+        answer = self._file.get(message.key)
+        if answer == _BROKEN_PAGE:
+            raise PageUnavailableError(BROKEN_PAGE_MESSAGE)
+        if reply := _recall(service, message, answer, offline=True):
+            return reply
+        raise CacheMissError(
+            f"The run is offline, and its evidence file holds no such {message.kind} at {message.day}. "
+            "Run it once online with the same file, base URL and options.",
+            request=message.body.decode() or message.url,
+        )
+
+    def _file_for(self, message: Message) -> EvidenceFile | None:
+        """The evidence file, if this answer may be kept in it for good."""
+        if self._file is not None and self._client.settings.caches and is_settled(message.day):
+            return self._file
+        self._is_all_in_file = False
+        return None
+
     def _caller(self, message: Message) -> Caller:
         return Caller((self._client.ledger, *current_ledgers()), partial(self._note_outage, message.key))
 
@@ -112,77 +143,38 @@ class Session:
 
 
 class HttpClient:
-    """What a client's sessions share: its cache, its limits and its requests in flight."""
+    """What a client's sessions share: its memory cache, its limits and its requests in flight.
+
+    An answer is looked for, and kept, in the evidence file that comes with its request, or else in memory.
+    """
 
     def __init__(self, settings: HttpSettings, ledger: Ledger) -> None:
         self.settings = settings
         self.ledger = ledger
         self._memory = MemoryCache()
-        self._opened: EvidenceFile | None = None
         self._thread: loop.IOThread | None = None
         self._senders: dict[str, Sender] = {}
-        self._flights: dict[bytes, Flight] = {}
+        self._flights: dict[Hashable, Flight] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The file opens on first use, since an error while unpickling would break a whole process pool.
         return HttpClient, (self.settings, Ledger(self.ledger.max_cost))
 
-    def file(self) -> EvidenceFile | None:
-        """The evidence file, which opens when it is first needed."""
-        if self._opened is None:
-            if isinstance(self.settings.cache, Path):
-                self._opened = EvidenceFile(self.settings.cache, read_only=self.settings.offline)
-            elif self.settings.offline:
-                raise ConfigurationError(
-                    f"Offline replay needs an evidence file. Pass cache= or set {CACHE_VARIABLE}."
-                )
-        return self._opened
-
-    def close(self) -> None:
-        if self._opened is not None:
-            self._opened.close()
-
-    def send(self, service: Service, message: Message, caller: Caller) -> Reply:
-        if reply := self._quick_look(service, message):
+    def send(self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller) -> Reply:
+        if reply := self._quick_look(service, message, file):
             return reply
-        return self._start(service).run(self._answer(service, message, caller), raise_if_failed)
+        return self._start(service).run(self._answer(service, message, file, caller), raise_if_failed)
 
-    async def asend(self, service: Service, message: Message, caller: Caller) -> Reply:
-        if reply := self._quick_look(service, message):
+    async def asend(
+        self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
+    ) -> Reply:
+        if reply := self._quick_look(service, message, file):
             return reply
-        return await self._start(service).arun(self._answer(service, message, caller))
+        return await self._start(service).arun(self._answer(service, message, file, caller))
 
-    def _quick_look(self, service: Service, message: Message) -> Reply | None:
+    def _quick_look(self, service: Service, message: Message, file: EvidenceFile | None) -> Reply | None:
         """Look in the cache on the caller's thread. A miss is looked up again before anything is sent."""
-        answer, file = self._memory.get(message.key), self.file()
-        if answer is None and file is not None:
-            answer = file.get(message.key, wait=self.settings.offline)
-        if reply := self._recall(service, message, answer):
-            return reply
-        if self.settings.offline:
-            raise CacheMissError(
-                f"The client is offline, and its cache holds no such {message.kind} at {message.day}. "
-                "Run it once online with the same evidence file, base URL and options.",
-                request=message.body.decode() or message.url,
-            )
-        if file is not None and not is_settled(message.day):
-            warn(
-                BackSearchWarning(
-                    f"Answers for {message.day} are not saved to the evidence file, since that day's "
-                    "captures may still be arriving. They cannot be replayed offline."
-                )
-            )
-        return None
-
-    def _recall(self, service: Service, message: Message, answer: Answer | None) -> Reply | None:
-        if answer == _BROKEN_PAGE and self.settings.offline:
-            raise PageUnavailableError(BROKEN_PAGE_MESSAGE)
-        if answer is None or answer == _BROKEN_PAGE:
-            return None
-        try:
-            return Reply(service.recall(message, answer, offline=self.settings.offline), from_cache=True)
-        except Retry:
-            return None
+        answer = self._memory.get(message.key) if file is None else file.get(message.key, wait=False)
+        return _recall(service, message, answer)
 
     def _start(self, service: Service) -> loop.IOThread:
         """Set up for a service at its first request, and again after a fork."""
@@ -199,59 +191,67 @@ class HttpClient:
 
     # The rest runs on the I/O thread.
 
-    async def _answer(self, service: Service, message: Message, caller: Caller) -> Reply:
-        if self.settings.cache is False:
-            _, reply = await self._obtain(service, message, caller)
+    async def _answer(
+        self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
+    ) -> Reply:
+        if self.settings.caches:
+            work = partial(self._look_up_or_obtain, service, message, file)
+            _, reply = await self._share(service, message, (message.key, file), caller, work)
         else:
-            _, reply = await self._share(service, message, caller, self._look_up_or_obtain)
+            _, reply = await self._obtain(service, message, caller)
         return reply
 
     async def _share(
         self,
         service: Service,
         message: Message,
+        key: Hashable,
         caller: Caller,
-        work: Callable[[Service, Message, Caller], Awaitable[tuple[Answer, Reply]]],
+        work: Callable[[Caller], Awaitable[tuple[Answer, Reply]]],
     ) -> tuple[Answer, Reply]:
         """Do the work, or wait for a call that is doing it already."""
-        while (flight := self._flights.get(message.key)) is not None:
+        while (flight := self._flights.get(key)) is not None:
             if (answer := await flight.wait(caller)) is not None:
                 return answer, Reply(service.decode(message, answer), from_cache=True)
-        flight = self._flights[message.key] = Flight(caller)
+        flight = self._flights[key] = Flight(caller)
         outcome: Answer | BackSearchError | None = None
         try:
-            outcome, reply = await work(service, message, Caller(caller.ledgers, flight.note_outage))
+            outcome, reply = await work(Caller(caller.ledgers, flight.note_outage))
             return outcome, reply
         except BackSearchError as error:
             outcome = None if isinstance(error, BudgetExceededError) else error
             raise
         finally:
-            del self._flights[message.key]
+            del self._flights[key]
             flight.end(outcome)
 
     async def _look_up_or_obtain(
-        self, service: Service, message: Message, caller: Caller
+        self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
     ) -> tuple[Answer, Reply]:
         # Another call may have paid for this answer since the quick look.
-        stored, file = self._memory.get(message.key), self.file()
-        if stored is None and file is not None:
-            stored = await asyncio.to_thread(file.get, message.key)
-        if stored is not None and (recalled := self._recall(service, message, stored)):
+        key = message.key
+        stored = self._memory.get(key) if file is None else await asyncio.to_thread(file.get, key)
+        if stored is not None and (recalled := _recall(service, message, stored)):
             return stored, recalled
         try:
             answer, reply = await self._obtain(service, message, caller)
         except PageUnavailableError:
             if file is not None and stored is None:
-                await self._store(service, message, _BROKEN_PAGE, replace=False)
+                await _save(file, service, message, _BROKEN_PAGE, replace=False)
             raise
         if answer != stored and (self.settings.drop_leaks or not service.is_leak(message, reply.value)):
-            await self._store(service, message, answer, replace=stored is not None)
+            if file is None:
+                self._memory.put(key, answer, math.inf if is_settled(message.day) else _UNSETTLED_SECONDS)
+            else:
+                await _save(file, service, message, answer, replace=stored is not None)
         return answer, reply
 
     async def _obtain(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
         async def send_check(check: Message) -> Answer:
             """A request that verifies an answer is shared, but never cached."""
-            checked, _ = await self._share(service, check, caller, self._request)
+            checked, _ = await self._share(
+                service, check, check.key, caller, partial(self._request, service, check)
+            )
             return checked
 
         answer, reply = await self._request(service, message, caller)
@@ -261,17 +261,6 @@ class HttpClient:
     async def _request(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
         answer, value = await self._senders[service.base_url].send(service, message, caller)
         return answer, Reply(value, billed=message.price is not None)
-
-    async def _store(self, service: Service, message: Message, answer: Answer, *, replace: bool) -> None:
-        if not is_settled(message.day):
-            self._memory.put(message.key, answer, _UNSETTLED_SECONDS)
-        elif (file := self.file()) is None:
-            self._memory.put(message.key, answer, math.inf)
-        else:
-            request = message.body or message.url.encode()
-            entry = StoredRequest(message.key, service.base_url, message.kind, message.day, request)
-            file.stage(entry, answer, replace=replace)
-            await asyncio.shield(asyncio.to_thread(file.save))
 
 
 class Flight:
@@ -311,6 +300,26 @@ class Flight:
         if self._changed is not None:
             self._changed.set()
             self._changed.clear()
+
+
+def _recall(
+    service: Service, message: Message, answer: Answer | None, *, offline: bool = False
+) -> Reply | None:
+    if answer is None or answer == _BROKEN_PAGE:
+        return None
+    try:
+        return Reply(service.recall(message, answer, offline=offline), from_cache=True)
+    except Retry:
+        return None
+
+
+async def _save(
+    file: EvidenceFile, service: Service, message: Message, answer: Answer, *, replace: bool
+) -> None:
+    request = message.body or message.url.encode()
+    entry = StoredRequest(message.key, service.base_url, message.kind, message.day, request)
+    file.stage(entry, answer, replace=replace)
+    await asyncio.shield(asyncio.to_thread(file.save))
 
 
 def is_settled(day: date) -> bool:

@@ -194,6 +194,13 @@ async def _error_response(_: Request, error: Exception) -> Response:
             status, message = 400, str(error)
         case _:
             _logger.error("%s", error)
-            status = 503 if isinstance(error, FatalError) else 500
+            # A client retries a 5xx, which cannot mend an archive that is empty or still being filled.
+            status = (
+                409
+                if isinstance(error, ConfigurationError)
+                else 503
+                if isinstance(error, FatalError)
+                else 500
+            )
             message = "The archive could not be read. The server's log has the cause."
     return JSONResponse({"result": False, "message": message, "errorCode": status}, status, headers)

@@ -301,6 +301,10 @@ class Archive(Source):
         """The archive's file, for a backtest's manifest."""
         return str(self.path)
 
+    def replay_key(self) -> Mapping[str, Any]:
+        """The file's name and the ranking mode. Its folder is left out, since a colleague's will differ."""
+        return {"file": self.path.name, "mode": self._mode}
+
     def coverage(self) -> tuple[date, date] | None:
         """The days of the first and last captures, or `None` if there are none."""
         span = self.span()

@@ -23,7 +23,10 @@ from backsearch._evidence import Answer
 from backsearch._http import Message, Response, Retry, Send, Service
 from backsearch._support.domains import web_url_problem
 from backsearch._support.options import (
+    ARCHIVE_VARIABLE,
+    CONTACT_VARIABLE,
     KEY_VARIABLE,
+    SOURCE_VARIABLE,
     URL_VARIABLE,
     Dollars,
     encodable,
@@ -217,8 +220,12 @@ class HostedService(Service):
         self._key = self._key or _read_key(None)
         if self._key is None:
             raise ConfigurationError(
-                f"The hosted service needs a key: pass api_key=, or set {KEY_VARIABLE}. A client that was "
-                "pickled without its key, which came from there, needs it set in this process too."
+                f"There is nothing to search, since the hosted service needs a key: pass api_key=, or set "
+                f"{KEY_VARIABLE} in this process. For Wikipedia as it was, which is free, set "
+                f"{SOURCE_VARIABLE}=wikipedia and {CONTACT_VARIABLE} to your email address (or pass --source "
+                f"wikipedia --contact ADDRESS). For an archive of your own, set {ARCHIVE_VARIABLE} or pass "
+                "archive=. To try it out on fiction, use BackSearchClient(archive=sample_archive()), or "
+                "--sample on the command line."
             )
         return {
             "x-api-key": self._key.get_secret_value(),
@@ -253,6 +260,11 @@ class HostedService(Service):
             )
         if status == 402:
             return BalanceExhaustedError("The prepaid balance is used up. Top up at openreward.ai.", **facts)
+        if status == 409:
+            return ConfigurationError(
+                "The server's archive is empty, damaged or still being filled. Its log has the cause.",
+                **facts,
+            )
         redirect = ", a redirect, which is never followed with the key" if 300 <= status < 400 else ""
         return ConfigurationError(
             f"The server answered {status}{redirect}. "

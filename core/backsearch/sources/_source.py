@@ -1,21 +1,28 @@
 """`Source`, the requests that it is given, and telling its answers from failures that look like them."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any, Literal, TypeVar
+from enum import Enum
+from hashlib import sha256
+from pathlib import PurePath
+from typing import Any, Literal, Self, TypeVar
 
 from backsearch._block import raise_if_failed
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time
 from backsearch._http import Service, Session, background_loop
+from backsearch._support.secrets import is_secret_name
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
 Hits = Iterable[Document] | Mapping[str, Any]
 
 _LAST_PLACEHOLDER_YEAR = 1970
+_PLAIN = (str, int, float, date, Enum)
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,13 @@ class Source:
     applies_recency: bool = False
     matches_urls_exactly: bool = True
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        source = super().__new__(cls)
+        with suppress(TypeError):  # __init__ reports wrong arguments
+            given = inspect.signature(cls.__init__).bind(source, *arguments, **options).arguments
+            vars(source)["_built_with"] = _plain_settings(given)
+        return source
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.name == Source.name and not cls.__module__.startswith("backsearch."):
@@ -162,6 +176,13 @@ class Source:
         """
         return None
 
+    def replay_key(self) -> Mapping[str, Any]:
+        """JSON values that tell it from other sources of its name, in an evidence file.
+
+        Default: its `location`, and the text and numbers that it was built with, less keys and contacts.
+        """
+        return {**vars(self).get("_built_with", {}), **_plain_settings({"location": self.location})}
+
     def close(self) -> None:
         """Let go of any file or connection. A later call must open it again."""
 
@@ -170,6 +191,27 @@ class Source:
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return background_loop(type(self).__qualname__).run(work, raise_if_failed)
+
+
+def _plain_settings(given: Mapping[str, object]) -> dict[str, Any]:
+    """Hashes of the settings that a colleague would give alike. Of a path, that is only the file's name."""
+    found = {}
+    for name, value in given.items():
+        if name == "contact" or is_secret_name(name):
+            continue
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            found.update({f"{name}.{key}": each for key, each in _plain_settings(value).items()})
+        elif isinstance(value, PurePath) or (isinstance(value, str) and PurePath(value).is_absolute()):
+            found[name] = _hash_of(PurePath(value).name)
+        elif all(
+            isinstance(each, _PLAIN) for each in (value if isinstance(value, list | tuple) else [value])
+        ):
+            found[name] = _hash_of(value)
+    return found
+
+
+def _hash_of(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _call(method: Callable[[Any], T], request: object) -> T:
@@ -190,7 +232,7 @@ class HttpSource(Source):
         return self._service.base_url
 
     def check_settings(self) -> None:
-        """Raise `ConfigurationError` if a key or a contact is missing. A client that is online calls this."""
+        """Raise `ConfigurationError` if a key or a contact is missing, before any request needs it."""
         self._service.headers()
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypedDict, Unpack, cast
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from backsearch._block import dates_of_call, guard, report_tool_call
+from backsearch._block import current_block, dates_of_call, guard, report_tool_call
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike, earliest, missing_cutoff
 from backsearch._errors import (
@@ -63,7 +63,8 @@ def default_client() -> BackSearchClient:
 def is_configured() -> bool:
     """Whether the environment names a source: a key, an archive, `BACKSEARCH_SOURCE` or an offline replay."""
     named = map(from_environment, (KEY_VARIABLE, ARCHIVE_VARIABLE, SOURCE_VARIABLE))
-    return any(named) or read_offline(None)
+    block = current_block()
+    return any(named) or read_offline(None) or bool(block and block.terms.offline)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,6 +210,11 @@ class ToolResult:
 
 def _result(shown: dict[str, Any], data: dict[str, Any], *, is_error: bool = False) -> ToolResult:
     return ToolResult(to_json(shown).decode(), data, is_error)
+
+
+def _as_json(found: BaseModel, include: set[str] | None = None) -> dict[str, Any]:
+    # A field of the source's own may hold anything.
+    return found.model_dump(mode="json", include=include, fallback=lambda _: None)
 
 
 def _error_result(error: RecoverableError) -> ToolResult:
@@ -390,7 +396,7 @@ class SearchTool(RecencyOptions, Tool):
         if advice:
             result = result.model_copy(update={"note": " ".join([result.note or "", *advice]).strip()})
         kept = {"query", "as_of", "hits", "note"} if result.note else {"query", "as_of", "hits"}
-        return _result(render_search(result), result.model_dump(mode="json", include=kept))
+        return _result(render_search(result), _as_json(result, kept))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -447,7 +453,7 @@ class FetchTool(Tool):
         return {"prompt": prompt, **summaries, **self._domain_filter.as_arguments()}
 
     def _show(self, page: Page, offset: int) -> ToolResult:
-        return _result(render_page(page, offset, self.max_chars), page.model_dump(mode="json"))
+        return _result(render_page(page, offset, self.max_chars), _as_json(page))
 
 
 class ClientArguments(TypedDict, total=False):
@@ -479,7 +485,7 @@ def make_tools(*, optional: bool = False, **options: Unpack[ToolkitOptions]) -> 
     """The search tool and the fetch tool, or the one of them that the client's sources can serve.
 
     Args:
-        optional: With no client and no source in the environment, return no tools instead of raising.
+        optional: With no client and no source in the environment, return no tools.
         **options: The arguments of `SearchTool` and `FetchTool`. Each tool gets those that it takes.
             `search_name` and `fetch_name` rename the tools.
     """
