@@ -155,9 +155,11 @@ async def test_work_made_in_a_block_and_run_after_it(client):
         await lost
     with as_of(LATE):
         assert str((await moved).as_of) == LATE
-        assert str((await bound).as_of) == str((await task).as_of) == EARLY
+        assert str((await bound).as_of) == EARLY
+        with pytest.raises(MissingCutoffError):
+            await task
         assert list(stream) == [day async for day in astream] == [EARLY, EARLY]
-    assert len(run.evidence) == 2
+    assert len(run.evidence) == 1
 
 
 async def test_bound_work_cannot_widen_a_block():
