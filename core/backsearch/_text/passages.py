@@ -40,14 +40,13 @@ class _Sentences:
         Tokenizing is slow, so the prefixes give each sentence a ceiling, and only those that could win
         are tokenized. Outside ASCII a word may be spelled in other ways, so no prefix rules it out.
         """
-        wanted = [(prefixes.get(term, ""), weight) for term, weight in weights.items()]
-        ceilings = []
-        for text in self.texts:
-            lower, ceiling = text.lower(), 0.0
-            for prefix, weight in wanted:
-                if prefix in lower or not lower.isascii():
-                    ceiling += weight
-            ceilings.append(ceiling)
+        lowered = [text.lower() if text.isascii() else None for text in self.texts]
+        ceilings = [0.0] * len(lowered)
+        for term, weight in weights.items():
+            prefix = prefixes.get(term, "")
+            for index, lower in enumerate(lowered):
+                if lower is None or prefix in lower:
+                    ceilings[index] += weight
         best_score, best = 0.0, 0
         for index in _best_first(ceilings):
             if (ceilings[index], -index) <= (best_score, -best):

@@ -102,8 +102,8 @@ def _term(word: bytes) -> bytes:
 
 
 def _chunk_terms(chunk: bytes) -> bytes:
-    if chunk.isalnum():
-        return _term(chunk[:_LONGEST_WORD])
+    if (word := chunk.rstrip(b".")).isalnum():
+        return _term(word[:_LONGEST_WORD])
     return b"".join([_TERM_OF_WORD[word.encode()] for word in _words(chunk.decode())])
 
 

@@ -28,7 +28,13 @@ from backsearch.archive._format import (
     is_placeholder,
     read_versions,
 )
-from backsearch.archive._segments import NEVER, Segment, host_ids, host_names, read_facts, read_postings
+from backsearch.archive._segments import (
+    NEVER,
+    PostingsReader,
+    host_ids,
+    host_names,
+    read_facts,
+)
 
 K1 = 1.5
 B = 0.75
@@ -59,8 +65,7 @@ class Index:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         facts = read_facts(connection)
-        segments = connection.execute("SELECT first, bits FROM segments ORDER BY first")
-        self._segments = [Segment(*row) for row in segments]
+        self._postings = PostingsReader(connection)
         self._crawled = _without_placeholders(facts["crawled"])
         self._digests = facts["digest"].copy()
         self._hosts = facts["host"].copy()
@@ -133,14 +138,20 @@ class Index:
         scores = np.zeros(len(self._crawled))
         weights = {}
         for term in terms:
-            captures, frequencies = read_postings(connection, self._segments, term)
+            captures, frequencies = self._postings.read(connection, term)
             seen = np.flatnonzero(view.visible.take(captures))
             if not len(seen):
                 continue
-            captures, counts = captures.take(seen), frequencies[seen].astype(np.float64)
             weights[term] = weight = math.log(1 + (view.size - len(seen) + 0.5) / (len(seen) + 0.5))
-            damping = self._lengths.take(captures) * (K1 * B / view.mean_length) + K1 * (1 - B)
-            np.add.at(scores, captures, counts * (weight * (K1 + 1)) / (counts + damping))
+            # A common term has a posting for most captures, so the arrays are changed in place.
+            captures, gains = captures.take(seen), frequencies.take(seen).astype(np.float64)
+            damping = self._lengths.take(captures)
+            damping *= K1 * B / view.mean_length
+            damping += K1 * (1 - B)
+            damping += gains
+            gains *= weight * (K1 + 1)
+            gains /= damping
+            np.add.at(scores, captures, gains)
         return scores, weights
 
     def similarities(self, connection: sqlite3.Connection, query: bytes) -> Scores:

@@ -8,7 +8,8 @@ A segment's terms are spread over blocks by the top bits of their hash. A block 
 import json
 import sqlite3
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,19 +32,13 @@ REMOVED = (NEVER, 0, 0, 0, 0)
 _POSTING = np.dtype([("capture", "<u2"), ("frequency", "<u2")])
 _POSTINGS_PER_BLOCK = 512
 _BLOCK_ID_BITS = 20
-
-
-class Segment(NamedTuple):
-    """Where a segment is on disk."""
-
-    first: int
-    bits: int
-    """It has up to 2**bits blocks."""
+_MOST_KEPT_BYTES = 32 << 20
+_BYTES_PER_OBJECT = 100
 
 
 class Postings(NamedTuple):
     captures: NDArray[np.int64]
-    frequencies: NDArray[np.uint16]
+    frequencies: NDArray[np.uint32]
 
 
 class Contents(NamedTuple):
@@ -146,19 +141,45 @@ def _blocks(keys: NDArray[np.uint64], postings: NDArray[np.void], bits: int) -> 
         yield int(numbers[start]), struct.pack("<I", end - start) + b"".join(part.tobytes() for part in parts)
 
 
-def read_postings(connection: sqlite3.Connection, segments: Sequence[Segment], term: bytes) -> Postings:
-    """Every capture that holds a term, and how often."""
-    value = int.from_bytes(term, "little")
-    ids = [(first << _BLOCK_ID_BITS) + (value >> (64 - bits)) for first, bits in segments]
-    rows = connection.execute(
-        "SELECT blocks.id, data FROM json_each(?) CROSS JOIN blocks ON blocks.id = value", (json.dumps(ids),)
-    )
-    found = {block_id >> _BLOCK_ID_BITS: _postings_in(block, term) for block_id, block in rows}
-    postings = np.frombuffer(b"".join(found.values()), _POSTING)
-    counts = [len(part) // _POSTING.itemsize for part in found.values()]
-    captures = np.array(list(found), np.int64).repeat(counts)
-    captures += postings["capture"]
-    return Postings(captures, postings["frequency"])
+class PostingsReader:
+    """Reads the postings of one revision of the file, and keeps those of the terms that were used last.
+
+    The slowest searches are of common terms, which are also the likeliest to be asked for again.
+    """
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._segments = connection.execute("SELECT first, bits FROM segments ORDER BY first").fetchall()
+        self._kept: OrderedDict[bytes, dict[int, bytes]] = OrderedDict()
+        self._kept_bytes = 0
+
+    def read(self, connection: sqlite3.Connection, term: bytes) -> Postings:
+        """Every capture that holds a term, and how often."""
+        if term not in self._kept:
+            self._kept[term] = self._by_segment(connection, term)
+            self._kept_bytes += _size(self._kept[term])
+        self._kept.move_to_end(term)
+        found = self._kept[term]
+        while self._kept_bytes > _MOST_KEPT_BYTES:
+            self._kept_bytes -= _size(self._kept.popitem(last=False)[1])
+        # Read as whole numbers, since numpy is slower on the fields of a structure.
+        postings = np.frombuffer(b"".join(found.values()), "<u4")
+        counts = [len(part) // _POSTING.itemsize for part in found.values()]
+        captures = np.array(list(found), np.int64).repeat(counts)
+        captures += postings & 0xFFFF
+        return Postings(captures, postings >> 16)
+
+    def _by_segment(self, connection: sqlite3.Connection, term: bytes) -> dict[int, bytes]:
+        """A term's packed postings, by the first capture of each segment. Each has up to 2**bits blocks."""
+        value = int.from_bytes(term, "little")
+        ids = [(first << _BLOCK_ID_BITS) + (value >> (64 - bits)) for first, bits in self._segments]
+        query = "SELECT blocks.id, data FROM json_each(?) CROSS JOIN blocks ON blocks.id = value"
+        rows = connection.execute(query, (json.dumps(ids),))
+        return {block_id >> _BLOCK_ID_BITS: _postings_in(block, term) for block_id, block in rows}
+
+
+def _size(parts: dict[int, bytes]) -> int:
+    """The memory that a kept term takes, which is something even if no capture has it."""
+    return sum(map(len, parts.values())) + _BYTES_PER_OBJECT * (len(parts) + 3)
 
 
 def _layout(block: bytes) -> tuple[int, int, int]:

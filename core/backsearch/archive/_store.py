@@ -19,7 +19,7 @@ from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._support.sqlite import is_busy
 from backsearch.archive._format import FORMAT
 
-_READER_CACHE_KIB = 32 * 1024
+_READER_CACHE_KIB = 8 * 1024
 _WRITER_CACHE_KIB = 64 * 1024
 _SECONDS_TO_ENTER_LOG = 60
 _SECONDS_TO_EMPTY_LOG = 15
