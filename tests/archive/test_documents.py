@@ -43,6 +43,7 @@ def held(archive):
         ("a.md", "\n# Hotels\r\n\r\nUp to $150.", "Hotels", "\n# Hotels\n\nUp to $150."),
         ("a.md", '---\ntitle: "Hotels"\n---\n# Other', "Hotels", None),
         ("a.md", "---\ntags: a\n---\nHotels\n======\nText", "Hotels", None),
+        ("a.md", "# Hotels\rUp to $150.", "Hotels", "# Hotels\nUp to $150."),
         ("notes.MD", "Text\n```\n# a comment\n```", "notes", None),
         ("a.txt", "url, text and so on", "a", None),
         ("a.txt", "Café".encode("utf-16"), "a", "Café"),
@@ -73,9 +74,10 @@ def test_a_folder(capsys, tmp_path):
     write("book/old.txt", "Café".encode("cp1252"))
     for name in ("logo.png", "scan.pdf", ".git/notes.md", ".draft.md", "package.json"):
         write(f"book/{name}", "other")
+    Path("book/loop").symlink_to(tmp_path)
     assert main(["archive", "add", "a.db", "./book/", "--date", "2021-01-01", "--encoding", "cp1252"]) == 0
     output = capsys.readouterr()
-    assert output.out == "a.db: 2 added, 1 skipped, 2 not pages.\n"
+    assert output.out == "a.db: 2 added, 2 skipped, 2 not pages.\n"
     assert "scan.pdf: it is a PDF" in output.err
     archive = Archive("a.db")
     assert held(archive) == {"book/old.txt": "Café", "book/travel/hotel.md": "Café 100"}

@@ -51,17 +51,18 @@ def assert_as_recorded(archive, version):
         assert [[hit.url, hit.score] for hit in result.hits] == expected
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_archive_keeps_its_order_and_scores(tmp_path, version):
     """Reading leaves the file as it is."""
     archive = stored(version, tmp_path)
     before = archive.path.read_bytes()
     assert_as_recorded(archive, version)
-    assert found(archive, "oil", mode="bm25", max_age_days=30, as_of="2026-01-15")[-1] != "oil"
+    if version < 3:  # these hold an "oil" that was published long before its capture
+        assert found(archive, "oil", mode="bm25", max_age_days=30, as_of="2026-01-15")[-1] != "oil"
     assert archive.path.read_bytes() == before
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_archive_takes_later_captures(tmp_path, version):
     """Merging its segments keeps their terms, though pointed Hebrew is now split into fewer."""
     archive = stored(version, tmp_path)

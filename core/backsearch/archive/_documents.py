@@ -29,7 +29,7 @@ _MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 DOCUMENT_SUFFIXES = (*_MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".text", ".rst", ".adoc")
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(.*?)^(?:---|\.\.\.)\s*?$", re.S | re.M)
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
 _TITLE_FIELD = re.compile(r"^title:(.*)", re.I | re.M)
 _OPENING_HEADING = re.compile(r"\s*+(?:#{1,6}[ \t](.*)|(.*)\n={3,})")
 # A loader that has no reader for a PDF or an Office file gives its bytes as text.
@@ -54,6 +54,7 @@ def document_item(where: str, url: str, content: bytes, encoding: str | None) ->
         text = _decode(content, encoding, is_html=suffix in _HTML_SUFFIXES)
     except UnicodeError:
         return RowError(f"{where}: {NOT_UTF8}.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         return RowError(f"{where}: it is not a text file.")
     if suffix in _HTML_SUFFIXES:
@@ -183,6 +184,8 @@ def folder_items(folder: Path, *, prefix: str | None, encoding: str | None, prog
         for file in files:
             if format_suffix(file) in DOCUMENT_SUFFIXES and file.is_file():
                 yield text_file_item(file, file_url(file, folder, prefix), encoding)
+            elif file.is_dir():
+                yield ImportItem(str(file), Unread("it is a link to a folder. Name it to import it"))
             else:
                 yield other_file_item(str(file), file)
             bar.advance()
@@ -194,6 +197,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
+        names += [name for name in folders if Path(parent, name).is_symlink()]  # which are not followed
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
