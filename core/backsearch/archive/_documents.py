@@ -102,10 +102,12 @@ class _HtmlText(HTMLParser):
 
     def read(self, page: str) -> tuple[str, str]:
         """The title and the text."""
-        # The parser would fail on Word's "<![if ...]>", and search the rest anew for each unclosed tag.
-        self.feed(page[: page.rfind(">") + 1].replace("<![", "<! ["))
+        # The parser would fail on Word's "<![if ...]>", and search the rest anew for each tag or
+        # comment that is never closed.
+        end = page.rfind(">") + 1
+        self.feed(page[:end].replace("<![", "<! [") + "<!---->")
         self.close()
-        self.handle_data(unescape(page[page.rfind(">") + 1 :]))
+        self.handle_data(unescape(page[end:]))
         lines = (" ".join("".join(parts).split()) for parts in self._lines)
         return "".join(self._title), "\n".join(filter(None, lines))
 
