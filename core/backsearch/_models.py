@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -93,7 +93,7 @@ class Page(_Document):
 
 
 class Evidence(_Frozen):
-    """One document that was served. `sha256` hashes the snippet or the page's text."""
+    """One document or table that was served. `sha256` hashes the snippet, the page's text or the rows."""
 
     url: str
     title: str
@@ -104,6 +104,12 @@ class Evidence(_Frozen):
     sha256: str
     source: str | None = None
     """The name of the source, or of the pinned tool, that served it."""
+    rows: int | None = None
+    """How many rows a table has. Its `crawl_date` is when the last of them became known."""
+    first_date: date | None = None
+    """The day that a table's earliest row is dated."""
+    last_date: date | None = None
+    """The day that its latest row is dated."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+import httpx
 import pandas as pd
 import pytest
 
@@ -17,6 +18,7 @@ from backsearch import (
     FatalError,
     LeakError,
     MissingCutoffError,
+    ServiceUnavailableError,
     UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
@@ -24,7 +26,7 @@ from backsearch import (
 )
 from backsearch.tools import SearchTool, pin_tool, pinning_of, report_tool_call, trust_tool
 from tests.pinning.prices import CLOSES, DAY, VISIBLE, aprices, history, listed, prices
-from tests.support.service import EARLY
+from tests.support.service import EARLY, Fault
 
 
 def echo(end=None):
@@ -47,9 +49,13 @@ async def test_rows_are_filtered_and_recorded():
     assert inspect.iscoroutinefunction(apinned)
     assert listed(run) == [("prices", "filtered"), ("aprices", "filtered")]
     assert json.loads(run.tool_calls[0].arguments) == {"ticker": "NVC", "end": DAY}
-    assert [(each.source, str(each.crawl_date.date())) for each in run.evidence[:2]] == [
-        ("prices", row["date"]) for row in VISIBLE
-    ]
+    table, same = run.evidence
+    assert (table.source, table.rows, table.title) == ("prices", 2, "2 rows, 2023-02-28 to 2023-03-01")
+    assert (table.first_date, table.last_date, table.crawl_date.date()) == (
+        date(2023, 2, 28),
+        *[date(2023, 3, 1)] * 2,
+    )
+    assert table.sha256 == same.sha256
     assert (run.usage.withheld, run.unpinned_tools) == (2, [])
 
 
@@ -148,7 +154,7 @@ class Bar:
         ({"a": {"b": CLOSES, "latest": 999}}, {"rows": "a.b"}, {"a": {"b": VISIBLE}}),
         (json.dumps({"r": CLOSES, "n": 3}), {"rows": "r"}, json.dumps({"r": VISIBLE})),
         (CLOSES, {"delay": "1d"}, CLOSES[:1]),
-        (CLOSES, {"delay": timedelta(days=45)}, []),
+        (CLOSES, {"delay": timedelta(hours=12)}, CLOSES[:1]),
         ([], {}, []),
     ],
 )
@@ -193,7 +199,7 @@ def test_a_frame_as_json_or_with_an_unnamed_index():
         ({"results": "999"}, {"rows": "results"}),
         (CLOSES, {"date_key": "day"}),
         (history(), {"date_key": "filed"}),
-        (history().to_json(date_format="iso"), {}),
+        (history().to_json(date_format="iso"), {"date_key": "filed"}),
     ],
 )
 def test_output_that_cannot_be_filtered_fails_the_block(output, options):
@@ -227,7 +233,7 @@ async def test_a_cancelled_call_is_a_warning():
     async def slow(end=None):
         await asyncio.Event().wait()
 
-    with pytest.warns(UnansweredCallWarning, match="'slow'"), as_of(DAY), suppress(TimeoutError):
+    with pytest.warns(UnansweredCallWarning, match="cancelled"), as_of(DAY), suppress(TimeoutError):
         await asyncio.wait_for(pin_tool(slow, date_arg="end")(), 0.01)
 
 
@@ -311,3 +317,27 @@ def test_an_unpinned_tool_warns_once_or_fails_a_strict_block():
     assert [call.arguments for call in run.tool_calls] == ['{"when":"2023-01-01","db":"<object>"}'] * 3
     with pytest.raises(LeakError, match="'live'"), as_of(DAY, strict=True), suppress(LeakError):
         report_tool_call("live", "tool", "unpinned", "")
+
+
+@pytest.mark.parametrize("wrap", [trust_tool, functools.partial(pin_tool, date_arg="end")])
+async def test_a_vouched_function_may_make_requests_but_not_swallow_an_outage(wrap, service):
+    def quote(end=None):
+        return httpx.post(f"{service.url}/search", json={}, verify=False).status_code
+
+    async def aquote(end=None):
+        return quote()
+
+    def quotes(end=None):
+        yield quote()
+
+    async def each_way():
+        return [wrap(quote)(), await wrap(aquote)(), *wrap(quotes)()]
+
+    service.choose_fault = lambda received: Fault(200, {})
+    with as_of(DAY):
+        assert await each_way() == [200] * 3
+    service.choose_fault = lambda received: Fault(503)
+    for function in (quote, aquote, quotes):
+        with pytest.raises(ServiceUnavailableError, match="503"), as_of(DAY), suppress(Exception):
+            output = wrap(function)()
+            await output if function is aquote else list(output)

@@ -1,7 +1,9 @@
 """Other people's tools in LangChain: pinning them, and seeing the ones that are not pinned."""
 
+import asyncio
 import json
 import pickle
+import threading
 from contextlib import suppress
 from datetime import date
 from typing import Annotated
@@ -32,10 +34,13 @@ from pydantic import BaseModel, Field
 
 import backsearch.tools
 from backsearch import (
+    BackSearchWarning,
     ConfigurationError,
     FatalError,
     LeakError,
     MissingCutoffError,
+    ServiceUnavailableError,
+    UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
 )
@@ -95,7 +100,7 @@ async def test_a_pinned_tool_in_an_agent(original, asynchronous):
     assert convert_to_openai_tool(pinned) == convert_to_openai_tool(original)
     with as_of(DAY, strict=True) as run:
         assert json.loads(await answer(agent_with(pinned, {"end": "2024-06-01"}), asynchronous)) == VISIBLE
-    assert (listed(run), len(run.evidence)) == ([("prices", "filtered")], 2)
+    assert (listed(run), len(run.evidence)) == ([("prices", "filtered")], 1)
     assert (original.invoke({}), original.metadata) == (CLOSES, None)
 
 
@@ -143,7 +148,7 @@ async def test_injected_arguments_artifacts_streaming_and_return_direct(asynchro
     last = events[-1][1]["messages"][-1]
     assert ("custom", "rates") in events
     assert json.loads(last.content) == [document.metadata for document in last.artifact] == VISIBLE
-    assert (len(run.evidence), run.tool_calls[0].arguments) == (2, "{}")
+    assert (len(run.evidence), run.tool_calls[0].arguments) == (1, "{}")
 
 
 async def test_events_and_a_data_frame_show_nothing_later():
@@ -387,3 +392,97 @@ def test_a_pinned_tool_rebuilt_by_configurable_fields_says_that_it_lost_its_pin(
     pinned = pin_tool(prices, date_key="date").configurable_fields(description=ConfigurableField("about"))
     with pytest.raises(ConfigurationError, match="lost its pin"), as_of(DAY), suppress(ConfigurationError):
         pinned.invoke({"ticker": "NVC"}, {"configurable": {"about": "Closing prices."}})
+
+
+@both_ways
+async def test_the_model_is_told_when_every_row_was_withheld(asynchronous):
+    pinned = pin_tool(prices, date_key="date")
+    with as_of("2020-01-01"), pytest.warns(BackSearchWarning, match="Every row"):
+        assert "withheld" in await answer(agent_with(pinned), asynchronous)
+        assert pinned.invoke({}) == []
+
+
+class BlocksError(ToolException):
+    """Like the error of an MCP tool, whose handler takes no other."""
+
+    def __init__(self, blocks):
+        super().__init__(blocks[0]["text"])
+        self.blocks = blocks
+
+
+def served_over_mcp(function, **properties):
+    return StructuredTool(
+        name="quotes",
+        description="Quotes.",
+        args_schema={"type": "object", "properties": {"end": {"type": "string"}, **properties}},
+        func=function,
+        response_format="content_and_artifact",
+        handle_tool_error=lambda error: error.blocks,
+    )
+
+
+CALL = {"type": "tool_call", "id": "1", "name": "quotes", "args": {}}
+
+
+def test_an_mcp_tools_blocks_and_structured_content_are_filtered():
+    def quotes(**_):
+        return [{"type": "text", "text": json.dumps(CLOSES)}], {"structured_content": {"result": CLOSES}}
+
+    with as_of(DAY):
+        message = pin_tool(served_over_mcp(quotes), date_key="date").invoke(CALL)
+    assert json.loads(message.text) == message.artifact["structured_content"]["result"] == VISIBLE
+    with pytest.raises(ConfigurationError, match="date_value"):
+        pin_tool(
+            served_over_mcp(quotes, to={"anyOf": [{"type": "integer"}, {"type": "null"}]}), date_arg="to"
+        )
+
+
+def test_an_mcp_tools_own_error_reaches_the_model_and_its_timeout_fails_the_block(tmp_path):
+    def quotes(end):
+        raise BlocksError([{"type": "text", "text": "No."}]) from (None if end == DAY else TimeoutError())
+
+    pinned = pin_tool(served_over_mcp(quotes), date_arg="end")
+    for offline in (False, True):
+        with as_of(DAY, cache=tmp_path / "evidence.db", offline=offline):
+            message = pinned.invoke(CALL)
+        assert (message.status, message.text) == ("error", "No.")
+    with (
+        pytest.raises(ServiceUnavailableError, match="TimeoutError"),
+        as_of("2020-01-01"),
+        suppress(Exception),
+    ):
+        pinned.invoke(CALL)
+    with as_of("2020-01-01"):
+        excused = pin_tool(served_over_mcp(quotes), date_arg="end", recoverable=TimeoutError)
+        assert excused.invoke(CALL).status == "error"
+
+
+@pytest.mark.parametrize("subclass", [False, True])
+async def test_a_sync_tool_that_is_abandoned_is_flagged(subclass):
+    started, release = threading.Event(), threading.Event()
+
+    def slow(end: str = ""):
+        """Waits."""
+        started.set()
+        release.wait(5)
+        return "late"
+
+    class Slow(Prices):
+        def _run(self, end: str = ""):
+            return slow(end)
+
+    with pytest.warns(UnansweredCallWarning), as_of(DAY) as run:
+        task = asyncio.ensure_future(pin_tool(Slow() if subclass else slow, date_arg="end").ainvoke({}))
+        await asyncio.to_thread(started.wait, 5)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(task, 0)
+        release.set()
+    assert [type(each) for each in run.warnings] == [UnansweredCallWarning]
+
+
+def test_a_date_among_the_keywords_of_an_open_schema():
+    with as_of(DAY):
+        bare = StructuredTool(
+            name="echo", description="Echo.", args_schema={"properties": {}}, func=lambda **sent: sent
+        )
+        assert pin_tool(bare, date_arg="until").invoke({}) == {"until": DAY}

@@ -24,6 +24,7 @@ from pydantic import BaseModel
 
 import backsearch.tools
 from backsearch import (
+    BackSearchWarning,
     ConfigurationError,
     FatalError,
     LeakError,
@@ -327,3 +328,18 @@ async def test_a_postprocessor_that_adds_nodes_after_the_filter_is_reported(asyn
     with as_of(DAY, strict=True) as run:
         await query(trust_tool(neighbours))
     assert listed(run) == [("AsOfFilterRetriever", "filtered"), ("PrevNextNodePostprocessor", "trusted")]
+
+
+async def test_the_model_is_told_when_every_row_was_withheld():
+    with as_of("2020-01-01"), pytest.warns(BackSearchWarning, match="Every row"):
+        for tool, arguments in ((prices, {}), (aprices, {}), (HandWritten(), {"input": "NVC"})):
+            assert "withheld" in await answer(pin_tool(tool, date_key="date"), arguments)
+        assert pin_tool(prices, date_key="date")().raw_output == []
+
+
+def test_recording_leaves_another_kind_of_tools_raw_output_alone(tmp_path):
+    pinned = pin_tool(HandWritten(), date_arg="input", date_value=lambda cutoff: "NVC")
+    with as_of(DAY, cache=tmp_path / "evidence.db"):
+        assert pinned("").raw_output is CLOSES
+    with as_of(DAY, cache=tmp_path / "evidence.db", offline=True):
+        assert pinned("").content == str(CLOSES)

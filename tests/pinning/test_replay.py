@@ -1,26 +1,55 @@
 """`pin_tool(cache=)`: a replay gives what the first run saw, without running the tool."""
 
+import functools
+import inspect
 import pickle
+import sqlite3
+import threading
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
+from typing import Annotated
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pytest
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
 from langchain_core.documents import Document
-from langchain_core.tools import ToolException, tool
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolArg, ToolException, tool
 from llama_index.core import schema
+from pydantic import BaseModel, Field
 
 import langchain_backsearch
 import llama_index_backsearch
-from backsearch import CacheMissError, ConfigurationError, FatalError, as_of
+from backsearch import BackSearchWarning, CacheMissError, ConfigurationError, FatalError, as_of
 from backsearch._pinning.dating import Dating
-from backsearch.tools import pin_tool
+from backsearch.tools import pin_tool, trust_tool
 from tests.pinning.prices import CLOSES, DAY, VISIBLE, aprices, history, prices
+from tests.support.langchain_model import ScriptedChatModel
 
 SOURCE = {schema.NodeRelationship.SOURCE: schema.RelatedNodeInfo(node_id="report")}
+
+
+class Stock(BaseModel):
+    symbol: str
+
+
+class Side(Enum):
+    BUY = 1
+
+
+@dataclass(frozen=True)
+class Lot:
+    side: Side
+    held: timedelta
+    orders: set
+    note: bytes
 
 
 @pytest.fixture
@@ -72,6 +101,21 @@ def test_another_call_is_a_miss_that_fails_the_block(cache, changed):
         None,
         {"$type": "date", 1: (2, Decimal("0.10")), date(2023, 1, 1): [np.int64(3), np.float32(0.5)]},
         datetime(2023, 1, 1, tzinfo=ZoneInfo("Asia/Tokyo")),
+        [
+            Stock(symbol="A"),
+            Lot(Side.BUY, timedelta(1), {UUID(int=1)}, b"x"),
+            pd.Timestamp(1, tz="Asia/Tokyo"),
+        ],
+        pd.DataFrame(
+            {
+                "rating": pd.Categorical(["B", "A"], ["C", "B", "A"], ordered=True),
+                "at": pd.to_datetime([1, None], utc=True).tz_convert(timezone(timedelta(hours=2))),
+                "took": pd.to_timedelta([1, 2]),
+                "day": [date(2023, 1, 1), None],
+            },
+            pd.period_range("2020Q1", periods=2, freq="Q"),
+        ),
+        pd.Series([1.5, np.nan], pd.date_range("2023-01-01", periods=2)),
         history(),
         history()["Close"],
         history().iloc[:0],
@@ -81,23 +125,209 @@ def test_another_call_is_a_miss_that_fails_the_block(cache, changed):
     ids=lambda output: type(output).__name__,
 )
 def test_answers_come_back_as_they_were(cache, output):
-    pinned = pin_tool(serving(output), date_arg="end", cache=cache)
-    with as_of(DAY):
-        for answer in (pinned(), pinned()):
-            assert answer.equals(output) if hasattr(output, "equals") else answer == output
-            assert not hasattr(output, "equals") or repr(answer) == repr(output)
+    feed = serving(output)
+    for offline in (False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            answer = pin_tool(feed, date_arg="end")()
+        assert answer.equals(output) if hasattr(output, "equals") else answer == output
+        assert repr(answer) == repr(output)
+        if isinstance(output, pd.DataFrame):
+            pd.testing.assert_frame_equal(answer, output, check_exact=True)
 
 
-def test_failures_are_not_kept_but_what_the_model_was_told_is(cache):
-    feed = serving(OSError(), object(), KeyError("NVC"))
-    pinned = pin_tool(feed, date_arg="end", cache=cache, recoverable=LookupError, as_of=DAY)
+def test_a_failure_is_not_kept(cache):
+    pinned = pin_tool(serving(OSError(), object(), "fine"), date_arg="end", cache=cache, as_of=DAY)
     with pytest.raises(FatalError, match="OSError"):
         pinned()
     with pytest.raises(ConfigurationError, match="cannot store the object"):
         pinned()
-    for _ in range(2):
-        with pytest.raises(LookupError, match="'NVC'"):
-            pinned()
+    assert pinned() == pinned() == "fine"
+
+
+@pytest.mark.parametrize(
+    "passing",
+    [KeyError("NVC"), history().iloc[:0], [], None, "Error: try again.", {"error": "busy"}, {"results": []}],
+    ids=lambda output: type(output).__name__,
+)
+def test_what_may_change_is_kept_for_offline_replay_alone(cache, passing):
+    feed = serving(passing, "fine")
+
+    def ask(**options):
+        with as_of(DAY, cache=cache, **options):
+            try:
+                return str(pin_tool(feed, date_arg="end", recoverable=LookupError)())
+            except KeyError as error:
+                return str(error)
+
+    assert [ask(), ask(offline=True), ask(), ask(), ask(offline=True)] == [str(passing)] * 2 + ["fine"] * 3
+
+
+def test_a_day_that_is_not_over_is_asked_for_again(cache):
+    pinned = pin_tool(
+        serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, as_of=datetime.now(UTC).date()
+    )
+    assert [pinned(), pinned()] == [CLOSES[:1], CLOSES]
+
+
+def test_a_retry_replays_as_it_went(cache):
+    pinned = pin_tool(serving(KeyError("busy"), "fine"), date_arg="end", recoverable=KeyError)
+    for offline in (False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            with pytest.raises(KeyError, match="busy"):
+                pinned()
+            assert pinned() == "fine"
+
+
+def test_the_blocks_file_never_changes_a_run(cache):
+    """What it cannot key or store is a warning when recording, and a miss in a replay."""
+    output, lock = object(), threading.Lock()
+    unstorable = pin_tool(lambda end: output, date_arg="end")
+    unkeyable = pin_tool(lambda held, end: "fine", date_arg="end")
+    with as_of(DAY, cache=cache), pytest.warns(BackSearchWarning, match="not recorded") as warned:
+        assert (unstorable(), unkeyable(lock)) == (output, "fine")
+        assert pin_tool(lambda: CLOSES, date_key="date")()[0] is CLOSES[0]
+    assert len(warned) == 2
+    for call in (unstorable, lambda: unkeyable(lock)):
+        with pytest.raises(CacheMissError), as_of(DAY, cache=cache, offline=True):
+            call()
+    with as_of(DAY, cache=cache, offline=True):
+        assert pin_tool(prices, date_key="date", cache=False)() == VISIBLE
+    with pytest.raises(ConfigurationError, match="lock"):
+        pin_tool(lambda held, end: "fine", date_arg="end", cache=cache, as_of=DAY)(lock)
+
+
+class Ticker:
+    def __init__(self, symbol):
+        self.symbol, self.calls = symbol, 0
+
+    def quote(self, end=""):
+        self.calls += 1
+        return self.symbol
+
+
+class Bond(Stock):
+    pass
+
+
+def name_of(thing, end=""):
+    return f"{type(thing).__name__} {getattr(thing, 'symbol', thing)}"
+
+
+def closure(held):
+    def quote(end=""):
+        return str(held)
+
+    return quote
+
+
+def on_connection(symbol):
+    db = sqlite3.connect(":memory:")
+    db.execute(f"create view quotes as select '{symbol}'")
+    return functools.partial(lambda db, end="": db.execute("select * from quotes").fetchone()[0], db)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [(name_of, Ticker("A")), (name_of, Ticker("B"))],
+        lambda: [(name_of, Stock(symbol="A")), (name_of, Bond(symbol="A"))],
+        lambda: [(functools.partial(name_of, "A"),), (functools.partial(name_of, "B"),)],
+        lambda: [(functools.partial(name_of, Ticker(symbol)),) for symbol in "AB"],
+        lambda: [(lambda end="": "A",), (lambda end="": "B",)],
+        lambda: [(lambda end="", symbol=symbol: symbol,) for symbol in "AB"],
+        lambda: [(closure("A"),), (closure("B"),)],
+        lambda: [(closure([{"close": 1}]),), (closure([{"close": 2}]),)],
+        lambda: [(closure(history()),), (closure(history() * 2),)],
+        lambda: [(Ticker("A").quote,), (Ticker("B").quote,)],
+        lambda: [(on_connection("A"),), (on_connection("B"),)],
+        lambda: [((lambda run: lambda end="": run())(on_connection(symbol)),) for symbol in "AB"],
+    ],
+)
+def test_no_call_gets_anothers_answer(cache, make):
+    """Each pass builds its tools anew, as another process would."""
+    expected = [function(*arguments) for function, *arguments in make()]
+    assert expected[0] != expected[1]
+    for offline in (False, False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            assert [
+                pin_tool(function, date_arg="end")(*arguments) for function, *arguments in make()
+            ] == expected
+
+
+def test_a_tools_own_count_of_calls_is_no_setting_but_a_changed_setting_is(cache):
+    ticker = Ticker("A")
+    pinned = pin_tool(ticker.quote, date_arg="end", cache=cache, as_of=DAY)
+    assert (pinned(), pinned(), ticker.calls) == ("A", "A", 1)
+    ticker.symbol = "B"
+    assert pinned() == "B"
+
+
+def test_secrets_are_keyed_but_never_shown(cache):
+    def quote(ticker: str, api_key: str, token: str = "ETH", end: str = ""):
+        if ticker == "X":
+            raise LookupError(f"No X for {api_key} at https://feed.example/?apikey={api_key}")
+        return [{"date": DAY, "tier": api_key[-1]}]
+
+    def pinned(key):
+        return pin_tool(functools.partial(quote, api_key=key), date_key="date", recoverable=LookupError)
+
+    with as_of(DAY, cache=cache) as run:
+        assert [pinned(f"hunter2-{tier}")("A")[0]["tier"] for tier in "ab"] == ["a", "b"]
+        assert [pinned("")("B", api_key=f"hunter2-{tier}")[0]["tier"] for tier in "ab"] == ["a", "b"]
+        trust_tool(quote)("A", "hunter2-c")
+        with pytest.raises(LookupError) as caught:
+            pinned("hunter2-a")("X")
+    assert list(inspect.signature(pinned("hunter2-a")).parameters) == ["ticker", "token", "end"]
+    assert "hunter2" not in f"{run.tool_calls} {run.evidence} {caught.value} {pinned('hunter2-a')!r}"
+    assert not any(b"hunter2" in file.read_bytes() for file in cache.parent.iterdir())
+
+
+def test_langchain_settings_aliases_and_injected_values_are_keyed(cache):
+    class Arguments(BaseModel):
+        symbols: list[str] = Field(alias="tickers")
+        token: Annotated[str, InjectedToolArg] = ""
+        end: str = ""
+
+    class Quotes(BaseTool):
+        name: str = "quotes"
+        description: str = "Quotes."
+        args_schema: type = Arguments
+        market: str = "US"
+
+        def _run(self, config: RunnableConfig, symbols=(), token="", end=""):
+            return f"{self.market} {symbols} {token} {config['configurable'].get('desk')}"
+
+    calls = [
+        ({}, {}, {}),
+        ({"market": "JP"}, {}, {}),
+        ({}, {"tickers": ["B"]}, {}),
+        ({}, {"token": "ETH"}, {}),
+        ({}, {}, {"desk": "fx"}),
+    ]
+    answers = []
+    for offline in (False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            for settings, sent, configurable in calls:
+                pinned = langchain_backsearch.pin_tool(Quotes(**settings), date_arg="end")
+                config = {"configurable": {**configurable, "thread_id": str(offline)}}
+                answers.append(pinned.invoke({"tickers": ["A"], **sent}, config))
+    assert answers[:5] == answers[5:]
+    assert len(set(answers)) == 5
+
+
+def test_a_graphs_state_is_keyed_without_its_ids(cache):
+    @tool
+    def asked(runtime: ToolRuntime, end: str = ""):
+        """The question."""
+        return runtime.state["messages"][0].text
+
+    pinned = langchain_backsearch.pin_tool(asked, date_arg="end")
+    for offline in (False, True):
+        for question in ("Oil?", "Gas?"):
+            agent = create_agent(ScriptedChatModel(calls=[("asked", {})]), [pinned])
+            with as_of(DAY, cache=cache, offline=offline):
+                assert agent.invoke({"messages": [question]})["messages"][-1].text == question
 
 
 def test_langchain_documents_artifacts_and_errors(cache):

@@ -59,6 +59,7 @@ from backsearch._block.records import (
     record_model_call,
     record_pending,
     record_source,
+    record_table,
 )
 from backsearch._block.terms import BlockOptions, tool_name
 
@@ -106,6 +107,7 @@ __all__ = [
     "record_model_call",
     "record_pending",
     "record_source",
+    "record_table",
     "record_warning",
     "report_cancelled",
     "report_host",

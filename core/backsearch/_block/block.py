@@ -581,8 +581,9 @@ class Run:
                 query=query,
                 sha256=digest,
                 source=source,
+                **dict(zip(("rows", "first_date", "last_date"), table, strict=False)),
             )
-            for url, title, crawled, instant, query, digest, source in list(self._block.evidence)
+            for url, title, crawled, instant, query, digest, source, *table in list(self._block.evidence)
         ]
 
     @property

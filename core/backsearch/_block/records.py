@@ -1,6 +1,6 @@
 """Adding to the records of every block that encloses the caller. Outside a block, these do nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from hashlib import sha256
@@ -45,6 +45,23 @@ def record_evidence(
         ]
         for block in blocks:
             block.evidence.extend(served)
+
+
+def record_table(
+    tool: str,
+    query: str,
+    cutoff: Cutoff,
+    *,
+    rows: int,
+    days: Sequence[date],
+    known_from: datetime,
+    digest: str,
+) -> None:
+    """Record the rows that a pinned tool served as one piece of evidence. `days` has both ends."""
+    first, last = min(days), max(days)
+    title = f"1 row, {first}" if rows == 1 else f"{rows:,} rows, {first} to {last}"
+    for block in enclosing_blocks():
+        block.evidence.append(("", title, known_from, cutoff.instant, query, digest, tool, rows, first, last))
 
 
 def record_source(identity: object, source: object) -> None:

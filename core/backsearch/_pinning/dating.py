@@ -3,9 +3,12 @@
 import calendar
 import dataclasses
 import re
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from itertools import pairwise
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -20,12 +23,32 @@ FieldKey = str | int | Callable[[Any], object]
 DateKey = FieldKey | Sequence[FieldKey]
 """Where a row's date is. Of several, the latest counts."""
 
-ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]* ?(?:Z|UTC|[-+][\d:]+)?)?"
-_ISO_DATE = re.compile(ISO_DATE, re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]* ?(?:Z|UTC|[-+][\d:]+)?)?", re.ASCII)
+_MONTH_OR_QUARTER = re.compile(r"(\d{4})(?:[-M](0[1-9]|1[0-2])|[- ]?Q([1-4]))", re.ASCII)
 _DELAY_PART = r"(\d{1,5}(?:\.\d+)?) ?(min|mo|h|d|w) ?"
 _DELAY_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FIRST_ZONE, _LAST_ZONE = timezone(timedelta(hours=14)), timezone(timedelta(hours=-12))
 _OPEN_ENDED_YEAR = 9999
+_HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
+# The most that a daily series skips, and that a month's first trading day moves.
+_LONG_WEEKEND_DAYS = 4
+# The dates on either side of the cutoff from which a table's spacing is judged.
+_DATES_BEFORE, _DATES_AFTER = 9, 4
+
+
+class _LastDay(date):
+    """The end of a period that a row names as such, so that nobody need guess its length."""
+
+
+def read_stamp(value: Any) -> date | datetime | None:
+    """Like `read_moment`, but it takes a period too, such as "2024-05" or pandas', and gives its end."""
+    if isinstance(value, str) and len(value) <= 7 and (found := _MONTH_OR_QUARTER.fullmatch(value)):
+        year, month = int(found[1]), int(found[2] or 3 * int(found[3]))
+        return _LastDay(year, month, calendar.monthrange(year, month)[1])
+    if type(value).__name__ == "Period":
+        end: datetime = value.end_time.to_pydatetime(warn=False)
+        return _LastDay(end.year, end.month, end.day) if end.time() == time.max else end
+    return read_moment(value)
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,17 @@ class Span:
             'delay must be a time such as "15min", "12h", "45d", "2w" or "1mo", a timedelta, or 0, '
             f"not {delay!r}."
         )
+
+    @property
+    def is_within_a_day(self) -> bool:
+        return not self.months and self.time < _DAY
+
+    def __str__(self) -> str:
+        if self.months:
+            return f"{self.months}mo"
+        units = (("w", _WEEK), ("d", _DAY), ("h", _HOUR))
+        whole = (f"{self.time // length}{unit}" for unit, length in units if not self.time % length)
+        return next(whole, f"{max(self.time / timedelta(minutes=1), 0.01):g}min")
 
     def after(self, instant: datetime, zone: tzinfo) -> datetime:
         """Months and whole days follow the calendar in `zone`, so that a change of clocks moves nothing."""
@@ -90,11 +124,15 @@ class Dating:
 
     @classmethod
     def from_options(
-        cls, date_key: DateKey, tz: str | tzinfo | None = None, delay: object = None, known_at: object = None
+        cls,
+        date_key: DateKey | None,
+        tz: str | tzinfo | None = None,
+        delay: object = None,
+        known_at: object = None,
     ) -> Self:
         """Check the options as the user gave them."""
         return cls(
-            read_keys(date_key, "date_key"),
+            () if date_key is None else read_keys(date_key, "date_key"),
             None if tz is None else read_zone(tz, "tz"),
             None if delay is None else Span.parse(delay),
             None if known_at is None else _read_time_of_day(known_at),
@@ -105,11 +143,16 @@ class Dating:
 
         With a cutoff, it raises `ConfigurationError` if the answer depends on a time zone that nobody gave.
         """
+        stamp = self.latest_stamp([read_field(record, key) for key in self.keys])
+        return None if stamp is None else self.instant_of(stamp, cutoff)
+
+    def latest_stamp(self, values: Iterable[object]) -> date | datetime | None:
+        """The date that counts, of the values under a record's keys. An unreadable one might be later."""
         try:
-            stamps = [read_moment(read_field(record, key)) for key in self.keys]
+            stamps = list(filter(None, map(read_stamp, values)))
         except ValueError:
             return None
-        return max((self.instant_of(stamp, cutoff) for stamp in stamps if stamp), default=None)
+        return stamps[0] if len(stamps) == 1 else max(stamps, key=self.instant_of, default=None)
 
     def instant_of(
         self, stamp: date | datetime, cutoff: Cutoff | None = None, *, midnight_is_day: bool = True
@@ -155,6 +198,39 @@ class Dating:
                 'may be shown. Give the zone, as in tz="America/New_York" or tz="UTC".'
             )
 
+    def period_of(self, stamps: Iterable[date | datetime], cutoff: Cutoff) -> Span | None:
+        """How far apart a table's rows are around the cutoff, if evenly. Plain daily rows give `None`."""
+        zone = self.zone or UTC
+        starts = sorted(
+            {
+                self.start_of(each)
+                for each in stamps
+                if not isinstance(each, _LastDay) and 1 < each.year < 9999
+            },
+            key=lambda each: each.astimezone(UTC),
+        )
+        boundary = bisect_right(starts, cutoff.instant)
+        near = starts[max(boundary - _DATES_BEFORE, 0) : boundary + _DATES_AFTER]
+        if len(near) < 3:
+            return None
+        days = [found[0] for each in near if (found := stamped_day(each, zone))]
+        if len(days) == len(near):
+            period = _even_months(days) or _even_gap(near)
+            # A few days can be evenly spaced by chance, and a day holds nothing from after its end.
+            if period is None or period.months or not period.time % _WEEK:
+                return period
+            return period if period.time > _DAY and len(near) > _LONG_WEEKEND_DAYS else None
+        is_fixed_time = all(not _gap(*pair) % _DAY for pair in pairwise(near))
+        return (_even_months([each.date() for each in near]) if is_fixed_time else None) or _even_gap(near)
+
+    def start_of(self, stamp: date | datetime) -> datetime:
+        """The first instant that a date can mean, with its own offset if it has one."""
+        if isinstance(stamp, datetime) and stamp.tzinfo is not None:
+            return stamp
+        zone = self.zone or UTC
+        moment = stamp if isinstance(stamp, datetime) else datetime.combine(stamp, time.min)
+        return to_instant(moment, zone).astimezone(zone)
+
     def later_fields(self, record: object, cutoff: Cutoff, *, own_day: date | None = None) -> list[str]:
         """The paths of the fields, other than the record's own date, that hold a date after the cutoff.
 
@@ -188,6 +264,35 @@ class Dating:
     def describe_keys(self) -> str:
         """The keys, for a message."""
         return " or ".join("the date_key function" if callable(key) else repr(key) for key in self.keys)
+
+
+def _gap(earlier: datetime, later: datetime) -> timedelta:
+    """The time between two rows. A change of clocks does not make whole days uneven."""
+    gap = later.astimezone(UTC) - earlier.astimezone(UTC)
+    days = round(gap / _DAY) * _DAY
+    return days if days and abs(gap - days) == _HOUR else gap
+
+
+def _even_gap(starts: list[datetime]) -> Span | None:
+    """Markets close at night, at weekends and on holidays, so it is enough that half of the gaps agree."""
+    gaps = sorted(_gap(*pair) for pair in pairwise(starts))
+    if not any(gap % _DAY for gap in gaps):
+        if gaps[0] == _DAY and gaps[len(gaps) // 2].days <= _LONG_WEEKEND_DAYS:
+            return Span(_DAY)
+        if len(gaps) > 2 and gaps[0] >= _WEEK - _DAY and gaps[-1] <= _WEEK + _DAY:
+            return Span(_WEEK)
+    gap, times = Counter(gaps).most_common(1)[0]
+    return Span(gap) if times >= max(2, len(gaps) // 2) else None
+
+
+def _even_months(days: list[date]) -> Span | None:
+    left = [calendar.monthrange(day.year, day.month)[1] - day.day for day in days]
+    from_start = {day.day for day in days}
+    if len(from_start) > 1 and max(from_start) > _LONG_WEEKEND_DAYS and max(left) >= _LONG_WEEKEND_DAYS:
+        return None
+    gaps = sorted(12 * (later.year - day.year) + later.month - day.month for day, later in pairwise(days))
+    months, times = Counter(gaps).most_common(1)[0]
+    return Span(months=months) if gaps[0] and times >= max(2, len(gaps) // 2) else None
 
 
 def read_keys(given: object, option: str) -> tuple[FieldKey, ...]:

@@ -4,14 +4,20 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, aclosing, closing
 from types import MethodType
 from typing import Any, TypeVar, Unpack, cast
 
-from backsearch._block import Pinning, report_tool_call
+from backsearch._block import Pinning, describe_arguments, note_answer, report_tool_call, vouched_call
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.pin import PinOptions, ToolPin
+from backsearch._pinning.arguments import parameters_of, signature_without_secrets
+from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin
+from backsearch._pinning.recording import ToolKey
+from backsearch._support.secrets import hide_secrets
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_END = object()
 
 
 def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
@@ -23,38 +29,46 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
 
     Args:
         function: A function, sync or async. It is left untouched.
-        date_arg: The argument that takes the last date. If it is left out, later than the cutoff or
-            unreadable, it is set to the last whole day: `YYYY-MM-DD`, or a date or datetime if the
-            argument is typed so.
-        date_value: A function of the `Cutoff` that gives that value, for any other spelling.
-        date_key: The key, column, index or metadata field that dates each row of the output. Later and
-            undated rows are dropped, and the rest are recorded as evidence. A row dated at midnight
-            counts from the end of that day.
+        date_arg: The argument that takes the last date, a path into one such as `"params.end"`, or a list.
+            If it is left out, later than the cutoff or unreadable, it is set to the last whole day. It is
+            always written as `YYYY-MM-DD`, or as a date or datetime if the argument is typed so.
+        date_value: A function of a `Cutoff` that gives that value, for any other spelling.
+        end_exclusive: Whether the tool stops before that date, as yfinance does. It then gets the day after.
+        date_key: What dates each row of the output: a field, a path such as `"content.pubDate"`, a function
+            of the row, or a list of those, of which the latest counts. `"index"` is an index or a dict's
+            keys, and `"columns"` the names of the columns. Later and undated rows are dropped, and the rest
+            are recorded as evidence. A row dated at midnight counts from the end of that day.
         rows: The key that holds the rows, if the output is an object, such as `"results"` or `"data.items"`.
-            The object's other fields are dropped.
-        delay: How long after its date a row became known, such as `"45d"`, `"12h"` or a `timedelta`.
-        tz: The time zone of the tool's days, and of its times that have no offset. The default is UTC.
+            The object's other fields are dropped, unless one reports a failure.
+        tz: The time zone of the tool's days, and of its times that have no offset. Without it days are
+            UTC's, and such a time is refused if it is near the cutoff.
+        known_at: The time of day at which a day's row is known, such as `"16:00"` for a market's close.
+        delay: How long after its date a row became known, such as `"1h"`, `"45d"`, `"1mo"` or a `timedelta`.
+            Hourly, weekly and monthly rows need it. `0` says that each was known at its own time.
+        version_key: The field that the revisions of one figure share. Only the latest known one is kept.
+        drop: Fields to remove from each row. A shown row that has a later date in any other is refused.
+        known_ahead: Fields whose later dates were known in advance, such as that of a coming meeting.
         as_of: A date of the tool's own, or a function that is called each time for one.
         recoverable: Exception classes that the model can work around. Any other fails the block.
-        cache: An evidence file to record the answers in and replay them from, or `True` for
-            `BACKSEARCH_CACHE`.
-        offline: Whether a call that `cache` does not hold is a `CacheMissError`. By default,
-            `BACKSEARCH_OFFLINE` decides.
+        cache: An evidence file to record the answers in and replay them from. By default it is the block's,
+            if that has one. With `False`, the tool always runs.
+        offline: Whether a call that `cache` does not hold is a `CacheMissError`. By default, the block and
+            `BACKSEARCH_OFFLINE` decide.
     """
     _check_function(function)
     if pinning_of(function) not in ("unpinned", "trusted"):
         raise ConfigurationError(f"{_name_of(function)!r} is already pinned. Give every option in one call.")
     if isinstance(function, _ToolFunction):
         function = cast(F, function.original)
-    parameters = {name: each.annotation for name, each in inspect.signature(function).parameters.items()}
-    pin = ToolPin(_name_of(function), parameters, **options)
+    pin = ToolPin(_name_of(function), parameters_of(inspect.signature(function)), **options)
     return cast(F, _ToolFunction.around(function, pin_function(pin, function), pin.pinning, dict(options)))
 
 
 def trust_tool(function: F, /) -> F:
     """A copy of a function that is vouched for: it has no dates, or it reads `current_as_of()` itself.
 
-    Nothing is checked. Its calls are listed in `run.tool_calls` as `"trusted"`.
+    Its answers are not checked, and it may make HTTP requests. If the last fails and it returns
+    anyway, the block fails. Its calls are listed in `run.tool_calls` as `"trusted"`.
 
     Args:
         function: A function, sync or async. It is left untouched.
@@ -65,14 +79,51 @@ def trust_tool(function: F, /) -> F:
     name, signature = _name_of(function), inspect.signature(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        report_tool_call(name, "tool", "trusted", _by_name(signature, args, kwargs))
-        return function(*args, **kwargs)
+        shown = describe_arguments(hide_secrets(_by_name(signature, args, kwargs)))
+        report_tool_call(name, "tool", "trusted", shown)
+        with vouched_call(name):
+            output = function(*args, **kwargs)
+        return _vouched(name, shown, output)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
     wrapper = functools.wraps(function)(acall if _is_async(function) else call)
     return cast(F, _ToolFunction.around(function, wrapper, "trusted", None))
+
+
+def _vouched(name: str, request: str, output: Any) -> Any:
+    """A trusted function's output. The work that a coroutine or generator has yet to do is covered too."""
+
+    async def awaited() -> Any:
+        with vouched_call(name):
+            return _vouched(name, request, await output)
+
+    # Only the steps are vouched for, and not what the consumer does between them.
+    def generated() -> Iterator[Any]:
+        with closing(output):
+            while True:
+                with vouched_call(name):
+                    item = next(output, _END)
+                if item is _END:
+                    return
+                yield item
+
+    async def agenerated() -> AsyncIterator[Any]:
+        async with aclosing(output):
+            while True:
+                with vouched_call(name):
+                    item = await anext(output, _END)
+                if item is _END:
+                    return
+                yield item
+
+    if inspect.iscoroutine(output):
+        return awaited()
+    if inspect.isgenerator(output) or inspect.isasyncgen(output):
+        return generated() if inspect.isgenerator(output) else agenerated()
+    note_answer(output, request=request)
+    return output
 
 
 def pinning_of(function: object) -> Pinning:
@@ -91,7 +142,8 @@ def pin_function(
     function: Callable[..., Any],
     *,
     signature: inspect.Signature | None = None,
-    injected: frozenset[str] = frozenset(["self"]),
+    injected: frozenset[str] = frozenset(["self", "cls"]),
+    original: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Wrap a function in a `ToolPin`, for adapters whose tools are built on functions.
 
@@ -100,11 +152,26 @@ def pin_function(
         function: A function, coroutine function or generator function.
         signature: Its signature, if it is a wrapper that hides the real one.
         injected: The arguments that the framework supplies. They are left out of the records.
+        original: The user's function, if this is a wrapper of it. It is part of a recorded call's key.
     """
     signature = signature or inspect.signature(function)
+    pin.bound_arguments = getattr(original or function, "keywords", {})
+
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> AbstractContextManager[PinnedCall]:
+        arguments = _by_name(signature, args, kwargs)
+
+        def setup(key: ToolKey) -> object:
+            supplied = {name: each for name, each in arguments.items() if name in injected}
+            owner = supplied.pop("self", None)
+            tool = original or function
+            return key.of(tool if owner is None else MethodType(tool, owner)), {
+                name: key.given(each) for name, each in supplied.items()
+            }
+
+        return pin.start(arguments, injected=injected, setup=setup)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with pin.start(_by_name(signature, args, kwargs), injected=injected) as started:
+        with start(args, kwargs) as started:
             run = _bind(function, signature, started.arguments)
             return started.answer((lambda: list(run())) if inspect.isgeneratorfunction(function) else run)
 
@@ -112,7 +179,7 @@ def pin_function(
         async def collect() -> list[Any]:
             return [row async for row in run()]
 
-        with pin.start(_by_name(signature, args, kwargs), injected=injected) as started:
+        with start(args, kwargs) as started:
             run = _bind(function, signature, started.arguments)
             return await started.aanswer(collect if inspect.isasyncgenfunction(function) else run)
 
@@ -150,6 +217,8 @@ class _ToolFunction(functools.partial[Any]):
         made = cls(wrapper)
         functools.update_wrapper(made, original, updated=())
         vars(made).setdefault("__name__", _name_of(original))
+        if (signature := signature_without_secrets(original)) is not None:
+            vars(made)["__signature__"] = signature
         made.original, made.pinning, made.options = original, pinning, options
         return made
 

@@ -1,12 +1,15 @@
 """The rules that hold someone else's tool to the cutoff. Every `pin_tool` translates to these."""
 
+import asyncio
+import inspect
+import json
 import re
-from asyncio import CancelledError
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta, tzinfo
-from typing import Annotated, Any, TypedDict, Unpack, get_args, get_origin
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from datetime import UTC, date, time, timedelta, tzinfo
+from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
 
@@ -14,64 +17,102 @@ from backsearch._block import (
     Pinning,
     count,
     describe_arguments,
-    filtered_call,
     guard,
     inner_block,
+    note_answer,
     record_evidence,
+    record_table,
     report_tool_call,
     resolve_cutoff,
-    warn_without_raising,
+    vouched_call,
+    warn,
 )
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
-from backsearch._dates import read_capture_time, read_moment, to_instant
-from backsearch._errors import ConfigurationError, FatalError, RecoverableError, UnansweredCallWarning
-from backsearch._pinning.dating import Dating, Span
+from backsearch._errors import (
+    BackSearchWarning,
+    ConfigurationError,
+    FatalError,
+    RecoverableError,
+    ServiceUnavailableError,
+)
+from backsearch._pinning.arguments import DateArguments, type_at
+from backsearch._pinning.dating import DateKey, Dating, Span, read_keys
+from backsearch._pinning.recording import ToolKey, is_day_open, looks_unanswered
 from backsearch._pinning.rows import RowFilter, Selection
 from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore, without_connection_settings
-from backsearch._support.options import FilePath, read_zone
+from backsearch._support.options import FilePath
+from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
 
 Errors = tuple[type[Exception], ...]
+
+# The options that work only beside another.
+_NEEDS = {
+    **dict.fromkeys(("date_value", "end_exclusive"), "date_arg"),
+    **dict.fromkeys(("rows", "delay", "version_key", "drop", "known_ahead"), "date_key"),
+}
+# The HTTP and MCP libraries share no base class for these, and none of them need be installed.
+_OUTAGE_CLASS = re.compile(
+    r"Timeout|Connect(ion)?Error|TransportError|(Closed|Broken)Resource|EndOfStream|RateLimit|^URLError"
+)
+_OUTAGE_STATUSES = (401, 403, 408, 429, *range(500, 600))
+# JSON-RPC's codes for a closed connection, a timeout and an internal error.
+_OUTAGE_CODES = (-32000, -32001, -32603, 408)
+
+_notes: ContextVar[tuple[list[str], ...]] = ContextVar("backsearch_notes_for_model", default=())
 
 
 class PinOptions(TypedDict, total=False):
     """The keyword arguments of `pin_tool`, which explains them."""
 
-    date_arg: str | None
+    date_arg: str | Sequence[str] | None
     date_value: Callable[[Cutoff], object] | None
-    date_key: str | None
+    end_exclusive: bool
+    date_key: DateKey | None
     rows: str | None
-    delay: str | timedelta | None
-    tz: str | tzinfo
+    tz: str | tzinfo | None
+    known_at: str | time | None
+    delay: str | timedelta | Literal[0] | None
+    version_key: DateKey | None
+    drop: str | Sequence[str] | None
+    known_ahead: str | Sequence[str] | None
     as_of: AsOf
     recoverable: type[Exception] | Errors | list[type[Exception]]
     cache: FilePath | bool | None
     offline: bool | None
 
 
-def _check_options(name: str, parameters: Mapping[str, object], options: Mapping[str, Any]) -> None:
+def _check_options(name: str, options: Mapping[str, Any]) -> None:
     if unknown := sorted(options.keys() - PinOptions.__annotations__.keys()):
         raise TypeError(f"pin_tool() got an unexpected keyword argument {unknown[0]!r}")
-    for option in ("date_arg", "date_key", "rows"):
-        if (value := options.get(option)) is not None and not (isinstance(value, str) and value):
-            raise ConfigurationError(f"{option} must be a name, not {value!r}.")
-    date_arg = options.get("date_arg")
-    if not (date_arg or options.get("date_key")):
+    given = {option for option, value in options.items() if value is not None and value is not False}
+    if not given & {"date_arg", "date_key"}:
         raise ConfigurationError(
             f"Say how to pin {name!r}: date_arg= names the argument that takes its last date, and date_key= "
             "the field that dates its rows. For a tool that has no dates, use trust_tool()."
         )
-    if date_arg and date_arg not in parameters:
-        known = ", ".join(parameters) or "none"
-        raise ConfigurationError(f"The tool {name!r} has no argument {date_arg!r}. It has: {known}.")
-    for option, needed in (("date_value", "date_arg"), ("rows", "date_key"), ("delay", "date_key")):
-        if options.get(option) is not None and not options.get(needed):
+    for option, needed in _NEEDS.items():
+        if option in given and needed not in given:
             raise ConfigurationError(f"{option}= has no effect without {needed}=.")
-    if options.get("offline") and not options.get("cache"):
-        raise ConfigurationError("offline=True needs cache=, the file to replay from.")
-    if (spell := options.get("date_value")) is not None and not callable(spell):
+    if "rows" in given and not (isinstance(options["rows"], str) and options["rows"]):
+        raise ConfigurationError(f"rows must be a name, not {options['rows']!r}.")
+    if "offline" in given and "cache" not in given:
+        raise ConfigurationError(
+            "offline=True needs cache=, the file to replay from. Or give both to as_of()."
+        )
+    if "date_value" in given and not callable(options["date_value"]):
         raise ConfigurationError("date_value must be a function of the cutoff.")
-    if (own_date := options.get("as_of")) is not None and not callable(own_date):
-        Cutoff.parse(own_date)
+    if "as_of" in given and not callable(options["as_of"]):
+        Cutoff.parse(options["as_of"])
+
+
+def _read_names(options: Mapping[str, Any], option: str) -> tuple[str, ...]:
+    given = options.get(option)
+    names = () if given is None else tuple(given) if isinstance(given, list | tuple | set) else (given,)
+    if not all(isinstance(name, str) and name for name in names) or (
+        option == "date_arg" and given in ([], ())
+    ):
+        raise ConfigurationError(f"{option} must be a name or a list of names, not {given!r}.")
+    return names
 
 
 def _read_errors(given: Any) -> Errors:
@@ -81,68 +122,14 @@ def _read_errors(given: Any) -> Errors:
     return kinds
 
 
-_TYPES: dict[str, type] = {"str": str, "datetime": datetime, "date": date, "int": int, "float": float}
-
-
-@dataclass(frozen=True)
-class DateArgument:
-    """Keeps one argument at or before the last whole day, since most tools treat a time as its whole day."""
-
-    name: str
-    value_type: type
-    zone: tzinfo
-    spell: Callable[[Cutoff], object] | None
-
-    def __post_init__(self) -> None:
-        if self.spell is None and self.value_type in (int, float):
-            raise ConfigurationError(
-                f"date_arg {self.name!r} is a number, so give date_value=, a function of the cutoff, such as "
-                "lambda cutoff: int(cutoff.instant.timestamp())."
-            )
-
-    def value(self, given: object, cutoff: Cutoff) -> object:
-        """The model's value if it is readable and early enough, or else the latest that the cutoff allows."""
-        last_day = self._last_whole_day(cutoff)
-        if self._is_by(given, last_day):
-            return given
-        if self.spell is not None:
-            return self.spell(cutoff)
-        if self.value_type is datetime:
-            return to_instant(last_day, self.zone).astimezone(self.zone)
-        return last_day if self.value_type is date else last_day.isoformat()
-
-    def _last_whole_day(self, cutoff: Cutoff) -> date:
-        day = cutoff.instant.astimezone(self.zone).date()
-        return day if to_instant(day, self.zone) <= cutoff.instant else day - timedelta(days=1)
-
-    def _is_by(self, given: object, last_day: date) -> bool:
-        try:
-            written = read_moment(given)
-            instant = read_capture_time(given, self.zone)
-        except ValueError:
-            return False
-        if written is None or instant is None:
-            return False
-        # The tool may read the time, or only the day as it is written. Both must be early enough.
-        written_day = written.date() if isinstance(written, datetime) else written
-        return written_day <= last_day and instant <= to_instant(last_day, self.zone)
-
-
-def type_of(annotation: object) -> type:
-    """The type to give the date as. Of a union's members, the earliest in `_TYPES` is taken."""
-    names = _type_names(annotation)
-    return next((kind for name, kind in _TYPES.items() if name in names), str)
-
-
-def _type_names(annotation: object) -> set[str]:
-    if isinstance(annotation, str):
-        # This is a postponed annotation, such as "datetime.date | None".
-        return {name.rpartition(".")[2] for name in re.findall(r"[\w.]+", annotation)}
-    if get_origin(annotation) is Annotated:
-        return _type_names(get_args(annotation)[0])
-    if members := get_args(annotation):
-        return set().union(*map(_type_names, members))
-    return {getattr(annotation, "__name__", "")}
+def _read_row_filter(name: str, dating: Dating, options: Mapping[str, Any]) -> RowFilter:
+    version_key, drop = options.get("version_key"), _read_names(options, "drop")
+    versions = () if version_key is None else read_keys(version_key, "version_key")
+    if needed := [key for key in drop if key in dating.keys]:
+        raise ConfigurationError(
+            f"drop= cannot take {needed[0]!r}, since a replay checks each row's date again."
+        )
+    return RowFilter(name, dating, options.get("rows"), versions, drop, _read_names(options, "known_ahead"))
 
 
 class ToolPin:
@@ -154,10 +141,10 @@ class ToolPin:
 
     Args:
         name: The tool's name.
-        parameters: The type annotation of each of the tool's arguments, by name.
+        parameters: The type annotation or JSON schema of each of the tool's arguments, by name.
         told_to_model: The framework's exceptions that are meant for the model. They do not fail the block.
         control_flow: The framework's exceptions that pause or redirect a run. They pass through untouched.
-        documents: The framework's document classes, which `cache=` may store.
+        documents: The framework's document classes.
         options: The keyword arguments of `pin_tool`.
     """
 
@@ -171,22 +158,28 @@ class ToolPin:
         documents: tuple[type[BaseModel], ...] = (),
         **options: Unpack[PinOptions],
     ) -> None:
-        _check_options(name, parameters, options)
-        zone = read_zone(options.get("tz", "UTC"), "tz")
+        _check_options(name, options)
         self.name = name
         self.own_date = options.get("as_of")
         self.control_flow = control_flow
-        self.recoverable = (*_read_errors(options.get("recoverable", ())), *told_to_model, RecoverableError)
-        self.date_arg = options.get("date_arg") or ""
-        self.date_argument = self.row_filter = None
-        if date_arg := self.date_arg:
-            value_type = type_of(parameters[date_arg])
-            self.date_argument = DateArgument(date_arg, value_type, zone, options.get("date_value"))
-        if date_key := options.get("date_key"):
-            dating = Dating.from_options(date_key, options.get("tz"), options.get("delay"))
-            self.row_filter = RowFilter(name, date_key, options.get("rows"), dating)
+        self.bound_arguments: Mapping[str, object] = {}
+        """The keywords that the tool was given in advance, if it is a partial."""
+        self.listed_errors = _read_errors(options.get("recoverable", ()))
+        self.recoverable = (*self.listed_errors, *told_to_model, RecoverableError)
+        date_key = options.get("date_key")
+        dating = Dating.from_options(
+            date_key, options.get("tz"), options.get("delay"), options.get("known_at")
+        )
+        types = {path: type_at(name, parameters, path) for path in _read_names(options, "date_arg")}
+        self.dates = DateArguments(
+            types, dating, options.get("date_value"), bool(options.get("end_exclusive"))
+        )
+        self.row_filter = None if date_key is None else _read_row_filter(name, dating, options)
         cache = options.get("cache")
-        self.store = None if cache is None or cache is False else ReplayStore(cache, options.get("offline"))
+        self.follows_block = cache is None
+        self.own_store = (
+            None if cache is None or cache is False else ReplayStore(cache, options.get("offline"))
+        )
         self.stored_format = AnswerFormat(name, documents, self.recoverable)
 
     @property
@@ -194,13 +187,22 @@ class ToolPin:
         """How the tool's calls are listed in `run.tool_calls`."""
         return "date_arg" if self.row_filter is None else "filtered"
 
-    def is_recoverable(self, error: Exception) -> bool:
+    @property
+    def date_args(self) -> list[str]:
+        """The names of the arguments that are a date, or hold one."""
+        return [path.partition(".")[0] for path in self.dates.types]
+
+    def is_recoverable(self, error: BaseException) -> bool:
         """Whether an exception from the tool is one to tell the model about."""
         return isinstance(error, self.recoverable) and not isinstance(error, (FatalError, *self.control_flow))
 
     @contextmanager
     def start(
-        self, arguments: Mapping[str, Any], *as_of: CutoffLike | None, injected: frozenset[str] = frozenset()
+        self,
+        arguments: Mapping[str, Any],
+        *as_of: CutoffLike | None,
+        injected: frozenset[str] = frozenset(),
+        setup: Callable[[ToolKey], object] = lambda _: None,
     ) -> Iterator["PinnedCall"]:
         """Begin a call. The body of the `with` runs in a block at the call's cutoff.
 
@@ -208,145 +210,354 @@ class ToolPin:
             arguments: The arguments by name, as they were sent.
             as_of: Dates from the framework. The earliest of these, the block's and the tool's own counts.
             injected: The arguments that the framework supplies. They are left out of the records.
+            setup: Gives the key of whatever decides the answer beside the other arguments, if it is recorded.
         """
         with guard(any_error=True):
             cutoff = resolve_cutoff(self.own_date, *as_of)
-            arguments = dict(arguments)
-            if (argument := self.date_argument) is not None:
-                arguments[argument.name] = argument.value(arguments.get(argument.name), cutoff)
-        shown = describe_arguments({name: each for name, each in arguments.items() if name not in injected})
-        with guard(), inner_block(cutoff), ExitStack() as scope:
-            if self.row_filter is None:
-                report_tool_call(self.name, "tool", self.pinning, shown)
-            else:
-                scope.enter_context(filtered_call(self.name, "tool", shown))
-            yield PinnedCall(self, cutoff, arguments, injected, shown)
+            dated = self.dates.applied_to(arguments, cutoff) if self.dates.types else dict(arguments)
+        shown = describe_arguments(
+            hide_secrets({name: each for name, each in dated.items() if name not in injected})
+        )
+        with guard(), inner_block(cutoff):
+            report_tool_call(self.name, "tool", self.pinning, shown)
+            yield PinnedCall(self, cutoff, dated, arguments, injected, shown, setup)
 
     def __deepcopy__(self, memo: object) -> "ToolPin":
         # A copy of a simulated clock would stand still.
         return self
 
 
-@dataclass(frozen=True)
+@dataclass
 class PinnedCall:
     """One call of a pinned tool, as `ToolPin.start` yields it."""
 
     pin: ToolPin
     cutoff: Cutoff
     arguments: dict[str, Any]
-    """The arguments to run the tool with. The date among them is within the cutoff."""
-    injected: frozenset[str]
-    shown_arguments: str
+    """The arguments to run the tool with. The dates among them are within the cutoff."""
+    _sent: Mapping[str, Any]
+    _injected: frozenset[str]
+    _shown_arguments: str
+    _setup: Callable[[ToolKey], object]
+    _has_artifact: bool = False
+    _store: ReplayStore | None = None
+    _entry: ReplayEntry | None = None
+    _may_change: bool = False
+    _form: Literal["value", "awaitable", "iterator"] = "value"
+    """How the tool handed over its output, which is how the caller gets it."""
 
     def answer(self, run_tool: Callable[[], Any], *, has_artifact: bool = False) -> Any:
-        """Run the tool, and return what the model may see of its output.
+        """Run the tool or replay it, and return what the model may see of its output.
 
         Args:
             run_tool: Calls the original tool with `arguments`.
             has_artifact: Whether the output is a pair of content and artifact, which are both filtered.
         """
-        with self._failing_the_block():
-            if (entry := self._cache_entry()) is None:
-                return self._serve(self._select(run_tool(), has_artifact))
-            if (stored := entry.get()) is None:
-                with self._recording() as record:
-                    record.update(self._to_store(run_tool(), has_artifact))
-                stored = entry.put(record)
-            return self._serve(self._from_store(stored, has_artifact))
+        self._has_artifact = has_artifact
+        if (entry := self._open_entry()) and (stored := self._look_up(entry)) is not None:
+            return (
+                _awaitable(self._replay, stored)
+                if stored.get("form") == "awaitable"
+                else self._replay(stored)
+            )
+        try:
+            with self._running():
+                output = run_tool()
+                if inspect.isawaitable(output):  # an async tool behind a sync decorator has not run yet
+                    return self._answer_later(output)
+                outcome: Selection | Exception = self._select(output)
+        except Exception as error:
+            outcome = self._for_model(error)
+        record = self._record_of(outcome)
+        kept = entry and record and entry.put(record, provisional=self._is_provisional(outcome))
+        return self._conclude(outcome, record, kept)
 
     async def aanswer(self, run_tool: Callable[[], Awaitable[Any]], *, has_artifact: bool = False) -> Any:
         """The async form of `answer`."""
-        with self._failing_the_block():
-            if (entry := self._cache_entry()) is None:
-                return self._serve(self._select(await run_tool(), has_artifact))
-            if (stored := await entry.aget()) is None:
-                with self._recording() as record:
-                    record.update(self._to_store(await run_tool(), has_artifact))
-                stored = await entry.aput(record)
-            return self._serve(self._from_store(stored, has_artifact))
+        self._has_artifact = has_artifact
+        if (entry := self._open_entry()) and (
+            stored := await asyncio.to_thread(self._look_up, entry)
+        ) is not None:
+            return self._replay(stored)
+        return await self._arun(run_tool)
+
+    async def _answer_later(self, output: Awaitable[Any]) -> Any:
+        self._form = "awaitable"
+        with guard(), inner_block(self.cutoff):
+            return await self._arun(lambda: output)
+
+    async def _arun(self, run_tool: Callable[[], Awaitable[Any]]) -> Any:
+        try:
+            with self._running():
+                output = await run_tool()
+                # A framework runs a sync wrapper in a thread, and hands back the coroutine that it returned.
+                outcome: Selection | Exception = self._select(
+                    await output if inspect.isawaitable(output) else output
+                )
+        except Exception as error:
+            outcome = self._for_model(error)
+        entry, record = self._entry, self._record_of(outcome)
+        stored = entry and record and await entry.aput(record, provisional=self._is_provisional(outcome))
+        return self._conclude(outcome, record, stored)
+
+    # Running the tool
 
     @contextmanager
-    def _failing_the_block(self) -> Iterator[None]:
+    def _running(self) -> Iterator[None]:
+        pin = self.pin
+        excused = (*pin.listed_errors, *pin.control_flow)
         with guard():
             try:
-                yield
-            except CancelledError:
-                message = f"The pinned tool {self.pin.name!r} was cancelled before it answered."
-                warn_without_raising(UnansweredCallWarning(message))
-                raise
+                with vouched_call(pin.name, excused=excused, is_filtered=pin.row_filter is not None):
+                    yield
             except Exception as error:
-                if isinstance(error, (FatalError, *self.pin.control_flow, *self.pin.recoverable)):
+                self._hide_secrets_in(error)
+                if isinstance(error, (FatalError, *excused)):
                     raise
-                # Agents show a message to the model, and the tool's own may tell of the future.
-                raise FatalError(
-                    f"The pinned tool {self.pin.name!r} failed with {type(error).__name__}: see this error's "
-                    "cause. If the model can work around that exception, list it in recoverable=."
-                ) from error
+                if not pin.is_recoverable(error):
+                    # Agents show a message to the model, and the tool's own may tell of the future.
+                    raise FatalError(
+                        f"The pinned tool {pin.name!r} failed with {type(error).__name__}: see this error's "
+                        "cause. If the model can work around that exception, list it in recoverable=."
+                    ) from error
+                if not isinstance(error, RecoverableError) and (outage := _outage_behind(error, excused)):
+                    raise ServiceUnavailableError(
+                        f"The pinned tool {pin.name!r} got no answer ({type(outage).__name__}). "
+                        "This is an outage, not an empty result. Run it again later, or list that "
+                        "exception in recoverable= to tell the model and go on."
+                    ) from error
+                raise
 
-    def _select(self, output: Any, has_artifact: bool) -> Selection:
-        if not has_artifact:
-            return self._select_rows(output)
-        content, artifact = output
-        selection = self._select_rows(content)
-        selection.output = selection.output, None if artifact is None else self._select_rows(artifact).output
+    def _for_model(self, error: Exception) -> Exception:
+        """An error that the model is to be told of. Any other is raised."""
+        if not self.pin.is_recoverable(error):
+            raise error
+        return error
+
+    def _hide_secrets_in(self, error: Exception) -> None:
+        """An error's text goes to the model, the evidence file or a report."""
+        named = {**self.pin.bound_arguments, **self.arguments}
+        secrets = [each for name, each in named.items() if isinstance(each, str) and is_secret_name(name)]
+        error.args = tuple(scrub(each, secrets) if isinstance(each, str) else each for each in error.args)
+
+    def _select(self, output: Any, stored: Mapping[str, Any] | None = None) -> Selection:
+        content, artifact = output if self._has_artifact else (output, None)
+        # Some tools, such as Tavily's, return their exception instead of raising it.
+        if isinstance(content, Mapping) and isinstance(error := content.get("error"), Exception):
+            raise error
+        if inspect.isgenerator(content) and self.pin.row_filter is None:
+            content, self._form = list(content), "iterator"  # so that it fails here, if it is going to
+        selection = self._select_rows(content, stored)
+        if self._has_artifact:
+            kept = None if artifact is None else self._select_rows(artifact, stored).output
+            selection.output = selection.output, kept
         return selection
 
-    def _select_rows(self, output: Any) -> Selection:
-        row_filter = self.pin.row_filter
-        # Some tools, such as Tavily's, return their exception instead of raising it.
-        if isinstance(output, Mapping) and isinstance(error := output.get("error"), Exception):
-            raise error
-        if row_filter is None:
+    def _select_rows(self, output: Any, stored: Mapping[str, Any] | None) -> Selection:
+        if (rules := self.pin.row_filter) is None:
             return Selection(output)
-        return row_filter.select(list(output) if isinstance(output, Iterator) else output, self.cutoff)
+        if stored is None:
+            return rules.select(output, self.cutoff)
+        if stored.get("shown") == 0:  # with no row left, its form may not be known again
+            return Selection(output)
+        return rules.recheck(output, self.cutoff, is_intraday=bool(stored.get("intraday")))
 
-    def _cache_entry(self) -> ReplayEntry | None:
-        if self.pin.store is None:
-            return None
-        request = {name: each for name, each in self.arguments.items() if name not in self.injected}
-        # Injected objects, such as a graph's state, differ in every run. Plain values may decide the answer.
-        plain = {
-            name: each
-            for name, each in self.arguments.items()
-            if name in self.injected and isinstance(each, str | int | float | date)
-        }
-        rules = self.pin.row_filter
-        key = {
-            "arguments": request | without_connection_settings(plain, nested=False),
-            "filter": rules
-            and [
-                rules.date_key,
-                rules.rows,
-                (rules.dating.delay or Span()).time.total_seconds(),
-                str(rules.dating.zone or "UTC"),
-            ],
-        }
-        return self.pin.store.tool_entry(self.pin.name, key, self.cutoff)
+    # Recording and replaying
+
+    def _open_entry(self) -> ReplayEntry | None:
+        pin = self.pin
+        with guard():
+            self._store = store = ReplayStore.for_block() if pin.follows_block else pin.own_store
+            if store is None:
+                return None
+            key = ToolKey()
+            request = {
+                "arguments": {
+                    name: each for name, each in self.arguments.items() if name not in self._injected
+                },
+                "tool": self._setup(key),
+                "filter": pin.row_filter and pin.row_filter.describe(key.of),
+            }
+            self._may_change = not key.is_complete or is_day_open(self.cutoff)
+            with self._unless_only_the_block_records():
+                self._entry = store.tool_entry(
+                    pin.name, request, self.cutoff, as_released=self._released_request()
+                )
+        return self._entry
+
+    def _look_up(self, entry: ReplayEntry) -> dict[str, Any] | None:
+        # Release 0.2.0 recorded only the tools that named a file, and ran the others again in a replay.
+        if (
+            self.pin.follows_block
+            and (store := self._store)
+            and store.offline
+            and store.predates_block_replay
+        ):
+            self._entry = None
+            return entry.find()
+        return entry.get()
 
     @contextmanager
-    def _recording(self) -> Iterator[dict[str, Any]]:
-        """The record to store. It takes an error that the model is told of, so a replay tells the same."""
-        record: dict[str, Any] = {}
+    def _unless_only_the_block_records(self) -> Iterator[None]:
+        """What cannot be stored is an error in a tool that asked to be recorded. Any other just runs."""
         try:
-            yield record
-        except Exception as error:
-            if not self.pin.is_recoverable(error):
-                raise
-            record["error"] = self.pin.stored_format.write_error(error)
+            yield
+        except ConfigurationError as error:
+            if self._store is None or not self.pin.follows_block:
+                with guard():
+                    raise
+            if not (self._store.offline and self._store.predates_block_replay):
+                self._store.report_bypass(f"It is to the pinned tool {self.pin.name!r}. {error}")
 
-    def _to_store(self, output: Any, has_artifact: bool) -> dict[str, Any]:
-        selection = self._select(output, has_artifact)
-        return {"output": self.pin.stored_format.write(selection.output), "withheld": selection.withheld}
+    def _released_request(self) -> dict[str, Any]:
+        """The request as release 0.2.0 stored it, which passed an earlier date on as the model spelt it."""
+        dates, rules = self.pin.dates, self.pin.row_filter
+        days = replace(dates, dating=Dating((), dates.dating.zone))
+        arguments = days.applied_to(self._sent, self.cutoff) if dates.types else dict(self._sent)
+        for name in dates.types:
+            if days.read_if_early(self._sent.get(name), days.last_day(self.cutoff)):
+                arguments[name] = self._sent[name]
+        injected = {name: arguments.pop(name) for name in self._injected if name in arguments}
+        plain = {name: each for name, each in injected.items() if isinstance(each, str | int | float | date)}
+        delay, zone = dates.dating.delay or Span(), dates.dating.zone or UTC
+        return {
+            "arguments": arguments | without_connection_settings(plain, nested=False),
+            "filter": rules and [*rules.dating.keys, rules.rows, delay.time.total_seconds(), str(zone)],
+        }
 
-    def _from_store(self, stored: dict[str, Any], has_artifact: bool) -> Selection:
+    def _record_of(self, outcome: Selection | Exception) -> dict[str, Any] | None:
+        """What to store. An error that the model is told of counts, so that a replay tells the same."""
+        if self._entry is None:
+            return None
+        with self._unless_only_the_block_records():
+            if isinstance(outcome, Exception):
+                return {"error": self.pin.stored_format.write_error(outcome), "form": self._form}
+            output = self.pin.stored_format.write(outcome.output)
+            return {
+                "output": output,
+                "shown": outcome.shown,
+                "withheld": outcome.withheld,
+                "intraday": outcome.is_intraday,
+                "form": self._form,
+            }
+        return None
+
+    def _is_provisional(self, outcome: Selection | Exception) -> bool:
+        if isinstance(outcome, Exception) or self._may_change:
+            return True
+        if self.pin.row_filter is not None:
+            return not outcome.shown
+        return looks_unanswered(outcome.output[0] if self._has_artifact else outcome.output)
+
+    def _conclude(self, outcome: Selection | Exception, record: Any, stored: Any) -> Any:
+        # Of identical calls made at once, only the first is stored. The others go on with its answer.
+        if stored and stored != record and json.dumps(stored) != json.dumps(record):
+            return self._replay(stored)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return self._serve(outcome)
+
+    def _replay(self, stored: dict[str, Any]) -> Any:
+        with guard(any_error=True):
+            if "error" in stored:
+                error = self.pin.stored_format.read_error(*stored["error"])
+            else:
+                selection = self._select(self.pin.stored_format.read(stored["output"]), stored)
         if "error" in stored:
-            raise self.pin.stored_format.read_error(*stored["error"])
-        # The rows are checked again, since the file may have come from anyone.
-        selection = self._select(self.pin.stored_format.read(stored["output"]), has_artifact)
+            with guard():
+                raise error
+        self._form = stored.get("form", "value")
         selection.withheld += stored["withheld"]
-        return selection
+        # The replies that release 0.2.0 recorded were to an answer with no note.
+        return self._serve(selection, explains="form" in stored)
 
-    def _serve(self, selection: Selection) -> Any:
+    # Handing over the answer
+
+    def _serve(self, selection: Selection, *, explains: bool = True) -> Any:
+        name, query, output = self.pin.name, self._shown_arguments, selection.output
         count("withheld", selection.withheld)
-        record_evidence(selection.evidence, self.cutoff, self.shown_arguments, self.pin.name)
-        return selection.output
+        record_evidence(selection.documents, self.cutoff, query, name)
+        if selection.table_rows:
+            known_from, days = zip(*selection.table_dates, strict=True)
+            digest = selection.table_hash.hexdigest()
+            record_table(
+                name,
+                query,
+                self.cutoff,
+                rows=selection.table_rows,
+                days=days,
+                known_from=max(known_from),
+                digest=digest,
+            )
+        if selection.withheld and not selection.shown and explains:
+            output = self._explain_emptiness(output)
+        note_answer(
+            output[0] if self._has_artifact else output,
+            request=query,
+            checked=self.pin.row_filter is not None,
+        )
+        return iter(output) if self._form == "iterator" else output
+
+    def _explain_emptiness(self, output: Any) -> Any:
+        """Without this, an answer whose rows were all withheld would pass for one that found nothing."""
+        warn(
+            BackSearchWarning(
+                f"Every row from the pinned tool {self.pin.name!r} was withheld as later or undated. "
+                "If the tool can be asked for earlier rows, name that argument in date_arg=."
+            )
+        )
+        note = f"All that {self.pin.name} found was withheld, as none of it is known by {self.cutoff.label}."
+        note_answer(note, checked=True)
+        for notes in _notes.get():
+            notes.append(note)
+        if isinstance(output, str) and output.strip()[:1] not in ("", "[", "{"):
+            return with_notes(output, [note])
+        is_wrapped = isinstance(output, dict) and self.pin.row_filter is not None and self.pin.row_filter.rows
+        return {**output, "note": note} if is_wrapped else output
+
+
+async def _awaitable(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _outage_behind(error: BaseException, excused: Errors) -> BaseException | None:
+    """The timeout, broken connection or refusal that a tool has turned into a message for the model."""
+    causes: list[BaseException] = []
+    while (cause := error.__cause__ or error.__context__) is not None and cause not in causes:
+        causes.append(error := cause)
+    if any(isinstance(cause, excused) for cause in causes):
+        return None
+    for cause in causes:
+        status = getattr(getattr(cause, "response", None), "status_code", None) or getattr(
+            cause, "status", None
+        )
+        if status is not None:
+            if status in _OUTAGE_STATUSES:
+                return cause
+        elif any(_OUTAGE_CLASS.search(kind.__name__) for kind in type(cause).__mro__) or (
+            type(cause).__name__.lower() == "mcperror"
+            and getattr(getattr(cause, "error", cause), "code", None) in _OUTAGE_CODES
+        ):
+            return cause
+    return None
+
+
+@contextmanager
+def notes_for_model() -> Iterator[list[str]]:
+    """Yields a list of what the model must be told of the pinned calls inside, beyond their answers.
+
+    A list or a frame has no room for that, so whoever turns one into text adds it, with `with_notes`.
+    """
+    notes: list[str] = []
+    token = _notes.set((*_notes.get(), notes))
+    try:
+        yield notes
+    finally:
+        with suppress(ValueError):  # a task that never finished is closed from another context
+            _notes.reset(token)
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    """The text, followed by those of the notes that it does not hold yet."""
+    new = [note for note in dict.fromkeys(notes) if note not in text]
+    return "\n".join([text.rstrip("\n"), *new]) if new else text

@@ -1,25 +1,40 @@
 """`pin_tool` and `trust_tool` for LangChain's tools and retrievers."""
 
 import functools
-from collections.abc import Callable, Iterator
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, Unpack, cast, overload
 
 from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as tool_from_function
 from langchain_core.utils.pydantic import get_fields
+from pydantic import BaseModel
 
 from backsearch import ConfigurationError
-from backsearch._pinning import PinnedCall, PinOptions
+from backsearch._pinning import (
+    ANY_KEYWORD,
+    PinnedCall,
+    PinOptions,
+    ToolKey,
+    notes_for_model,
+    parameters_of,
+    with_notes,
+)
 from backsearch.tools import ToolPin, guard, pinning_of
 from langchain_backsearch._options import PINNING_KEY, dates_in_force
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
 TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever)
+
+_NOT_SETTINGS = frozenset([*BaseTool.model_fields, "func", "coroutine"])
+_RUN_SETTING = re.compile(r"_|checkpoint|(as_of|thread_id|run_id)$")
 
 # The call that `run` has started. The first of `_run` and `_arun` takes it, since one may call the other.
 _started: ContextVar[PinnedCall | None] = ContextVar("backsearch_started_call", default=None)
@@ -36,12 +51,11 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
         news = pin_tool(web_search, date_arg="end_date", rows="results", date_key="published_date")
 
     A `ToolException` goes to the model as the tool's `handle_tool_error` says, and so do the exceptions in
-    `recoverable`. Any other fails the block.
+    `recoverable`. Any other fails the block, as does one that stands for a timeout or a lost connection.
 
     Args:
         tool: A tool, which is left untouched. A plain function is made into a tool first.
-        options: `date_arg`, `date_value`, `date_key`, `rows`, `delay`, `tz`, `as_of`, `recoverable`, `cache`
-            and `offline`, as `backsearch.tools.pin_tool` explains them.
+        options: `date_arg`, `date_key` and the others that `backsearch.tools.pin_tool` explains.
     """
     if isinstance(tool, BaseRetriever):
         raise ConfigurationError("pin_tool takes a tool. Put a retriever in an AsOfFilterRetriever.")
@@ -132,11 +146,53 @@ def _own_entry_point(kind: type) -> str | None:
 
 def _parameters(tool: BaseTool) -> dict[str, object]:
     """The type of each argument, injected ones included."""
-    if isinstance(tool.args_schema, dict):
-        described = tool.args_schema.get("properties", {})
-        numbers = ("integer", "number")
-        return {name: int if each.get("type") in numbers else str for name, each in described.items()}
-    return {name: field.annotation for name, field in get_fields(tool.get_input_schema()).items()}
+    if isinstance(schema := tool.args_schema, dict):
+        is_open = schema.get("additionalProperties") or not schema.get("properties")
+        parameters = dict(schema.get("properties", {}))
+    else:
+        # Any other schema would drop a date that it does not name.
+        is_open = schema is None or getattr(schema, "model_config", {}).get("extra") == "allow"
+        parameters = {name: field.annotation for name, field in get_fields(tool.get_input_schema()).items()}
+    takes_any = ANY_KEYWORD in parameters_of(inspect.signature(_function_of(tool)))
+    return parameters | ({ANY_KEYWORD: None} if is_open and takes_any else {})
+
+
+def _function_of(tool: BaseTool) -> Callable[..., Any]:
+    """The code that does the tool's work."""
+    own_class: Any = type(tool).__bases__[1] if isinstance(tool, _Pinned) else type(tool)
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    return cast(Callable[..., Any], function or own_class._run)  # noqa: SLF001
+
+
+def _setup_of(
+    tool: BaseTool, injected: Mapping[str, Any], config: RunnableConfig | None, key: ToolKey
+) -> object:
+    """What may decide a tool's answer beside the model's arguments, less what differs in every run."""
+    function = _function_of(tool)
+    own = {name: each for name, each in tool if name not in _NOT_SETTINGS}
+    supplied = dict(injected)
+    if re.search("RunnableConfig|ToolRuntime", str(parameters_of(inspect.signature(function)))):
+        configurable = (config or {}).get("configurable", {})
+        supplied["config"] = {
+            name: each for name, each in configurable.items() if not _RUN_SETTING.match(name)
+        }
+    return {
+        "code": key.of(function),
+        "settings": key.settings(own, function),
+        "server": (tool.metadata or {}).get("mcp", {}).get("server"),
+        "injected": {name: key.given(_lasting(each)) for name, each in supplied.items()},
+    }
+
+
+def _lasting(value: Any) -> Any:
+    """A graph's state or runtime, with only the user's side of the conversation, and none of its ids."""
+    if type(value).__name__ == "ToolRuntime":
+        return [_lasting(value.state), value.context, value.store]
+    if isinstance(value, list) and any(isinstance(each, BaseMessage) for each in value):
+        return [each.content for each in value if isinstance(each, HumanMessage)]
+    if isinstance(value, BaseModel) and hasattr(value, "messages"):
+        return _lasting(dict(value))
+    return {name: _lasting(each) for name, each in value.items()} if isinstance(value, dict) else value
 
 
 def _control_flow() -> tuple[type[Exception], ...]:
@@ -151,15 +207,15 @@ class _Pinned(BaseTool):
     """Comes before a tool's own class. `run` sets the date before it is validated, and `_run` is filtered."""
 
     def run(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        with self._start(tool_input, kwargs.get("config")) as dated_input:
-            return super().run(dated_input, *args, **kwargs)
+        with self._start(tool_input, kwargs) as dated_input, notes_for_model() as notes:
+            return _with_notes(super().run(dated_input, *args, **kwargs), notes)
 
     async def arun(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        with self._start(tool_input, kwargs.get("config")) as dated_input:
-            return await super().arun(dated_input, *args, **kwargs)
+        with self._start(tool_input, kwargs) as dated_input, notes_for_model() as notes:
+            return _with_notes(await super().arun(dated_input, *args, **kwargs), notes)
 
     @contextmanager
-    def _start(self, tool_input: Any, config: RunnableConfig | None) -> Iterator[str | dict[str, Any]]:
+    def _start(self, tool_input: Any, run: Mapping[str, Any]) -> Iterator[str | dict[str, Any]]:
         if "_backsearch_pin" not in vars(self):
             with guard():
                 raise ConfigurationError(
@@ -171,20 +227,30 @@ class _Pinned(BaseTool):
         is_named = isinstance(tool_input, dict)
         sent = dict(tool_input) if is_named else {next(iter(shown), "input"): tool_input}
         # The schema takes an argument by its alias, so a later date could come in under that name.
-        alias = pin.date_arg and _alias_of(self, pin.date_arg)
-        if alias and alias in sent:
-            sent[pin.date_arg] = sent.pop(alias)
-        injected = frozenset(sent.keys() - {*shown, pin.date_arg, "__arg1"})
-        with pin.start(sent, *dates_in_force(config), injected=injected) as call:
-            dated = {**call.arguments, alias: call.arguments[pin.date_arg]} if alias else dict(call.arguments)
+        aliases = {name: alias for name in pin.date_args if (alias := _alias_of(self, name))}
+        sent |= {name: sent.pop(alias) for name, alias in aliases.items() if alias in sent}
+        injected = frozenset(sent.keys() - {*shown, *pin.date_args, "__arg1"})
+        supplied = {name: sent[name] for name in injected if sent[name] is not run.get("tool_call_id")}
+        setup = functools.partial(_setup_of, self, supplied, config := run.get("config"))
+        with pin.start(sent, *dates_in_force(config), injected=injected, setup=setup) as call:
+            dated = call.arguments | {alias: call.arguments[name] for name, alias in aliases.items()}
             token = _started.set(call)
             try:
-                yield dated if is_named or pin.date_arg else tool_input
+                yield dated if is_named or pin.date_args else tool_input
             finally:
                 _started.reset(token)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _new_pinned_tool, (type(self).__bases__[1],), self.__getstate__()
+
+
+def _with_notes(output: Any, notes: list[str]) -> Any:
+    """Only a message is for the model. A program that calls the tool itself gets the rows alone."""
+    if notes and isinstance(output, ToolMessage):
+        content = output.content
+        blocks = [{"type": "text", "text": note} for note in notes]
+        output.content = with_notes(content, notes) if isinstance(content, str) else [*content, *blocks]
+    return output
 
 
 def _alias_of(tool: BaseTool, name: str) -> str | None:

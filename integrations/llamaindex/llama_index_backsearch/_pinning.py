@@ -4,8 +4,8 @@ import asyncio
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Literal, TypeVar, Unpack, cast, overload
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
@@ -16,7 +16,7 @@ from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMe
 from workflows.runtime.types.results import WaitingForEvent
 
 from backsearch import ConfigurationError, RecoverableError
-from backsearch._pinning import PinnedCall, PinOptions
+from backsearch._pinning import PinnedCall, PinOptions, ToolKey, notes_for_model, parameters_of, with_notes
 from backsearch.tools import ToolPin, pin_function, pinning_of
 from llama_index_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
 from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
@@ -43,8 +43,7 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
 
     Args:
         tool: A tool, which is left untouched. A plain function is made into a `FunctionTool` first.
-        options: `date_arg`, `date_value`, `date_key`, `rows`, `delay`, `tz`, `as_of`, `recoverable`, `cache`
-            and `offline`, as `backsearch.tools.pin_tool` explains them.
+        options: `date_arg`, `date_key` and the others that `backsearch.tools.pin_tool` explains.
     """
     if isinstance(tool, BaseRetriever | BaseQueryEngine):
         raise ConfigurationError("pin_tool takes a tool. Put a retriever in an AsOfFilterRetriever.")
@@ -138,9 +137,11 @@ class _PinnedFunctionTool(FunctionTool):
     def __init__(self, tool: FunctionTool, options: PinOptions) -> None:
         self._made_from = tool, options
         signature = inspect.signature(tool.real_fn)
-        pin = _make_pin(tool, {name: each.annotation for name, each in signature.parameters.items()}, options)
-        injected = frozenset([tool.ctx_param_name or "", *tool.partial_params]) - {pin.date_arg}
-        pinned = functools.partial(pin_function, pin, signature=signature, injected=injected)
+        pin = _make_pin(tool, parameters_of(signature), options)
+        injected = frozenset([tool.ctx_param_name or "", *tool.partial_params]) - {*pin.date_args}
+        pinned = functools.partial(
+            pin_function, pin, signature=signature, injected=injected, original=tool.real_fn
+        )
         fn = pinned(tool.fn)
         fn.__signature__ = signature  # type: ignore[attr-defined]
         super().__init__(
@@ -155,8 +156,22 @@ class _PinnedFunctionTool(FunctionTool):
         self.requires_context, self.ctx_param_name = tool.requires_context, tool.ctx_param_name
         vars(self)[_MARK] = "pinned"
 
+    def call(self, *args: Any, **kwargs: Any) -> ToolOutput:
+        with notes_for_model() as notes:
+            return _with_notes(super().call(*args, **kwargs), notes)
+
+    async def acall(self, *args: Any, **kwargs: Any) -> ToolOutput:
+        with notes_for_model() as notes:
+            return _with_notes(await super().acall(*args, **kwargs), notes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _PinnedFunctionTool, self._made_from
+
+
+def _with_notes(output: ToolOutput, notes: list[str]) -> ToolOutput:
+    if notes:
+        output.content = with_notes(output.content, notes)
+    return output
 
 
 class _ErrorForModel(RecoverableError):
@@ -181,13 +196,14 @@ class _PinnedTool(AsyncBaseTool):
         return self._tool.metadata
 
     def call(self, *args: Any, **kwargs: Any) -> ToolOutput:
-        with self._start(args, kwargs) as call:
+        with self._start(args, kwargs) as call, notes_for_model() as notes:
             bound = _bind(self._tool, call.arguments)
+            outputs: list[ToolOutput] = []
             try:
-                answer = call.answer(lambda: self._read(bound()))
+                answer = call.answer(lambda: self._read(bound(), outputs))
             except _ErrorForModel as error:
-                return self._output(str(error), call, is_error=True)
-            return self._output(answer, call)
+                return self._output(str(error), call, [], is_error=True)
+            return _with_notes(self._output(answer, call, outputs), notes)
 
     async def acall(self, *args: Any, **kwargs: Any) -> ToolOutput:
         tool = self._tool
@@ -195,33 +211,39 @@ class _PinnedTool(AsyncBaseTool):
             return await asyncio.to_thread(self.call, *args, **kwargs)
 
         async def run_tool() -> Any:
-            return self._read(await bound())
+            return self._read(await bound(), outputs)
 
-        with self._start(args, kwargs) as call:
+        with self._start(args, kwargs) as call, notes_for_model() as notes:
             bound = _bind(tool.acall, call.arguments)
+            outputs: list[ToolOutput] = []
             try:
                 answer = await call.aanswer(run_tool)
             except _ErrorForModel as error:
-                return self._output(str(error), call, is_error=True)
-            return self._output(answer, call)
+                return self._output(str(error), call, [], is_error=True)
+            return _with_notes(self._output(answer, call, outputs), notes)
 
-    @contextmanager
-    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[PinnedCall]:
+    def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> AbstractContextManager[PinnedCall]:
         names = self.metadata.fn_schema.model_fields if self.metadata.fn_schema else ["input"]
-        with self._pin.start(dict(zip(names, args, strict=False)) | kwargs) as call:
-            yield call
+        return self._pin.start(dict(zip(names, args, strict=False)) | kwargs, setup=self._setup)
 
-    def _read(self, output: ToolOutput) -> Any:
+    def _setup(self, key: ToolKey) -> object:
+        return key.of(self._tool.call if isinstance(self._tool, AsyncBaseTool) else self._tool.__call__)
+
+    def _read(self, output: ToolOutput, outputs: list[ToolOutput]) -> Any:
+        """What to filter and record: the rows, or else the text, since the raw output can be any object."""
         if output.is_error:
             raise output.exception or _ErrorForModel(output.content)
         if self._pin.pinning == "filtered":
             return output.raw_output
-        # The raw output can be any object, so only the text can be stored.
-        return output if self._pin.store is None else output.content
+        outputs.append(output)
+        return output.content
 
-    def _output(self, answer: Any, call: PinnedCall, *, is_error: bool = False) -> ToolOutput:
-        if isinstance(answer, ToolOutput):
-            return answer
+    def _output(
+        self, answer: Any, call: PinnedCall, outputs: list[ToolOutput], *, is_error: bool = False
+    ) -> ToolOutput:
+        """The tool's own output, if it ran and its answer stands as it was."""
+        if outputs and outputs[0].content == answer:
+            return outputs[0]
         return ToolOutput(
             tool_name=self._pin.name,
             content=_as_text(answer),

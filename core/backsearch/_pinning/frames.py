@@ -1,0 +1,333 @@
+"""pandas, polars and Arrow tables, read a column at a time so that a million rows cost little."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from hashlib import sha256
+from importlib.util import find_spec
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from backsearch._pinning.dating import read_stamp
+from backsearch._replay import is_pandas
+
+# polars alone does without numpy. Its frames are then read value by value.
+_HAS_NUMPY = find_spec("numpy") is not None
+# With fewer distinct dates than this, reading each of them is quick enough.
+_MANY = 500
+_NEAR = 30
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_DAY, _QUARTER_HOUR = 86_400 * 10**6, 900 * 10**6
+_ISO_TEXT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?")
+
+
+@dataclass
+class Dates:
+    """The dates in a frame that must be judged one by one, and how that settles every row."""
+
+    samples: list[tuple[Any, ...]]
+    spread: Callable[[Sequence[bool]], Any]
+    """Takes whether each sample is shown, and gives a mask of the rows."""
+
+
+class Frame:
+    """A data frame or series, with a pandas index as more columns.
+
+    Args:
+        native: The frame. A lazy one is collected.
+        index_name: What to call the index, if it is where the dates are.
+    """
+
+    def __init__(self, native: Any, index_name: str | None = None) -> None:
+        self._index_name = index_name
+        self._index_names: list[str | None] = []
+        self.columns: dict[str, nw.Series[Any]] = {}
+        if is_pandas(native):
+            self._native = native
+            self._read_pandas()
+        else:
+            wrapped = nw.from_native(native)
+            self._native = wrapped.collect() if isinstance(wrapped, nw.LazyFrame) else wrapped
+            self.columns = {each.name: each for each in self._native.iter_columns()}
+
+    def _read_pandas(self) -> None:
+        import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+
+        def add(name: str, values: Any) -> str:
+            # Of columns with the same name, none may pass for the one that is meant.
+            unique = name if labels.count(name) <= 1 else f"{name} ({len(self.columns)})"
+            self.columns[unique] = nw.from_native(pd.Series(values.array, copy=False), series_only=True)
+            return unique
+
+        table = self._native if self._native.ndim == 2 else self._native.to_frame()
+        labels = [_name_of(label) for label in table.columns]
+        for level, name in enumerate(table.index.names):
+            values = table.index.get_level_values(level)
+            wanted = self._index_name if level == 0 and self._index_name not in labels else None
+            if wanted and wanted not in table.index.names and (wanted == "index" or name is None):
+                name = wanted
+            if name is None and values.dtype.kind == "i":
+                self._index_names.append(None)
+            else:
+                name = f"level_{level}" if name is None or name in labels else str(name)
+                self._index_names.append(add(name, values))
+        self._column_names = [add(name, each) for name, (_, each) in zip(labels, table.items(), strict=True)]
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    @property
+    def has_several_headers(self) -> bool:
+        return is_pandas(self._native) and self._native.ndim == 2 and self._native.columns.nlevels > 1
+
+    @property
+    def has_blank_index(self) -> bool:
+        """Whether the column that stands for the index is only what pandas gives any frame."""
+        if self._index_name not in self._index_names:
+            return False
+        return self._native.index.name is None and self._native.index.dtype.kind != "M"
+
+    def values(self, names: Collection[str]) -> list[tuple[Any, ...]]:
+        """A tuple for each row."""
+        return list(zip(*(self.columns[name].to_list() for name in names), strict=True))
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.values(self.columns)]
+
+    def dates(self, names: Sequence[str], is_shown: Callable[[date | datetime], bool]) -> Dates:
+        """What to judge in these columns. `is_shown` must hold up to some time, and not after it."""
+        if len(names) > 1:
+            rows = self.values(names)
+            samples = list(dict.fromkeys(rows))
+            return Dates(samples, lambda shown: list(map(dict(zip(samples, shown, strict=True)).get, rows)))
+        column = self.columns[names[0]]
+        is_long = _HAS_NUMPY and len(column) > _MANY
+        if is_long and (ticks := _ticks_of(column)):
+            return ticks.near_cutoff(is_shown)
+        distinct = _distinct(column)
+        if is_long and len(distinct) > _MANY and (ticks := _ticks_of_text(column, distinct[0])):
+            return ticks.near_cutoff(is_shown)
+
+        def spread(shown: Sequence[bool]) -> Any:
+            kept = [value for value, is_kept in zip(distinct, shown, strict=True) if is_kept]
+            if kept and is_long and column.dtype == nw.String:
+                return column.is_in(kept).fill_null(False).to_numpy()
+            known = set(kept)
+            return [bool(known) and value in known for value in column.to_list()]
+
+        return Dates([(value,) for value in distinct], spread)
+
+    def possibly_later(self, name: str, instant: datetime) -> list[Any]:
+        """The values in a column that could hold a date after the instant."""
+        column = self.columns[name]
+        if column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Duration, nw.Time):
+            return []
+        if _HAS_NUMPY and (ticks := _ticks_of(column)):
+            return ticks.latest_after(instant - timedelta(days=2))
+        first_day = (instant - timedelta(days=2)).date().isoformat()
+        return [each for each in _distinct(column) if type(each) is not str or first_day <= each < "9999"]
+
+    def take(self, mask: Any, names: Collection[str]) -> "Frame":
+        """These rows and columns, with no trace of the others in categories, levels or attributes."""
+        if is_pandas(self._native):
+            return Frame(self._take_from_pandas(mask, names), self._index_name)
+        backend = self._native.implementation
+        kept = self._native.filter(nw.new_series("kept", mask, nw.Boolean, backend=backend))
+        kept = kept.select([name for name in self.columns if name in names])
+        coded = [name for name, kind in kept.schema.items() if kind in (nw.Categorical, nw.Enum)]
+        native = (kept.with_columns(nw.col(coded).cast(nw.String)) if coded else kept).to_native()
+        return Frame(native.replace_schema_metadata() if backend.is_pyarrow() else native)
+
+    def _take_from_pandas(self, mask: Any, names: Collection[str]) -> Any:
+        import numpy as np
+        import pandas as pd
+
+        kept = self._native.take(np.flatnonzero(mask))
+        if kept.ndim == 1:
+            kept = _without_unused(kept)
+        else:
+            if not all(wanted := [name in names for name in self._column_names]):
+                kept = kept.take(np.flatnonzero(wanted), axis="columns")
+                kept.columns = _without_unused(kept.columns)
+            for position, kind in enumerate(kept.dtypes):
+                if isinstance(kind, pd.CategoricalDtype):
+                    kept.isetitem(position, _without_unused(kept.iloc[:, position]))
+        kept.index = _without_unused(kept.index)
+        if levels := [level for level, name in enumerate(self._index_names) if name and name not in names]:
+            kept = kept.reset_index(levels, drop=True)
+        kept.attrs = {}
+        return kept
+
+    def to_native(self) -> Any:
+        return self._native if is_pandas(self._native) else self._native.to_native()
+
+    def digest(self) -> bytes:
+        """A hash of the names and values, which does not depend on how the library stores them."""
+        digest = sha256()
+        for name, column in self.columns.items():
+            digest.update(name.encode(errors="replace"))
+            for part in _bytes_of(column):
+                digest.update(part)
+        return digest.digest()
+
+
+def _name_of(label: object) -> str:
+    """A column under several headers is named by its path, such as "Close.AAPL"."""
+    return ".".join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
+
+
+def _without_unused(values: Any) -> Any:
+    """A pandas series or index, less the categories and levels that only dropped rows had."""
+    if hasattr(type(values), "remove_unused_levels"):
+        used = values.remove_unused_levels()
+        return used.set_levels([_without_unused(level) for level in used.levels])
+    if values.dtype.name != "category":
+        return values
+    return (values.cat if hasattr(type(values), "cat") else values).remove_unused_categories()
+
+
+def _distinct(column: nw.Series[Any]) -> list[Any]:
+    if column.dtype in (nw.String, nw.Categorical, nw.Enum):
+        try:
+            return column.unique().to_list()
+        except TypeError:  # pandas' column of objects may have text at its start, and lists further on
+            pass
+    values = column.to_list()
+    try:
+        return list(dict.fromkeys(values))
+    except TypeError:
+        return values
+
+
+def _bytes_of(column: nw.Series[Any]) -> Iterator[Any]:
+    if _HAS_NUMPY and (column.dtype.is_numeric() or column.dtype in (nw.Datetime, nw.Date)):
+        import numpy as np
+
+        values = column.to_numpy()
+        if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+            values = np.where(missing, np.nan, values)  # there is more than one NaN
+        if values.dtype.kind in "iufM":
+            yield np.ascontiguousarray(values).view(np.uint8)
+            return
+    texts = column.to_list()
+    try:
+        yield "\0".join(texts).encode(errors="replace")
+    except TypeError:
+        yield "\0".join([repr(None if _is_missing(each) else each) for each in texts]).encode(
+            errors="replace"
+        )
+
+
+def _is_missing(value: object) -> bool:
+    return type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
+
+
+@dataclass
+class _Ticks:
+    """A column of dates as a numpy array of microseconds since 1970."""
+
+    values: Any
+    zone: tzinfo | None = None
+    are_days: bool = False
+
+    def stamp(self, tick: int) -> date | datetime:
+        instant = _EPOCH + int(tick) * _MICROSECOND
+        if self.are_days:
+            return instant.date()
+        return instant.replace(tzinfo=None) if self.zone is None else instant.astimezone(self.zone)
+
+    def near_cutoff(self, is_shown: Callable[[date | datetime], bool]) -> Dates:
+        """Finds where `is_shown` turns. Only the dates beside that, and the special ones, need judging."""
+        import numpy as np
+
+        values = self.values
+        # The years 2 to 9998, which any zone can spell.
+        span = range(-718_797 * _DAY, 2_932_531 * _DAY)
+        last = span.start + bisect_right(span, False, key=lambda tick: not is_shown(self.stamp(tick))) - 1
+        is_early = (values <= last) & (values >= span.start)
+        early, late = values[is_early], values[(values > last) & (values < span.stop)]
+        recent = early[early > last - 3 * _DAY]
+        # Placeholders lie in 1970 or before, and any zone's midnight is on a quarter of an hour.
+        special = [early[early < _DAY], recent[recent % _QUARTER_HOUR == 0]]
+        ends = [_greatest(early, _NEAR), -_greatest(-late, _NEAR), -_greatest(-early[early >= _DAY], 1)]
+        samples = np.unique(np.concatenate([*special, *ends]))
+
+        def spread(shown: Sequence[bool]) -> Any:
+            changed = samples[np.array(shown, dtype=bool) != (samples <= last)]
+            return is_early ^ np.isin(values, changed) if len(changed) else is_early
+
+        return Dates([(self.stamp(tick),) for tick in samples], spread)
+
+    def latest_after(self, instant: datetime) -> list[date | datetime]:
+        start, year_9999 = (instant - _EPOCH) // _MICROSECOND, 2_932_531 * _DAY
+        later = self.values[(self.values > start) & (self.values < year_9999)]
+        return [self.stamp(tick) for tick in _greatest(later, _NEAR)]
+
+
+def _greatest(values: Any, count: int) -> Any:
+    """The greatest distinct values. Sorting only the top of a long array is much faster."""
+    import numpy as np
+
+    if not len(values):
+        return values
+    top, reach = values.max(), _QUARTER_HOUR
+    if count == 1:
+        return np.array([top])
+    while True:
+        near = values[values >= top - reach]
+        if len(found := np.unique(near)) >= count or len(near) == len(values):
+            return found[-count:]
+        reach = min(reach * 64, 2**60)
+
+
+def _ticks_of(column: nw.Series[Any]) -> _Ticks | None:
+    kind = column.dtype
+    if kind in (nw.Datetime, nw.Date):
+        name = getattr(kind, "time_zone", None)
+        first = (
+            column.drop_nulls().head(1).to_list()
+            if name and column.null_count()
+            else column.head(1).to_list()
+        )
+        zone = getattr(first[0], "tzinfo", None) if first else None
+        values = column.to_numpy()
+        if values.dtype.kind != "M":
+            return None
+        return _Ticks(values.astype("datetime64[us]", copy=False).view("int64"), zone, kind == nw.Date)
+    if not kind.is_integer() or column.null_count():
+        return None
+    # Unix times, if the least and the greatest are in the same unit.
+    ends = [int(column.min()), int(column.max())]
+    try:
+        stamps = [read_stamp(each) for each in ends]
+    except ValueError:
+        return None
+    for up, down in ((10**6, 1), (1000, 1), (1, 1), (1, 1000)):
+        ticks = [-(-each * up // down) for each in ends]
+        if all(0 < tick < 2**58 for tick in ticks) and stamps == [
+            _EPOCH + tick * _MICROSECOND for tick in ticks
+        ]:
+            return _Ticks(-(-column.to_numpy().astype("int64") * up // down), UTC)
+    return None
+
+
+def _ticks_of_text(column: nw.Series[Any], sample: object) -> _Ticks | None:
+    """ISO text, if every value is spelt as the sample is."""
+    if column.dtype != nw.String or not (found := _ISO_TEXT.fullmatch(str(sample))):
+        return None
+    separator, fraction, offset = found.groups()
+    fractions = "%.f" if column.implementation.is_polars() else ".%f"
+    clock = f"{separator}%H:%M:%S{fractions if fraction else ''}" if separator else ""
+    try:
+        text = column.str.slice(0, len(found[0]) - len(offset)) if offset else column
+        is_uniform = (column.str.len_chars() == len(found[0])).all() and column.str.ends_with(
+            offset or ""
+        ).all()
+        ticks = _ticks_of(text.str.to_datetime(f"%Y-%m-%d{clock}")) if is_uniform else None
+    except Exception:  # each library has its own error for text that does not fit
+        return None
+    return ticks and _Ticks(ticks.values, UTC if offset else None, are_days=not separator)
