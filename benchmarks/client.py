@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 from delay_server import SEARCH_REPLY, delay_server
@@ -78,16 +79,17 @@ async def race(url: str, in_flight: int) -> dict[str, float]:
         rates: dict[str, list[float]] = {name: [] for name in entrants}
         for _ in range(ROUNDS):  # interleaved, so that a noisy moment falls on all alike
             for name, search in entrants.items():
-                with as_of(DAY):
+                # A block would refuse the SDK's requests, and its users have none.
+                with as_of(DAY) if name.startswith("our") else nullcontext():
                     await calls_per_second(search, in_flight, 1)
                     gc.collect()  # or each would pay for the garbage of the one before
                     rates[name].append(await calls_per_second(search, in_flight, CALLS_EACH))
     return {name: statistics.median(each) for name, each in rates.items()}
 
 
-def throughput() -> None:
+def throughput(levels: Iterable[int] = (64, 256)) -> None:
     with delay_server(DELAY) as url:
-        for in_flight in (64, 256):
+        for in_flight in levels:
             rates, limit = asyncio.run(race(url, in_flight)), in_flight / DELAY
             print(f"\n{in_flight} in flight, {DELAY * 1000:.0f} ms delay (limit {limit:,.0f}/s)")
             for name, rate in rates.items():
@@ -112,7 +114,7 @@ def fill(client: BackSearchClient, entries: range) -> None:
     from backsearch._evidence import Answer, StoredRequest
     from backsearch.sources import SearchRequest
 
-    (hosted,), cache = client.sources, client._session()._file
+    (hosted,), cache = client.sources, client._replaying.store().file()
     cutoff, answer = Cutoff.parse(DAY), Answer(200, to_json(SEARCH_REPLY))
     for number in entries:
         message = hosted._search_message(SearchRequest(f"stored {number}", cutoff))
@@ -127,7 +129,7 @@ def cache() -> None:
         path = Path(folder, "cache.db")
         uncached = BackSearchClient(api_key=KEY, base_url=url, cache=False)
         client = BackSearchClient(api_key=KEY, base_url=url, cache=path)
-        print("\nA hit in the file cache, beside a sync loopback call with no delay (medians)")
+        print("\nA hit in the evidence file, beside a sync loopback call with no delay (medians)")
         for stored, size in itertools.pairwise((0, 10_000, 1_000_000)):
             fill(client, range(stored, size))
             call = median_microseconds(uncached, (fresh_query() for _ in range(3_000)))
