@@ -361,7 +361,7 @@ def _vouched_for(source: Source) -> AbstractContextManager[None]:
 
 def _as_result(hits: object) -> object:
     """A search may return its hits alone. A generator does its work here."""
-    is_bare = isinstance(hits, Iterable) and not isinstance(hits, Mapping | str | bytes)
+    is_bare = not isinstance(hits, (dict, Mapping, str, bytes)) and isinstance(hits, Iterable)
     return {"hits": list(cast(Iterable[object], hits))} if is_bare else hits
 
 

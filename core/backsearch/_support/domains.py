@@ -88,6 +88,8 @@ class DomainFilter:
     @classmethod
     def given(cls, allowed: Iterable[str] | None, blocked: Iterable[str] | None) -> Self:
         """`parse`, for lists that a person or a model wrote. A site's name would silently match nothing."""
+        if allowed is None and blocked is None:
+            return cls()
         lists = _as_list(allowed), _as_list(blocked)
         for value in (*lists[0], *lists[1]):
             if isinstance(value, str) and "." not in value.rstrip(". ") and "://" not in value:

@@ -70,6 +70,12 @@ def hide_secrets(value: Any) -> Any:
 
 
 def _in_environment() -> list[str]:
+    # This runs at every tool call, and decoding the environment takes far longer than comparing it.
+    return _secrets_in(tuple(getattr(os.environ, "_data", os.environ).items()))
+
+
+@lru_cache(maxsize=1)
+def _secrets_in(version_of_environment: object) -> list[str]:
     # A variable such as GOOGLE_APPLICATION_CREDENTIALS holds a path, and PWD is the working folder.
     values = (
         os.environ.get(name, "").strip()

@@ -22,6 +22,7 @@ Document = Mapping[str, Any]
 Hits = Iterable[Document] | Mapping[str, Any]
 
 _LAST_PLACEHOLDER_YEAR = 1970
+_MAPPINGS = (dict, Mapping)  # the abstract class alone is slow to test for
 _PLAIN = (str, int, float, date, Enum)
 
 
@@ -261,11 +262,11 @@ def capture_time_of(document: Mapping[str, Any]) -> datetime | None:
 
 def flaw_in_result(result: object) -> str | None:
     """Why a search's reply is not an answer, or `None` if it is one."""
-    if not isinstance(result, Mapping) or not isinstance(hits := result.get("hits"), list):
+    if not isinstance(result, _MAPPINGS) or not isinstance(hits := result.get("hits"), list):
         return "a malformed reply"
     if _reports_error(result) or (not hits and result.get("detail")):
         return "a reply that reports an error"
-    if not all(isinstance(hit, Mapping) for hit in hits):
+    if not all(isinstance(hit, _MAPPINGS) for hit in hits):
         return "a malformed reply, whose hits are not dicts"
     if hits and not any(
         hit.get("url") and isinstance(hit["url"], str) and capture_time_of(hit) for hit in hits
@@ -276,7 +277,7 @@ def flaw_in_result(result: object) -> str | None:
 
 def flaw_in_page(page: object) -> str | None:
     """Why a fetch's reply is not an answer, or `None` if it is one."""
-    if not isinstance(page, Mapping):
+    if not isinstance(page, _MAPPINGS):
         return "a malformed reply"
     if _reports_error(page):
         return "a reply that reports an error"

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Self, TypedDict, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from backsearch import BackSearchClient, ConfigurationError, CutoffLike
@@ -33,7 +34,8 @@ def configured_date() -> CutoffLike | None:
 
 def dates_in_force(config: RunnableConfig | None = None) -> tuple[CutoffLike | None, ...]:
     """The configured date, and that of the agent's turn, for calls made by middleware outside ours."""
-    config = ensure_config(config)
+    # A running tool's config is complete already, and `ensure_config` would copy it.
+    config = (var_child_runnable_config.get() or {}) if config is None else ensure_config(config)
     return config.get("configurable", {}).get("as_of"), _turn_date(config)
 
 

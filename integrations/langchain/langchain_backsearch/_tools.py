@@ -1,5 +1,6 @@
 """The tools, and the toolkit that gives both."""
 
+from inspect import signature
 from typing import Any, ClassVar, Literal
 
 from langchain_core.tools import BaseTool, BaseToolkit, ToolException
@@ -58,6 +59,10 @@ class _BuiltInTool(ClientOptions, BaseTool):
         with guard(any_error=True):
             core, dates = self._core_object(self._core), dates_in_force()
         return self._translate(await core.acall(arguments, *dates))
+
+    # LangChain inspects these at every call.
+    _run.__signature__ = signature(_run)  # type: ignore[attr-defined]
+    _arun.__signature__ = signature(_arun)  # type: ignore[attr-defined]
 
     def _translate(self, result: ToolResult) -> Any:
         if result.is_error:
