@@ -13,7 +13,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
+from itertools import accumulate
 from statistics import median
+from string import ascii_lowercase
 
 import httpx
 import openai
@@ -26,11 +28,18 @@ from backsearch._gateway import hooks
 from backsearch._gateway.rules import Exchange
 
 DAY, EARLIER, LATER = "2024-05-10", "2024-01-10", "2024-09-10"
-WORDS = "the bank rate committee held cut vote inflation markets expect 2024 policy of and to in".split()  # noqa: SIM905
+# Made-up words, as frequent as those of a real language, so that prompts and replies share phrases by chance.
+WORDS = [
+    "".join(random.Random(rank).choices(ascii_lowercase, k=2 + rank.bit_length() // 2))
+    for rank in range(5_000)
+]
+WEIGHTS = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 
 def prose(characters: int) -> str:
-    sentences = (" ".join(random.choices(WORDS, k=16)).capitalize() + ". " for _ in range(characters // 50))
+    sentences = (
+        " ".join(random.choices(WORDS, cum_weights=WEIGHTS, k=20)) + ". " for _ in range(characters // 60)
+    )
     return "".join(sentences)[:characters]
 
 
@@ -89,7 +98,7 @@ def main(calls: int) -> None:
         for made_at, when in ((EARLIER, "earlier"), (LATER, "later")):
             with as_of(made_at):
                 for _ in range(1_000):
-                    note_answer(" ".join(f"word{random.randrange(5_000)}" for _ in range(60)))
+                    note_answer(prose(500))
             label = f"OpenAI's SDK, 100 KB, 1,000 replies from {when} cutoffs"
             compare(label, lambda: model.create(model="gpt-4o", messages=messages), lambda: as_of(DAY), calls)
     small, large = time_check(100_000), time_check(1_000_000)

@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from itertools import chain, compress, count
+from struct import Struct
 
 from backsearch._block.block import current_block
 from backsearch._cutoff import Cutoff, real_now
@@ -29,9 +31,11 @@ _ROWS_AT_EACH_END = 50
 # A shorter text, such as "Probability: 70%", could be written again at any date.
 _SHORTEST_PIECE, _LONGEST_PIECE = 60, 200
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?:])\s+|\s*\n\s*")
-# A prompt is sampled at every `_STRIDE` characters. One sample then falls inside the head of any piece.
+# A prompt is sampled at every `_STRIDE` bytes. One sample then falls inside the head of any piece.
 _STRIDE = 40
 _SAMPLE = _SHORTEST_PIECE - _STRIDE + 1
+# `struct` cuts out the samples several times as fast as a loop would.
+_SAMPLER = Struct(f"{_SAMPLE}s{_STRIDE - _SAMPLE}x" * 64)
 
 _OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url)')
 _REAL_DATE_WAS_SERVED = "the real date was served"
@@ -50,7 +54,7 @@ class _Generation:
         # A run that only moves forward in time never needs the index, so it is built on demand.
         self.unindexed: list[tuple[Iterable[str], datetime]] = []
         self._samples: set[int] = set()
-        self._pieces_by_head: dict[str, dict[str, datetime]] = {}
+        self._pieces_by_head: dict[bytes, dict[str, datetime]] = {}
 
     @property
     def is_full(self) -> bool:
@@ -65,28 +69,32 @@ class _Generation:
         if self.latest <= cutoff:
             return
         self._index()
-        for at in [
-            at for at in range(0, len(prompt), _STRIDE) if hash(prompt[at : at + _SAMPLE]) in self._samples
-        ]:
+        content = _encoded(prompt)
+        padded = content + bytes(-len(content) % _SAMPLER.size)
+        samples = chain.from_iterable(_SAMPLER.iter_unpack(padded))
+        for at in compress(count(0, _STRIDE), map(self._samples.__contains__, map(hash, samples))):
             for start in range(max(0, at - _STRIDE + 1), at + 1):
-                pieces = self._pieces_by_head.get(prompt[start : start + _SHORTEST_PIECE], {})
-                yield from (
-                    piece
-                    for piece, made in pieces.items()
-                    if made > cutoff and prompt.startswith(piece, start)
-                )
+                for piece, made in self._pieces_by_head.get(
+                    content[start : start + _SHORTEST_PIECE], {}
+                ).items():
+                    if made > cutoff and content.startswith(_encoded(piece), start):
+                        yield piece
 
     def _index(self) -> None:
         while self.unindexed:
             pieces, made = self.unindexed.pop()
             for piece in pieces:
-                self._samples.update([hash(piece[at : at + _SAMPLE]) for at in range(_STRIDE)])
-                known = self._pieces_by_head.setdefault(piece[:_SHORTEST_PIECE], {})
+                head = _encoded(piece)[:_SHORTEST_PIECE]
+                self._samples.update([hash(head[at : at + _SAMPLE]) for at in range(_STRIDE)])
+                known = self._pieces_by_head.setdefault(head, {})
                 known[piece] = min(made, known.get(piece, made))
 
     def settle(self, piece: str, made: datetime) -> None:
-        if piece in (known := self._pieces_by_head.get(piece[:_SHORTEST_PIECE], {})):
-            known[piece] = made
+        self._pieces_by_head[_encoded(piece)[:_SHORTEST_PIECE]][piece] = made
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
 
 
 _generations = [_Generation()]
@@ -137,7 +145,7 @@ def note_ids(ids: Iterable[str], *, accumulates: bool = False) -> None:
 def cutoffs_named_in(text: str) -> list[Cutoff]:
     """The cutoffs of the answers of our own tools that a text holds. Each answer opens with its cutoff."""
     cutoffs = []
-    for stamp in set(_OUR_ANSWER.findall(text)):
+    for stamp in set(_OUR_ANSWER.findall(text) if '"as_of' in text else ()):
         with suppress(CutoffError):
             cutoffs.append(Cutoff.parse(stamp))
     return cutoffs
