@@ -3,10 +3,13 @@
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 from backsearch._models import Usage
+
+Price = Callable[[], Decimal | None]
+"""Works out the dollars for one model call, or `None` if they are unknown."""
 
 _lock = threading.Lock()
 
@@ -28,10 +31,16 @@ class Ledger:
         self.unanswered_cost = Decimal(0)
         self.in_flight_cost = Decimal(0)
         self.model_cost: Decimal | None = Decimal(0)
+        # Pricing would be much of what a block adds to a model call, so it waits until the total is read.
+        self.unpriced: list[Price] = []
 
     @property
     def usage(self) -> Usage:
         with _lock:
+            while self.unpriced and self.model_cost is not None:
+                cost = self.unpriced.pop()()
+                self.model_cost = None if cost is None else self.model_cost + cost
+            self.unpriced.clear()
             return Usage(
                 **self.counts,
                 cost=self.cost,
@@ -61,12 +70,8 @@ def add_unanswered(ledgers: Iterable[Ledger], price: Decimal) -> None:
             ledger.unanswered_cost += price
 
 
-def add_model_call(
-    ledgers: Iterable[Ledger], input_tokens: int, output_tokens: int, cost: Decimal | None
-) -> None:
+def add_model_call(ledgers: Iterable[Ledger], input_tokens: int, output_tokens: int, price: Price) -> None:
     with _lock:
         for ledger in ledgers:
             ledger.counts.update(model_calls=1, input_tokens=input_tokens, output_tokens=output_tokens)
-            ledger.model_cost = (
-                None if cost is None or ledger.model_cost is None else ledger.model_cost + cost
-            )
+            ledger.unpriced.append(price)

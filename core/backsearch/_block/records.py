@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 from hashlib import sha256
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.history import note_documents
-from backsearch._block.ledger import Ledger, add_model_call, tally
+from backsearch._block.ledger import Ledger, Price, add_model_call, tally
 from backsearch._cutoff import Cutoff
 from backsearch._errors import FatalError
 
@@ -77,11 +78,15 @@ def record_model(name: str, known_by: date | None = None) -> None:
             block.model_dates[name] = known_by
 
 
-def record_model_call(model: str | None, input_tokens: int, output_tokens: int, cost: Decimal | None) -> None:
+def record_model_call(
+    model: str | None, input_tokens: int, output_tokens: int, cost: Decimal | Price | None
+) -> None:
     """Record a call that was really made. A `cost` of `None` is unknown, which makes the total unknown."""
     if model:
         record_model(model)
-    add_model_call(current_ledgers(), input_tokens, output_tokens, cost)
+    add_model_call(
+        current_ledgers(), input_tokens, output_tokens, cache(cost) if callable(cost) else lambda: cost
+    )
 
 
 def record_pending(call: object, outage: FatalError | None = None) -> None:

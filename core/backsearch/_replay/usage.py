@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from backsearch._block import is_in_block, record_model, record_model_call, report_tool_call
@@ -151,7 +152,7 @@ def count_reply(
     inner = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
     tiers = {name: tier for name in ("service_tier", "speed") if (tier := reply.get(name) or inner.get(name))}
     tokens_in, tokens_out = (int(usage.reported_value(name)) for name in ("input_tokens", "output_tokens"))
-    cost = _list_price(usage, names, url, tiers) if tokens_in else None
+    cost = partial(_list_price, usage, names, url, tiers) if tokens_in else None
     record_model_call(None, tokens_in, tokens_out, cost)
 
 
