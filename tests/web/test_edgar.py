@@ -585,6 +585,20 @@ def test_a_day_that_is_not_over_is_asked_for_again(client, quince):
     assert client.search("QNCE", as_of=tomorrow).hits[0].url == new.url
 
 
+@pytest.mark.parametrize("days_ago", [0, 100])
+def test_a_block_replays_with_no_contact_and_no_request(edgar, quince, tmp_path, days_ago):
+    def research(client, *, offline):
+        with as_of(day, cache=tmp_path / "evidence.db", offline=offline):
+            result = client.search("QNCE")
+            return result, [client.fetch(hit.url) for hit in result.hits]
+
+    day = datetime.now(UTC).date() - timedelta(days_ago)
+    recorded = research(client_of(edgar), offline=False)
+    edgar.requests.clear()
+    assert research(BackSearchClient(source=Edgar(base_url=edgar.url)), offline=True) == recorded
+    assert not edgar.requests
+
+
 def test_a_blocked_domain_is_not_asked(edgar, client, quince):
     assert not client.search("QNCE", as_of="2020-06-01", blocked_domains=["sec.gov"]).hits
     assert not edgar.requests
