@@ -89,6 +89,18 @@ def test_a_version_of_midnight_does_not_replace_a_later_one_of_that_day():
     assert kept(store, version_key="url", versions=store.values()) == ["noon"]
 
 
+def test_days_that_pandas_wrote_need_no_zone_on_the_eve_of_a_new_version():
+    store = {"old": version("2025-06-01 00:00:00"), "new": version("2026-01-16 00:00:00")}
+    assert kept(store, "2026-01-15", version_key="url", versions=store.values()) == ["old"]
+
+
+def test_evidence_names_a_document_that_has_no_url():
+    store = {"limit": {"file_path": "hotels.md", "crawl_date": "2025-06-01"}}
+    with as_of(EARLY) as run:
+        kept(store, version_key="file_path", versions=store.values())
+    assert [each.url for each in run.evidence] == ["hotels.md"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

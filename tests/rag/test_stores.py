@@ -158,6 +158,16 @@ def test_an_index_is_searched_with_the_nodes_inserted_since():
     assert store.ask(retriever, "hotel") == ["hotel limit 200"]
 
 
+@frameworks
+def test_a_withdrawal_added_to_the_list_is_seen(framework):
+    chunks = [*REWORDED[-1:], chunk("taxi receipt", "taxis", "2021-01-01")]
+    store, versions = framework("own", chunks), versions_of(chunks)
+    retriever = store.filter(retriever=store.store, versions=versions, as_of="2025-01-01", **KEYS)
+    assert store.ask(retriever, "hotel limit") == ["hotel limit 180", "taxi receipt"]
+    versions.append({"source": "hotels", "date": "2024-01-01"})
+    assert store.ask(retriever, "hotel limit") == ["taxi receipt"]
+
+
 def test_llamaindex_takes_a_bare_vector_store(monkeypatch):
     store = LlamaIndexStore("chroma", REWORDED)
     monkeypatch.setattr("llama_index.core.Settings._embed_model", store.embedding)

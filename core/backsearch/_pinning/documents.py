@@ -167,7 +167,7 @@ class VersionIndex:
         # A midnight may be shown only once its day is over, but it still precedes that day's later versions.
         ordered = [
             (
-                max(instant_of(stamp, cutoff, midnight_is_day=False) for stamp in stamps),
+                max(instant_of(stamp, midnight_is_day=False) for stamp in stamps),
                 max(instant_of(stamp, cutoff) for stamp in stamps),
             )
             for stamps in self._stamps.get(name, ())
@@ -227,9 +227,10 @@ class _Found(Generic[T]):
     text: str
     metadata: Mapping[str, Any]
     known_from: datetime
+    name: str | None
 
     def as_evidence(self) -> tuple[str, str, datetime, str]:
-        url = self.metadata.get("url") or self.metadata.get("source") or ""
+        url = self.metadata.get("url") or self.metadata.get("source") or self.name or ""
         return str(url), str(self.metadata.get("title") or ""), self.known_from, self.text
 
 
@@ -287,17 +288,17 @@ class Retrieval(Generic[T]):
     def sift(self, documents: Sequence[T]) -> None:
         """Keep what is in force of a store's reply, best first. It replaces any earlier reply."""
         self._kept, self._candidates, self._withheld, self._awaited = [], len(documents), 0, None
-        oldest = self._options.max_age_days
+        oldest, index = self._options.max_age_days, self._options.version_index
         for document in documents:
             text, metadata = self._read(document)
             known_from = self._options.dating.known_from(metadata, self.cutoff)
-            name = self._options.version_index and self._options.version_index.name_of(metadata)
+            name = None if index is None else index.name_of(metadata)
             self._has_dates |= known_from is not None
             self._has_names |= name is not None
             if known_from is None or known_from > self.cutoff.instant:
                 self._withheld += 1
             elif name is None or self._is_in_force(name, known_from):
-                found = _Found(document, text, metadata, known_from)
+                found = _Found(document, text, metadata, known_from, name)
                 if oldest is None or self._age_of(found) <= oldest:
                     self._kept.append(found)
             if self._has_enough():
