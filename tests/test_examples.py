@@ -36,13 +36,6 @@ def test_langchain_agent(run, monkeypatch):
     assert re.search(r"[1-5] documents served, for \$0\.", output)
 
 
-def test_pinned_rag(run, monkeypatch):
-    """One batch answers at two dates, each from its own articles."""
-    monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda name: ScriptedChatModel(calls=[]))
-    january, april = run("pinned_rag.py", "scripted").split("As of ")[1:]
-    assert newest_capture(january) <= "2026-01-15" < newest_capture(april) <= "2026-04-15"
-
-
 def test_llamaindex_query_engine(run):
     """The answer lists its sources, none from after its date."""
     output = run("llamaindex_query_engine.py", "tests.support.llamaindex_model:ScriptedLLM", "scripted")

@@ -30,7 +30,7 @@ Reader = Callable[[T], tuple[str, Mapping[str, Any]]]
 """Gives a document's text and metadata."""
 _Stamps = tuple[date | datetime, ...]
 
-# A round trip costs more than a few dozen candidates do, and hosted stores allow at least this many.
+# A round trip costs more than a few dozen candidates do.
 _FIRST_REQUEST = 50
 _GROWTH = 4
 
@@ -143,7 +143,7 @@ class VersionIndex:
         self.has_unversioned = False
         self._keys = read_keys(self.version_key, "version_key")
         self._dating = dating
-        self._source = list(versions) if isinstance(versions, Iterator) else versions
+        self._source: Any = list(versions) if isinstance(versions, Iterator) else versions
         self._entries: Sequence[object] | None = None
         self._stamps: Mapping[str, set[_Stamps]] = {}
 
