@@ -132,7 +132,7 @@ def test_every_claimed_question_is_left_out_right_or_wrong(run, out):
     recall = results.recall
     assert sorted(map(number_in, prompts)) == list(range(40))
     assert (recall.asked, recall.claimed, recall.right, recall.remembers) == (40, 20, 19, True)
-    assert recall.p_value == pytest.approx(binom.sf(18, 20, recall.expected / 20))
+    assert (recall.expected, recall.p_value) == pytest.approx((10, binom.sf(18, 20, 0.5)))
     assert {cell.question_id for cell in results.cells if "recalled" in cell.flags} == set(
         map(str, range(20))
     )

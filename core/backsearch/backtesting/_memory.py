@@ -138,11 +138,10 @@ def check_recall(replies: Mapping[str, str], questions: Mapping[str, Question]) 
     for id, claim in claims.items():
         question, answers = questions[id], _possible_answers(questions[id])
         if question.outcome is not None:
-            is_right = _rounded(claim) == _rounded(question.outcome)
-            right += is_right
-            # Laplace's rule on the other questions, so that a question with no peers has equal odds.
-            peers_alike = outcomes[answers][_rounded(claim)] - is_right
-            chances.append((peers_alike + 1) / (totals[answers] - 1 + (len(question.options) or 2)))
+            right += _rounded(claim) == _rounded(question.outcome)
+            # Laplace's rule, since a question may be the only one with its answers.
+            alike = outcomes[answers][_rounded(claim)]
+            chances.append((alike + 1) / (totals[answers] + (len(question.options) or 2)))
     expected = math.fsum(chances)
     p_value = _binomial_tail(right, len(chances), expected / len(chances)) if chances else 1
     return Recall(len(replies), unreadable, len(chances), right, expected, p_value, claims, dict(replies))
