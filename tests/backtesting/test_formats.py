@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from backsearch import BackSearchWarning, ConfigurationError, ToolCall
-from backsearch.backtesting import load_results
+from backsearch.backtesting import NotScorableError, load_results
 from tests.backtesting.forecasters import ANSWERS, DATES
 from tests.backtesting.processes import ROOT
 
@@ -72,3 +72,44 @@ def test_a_version_2_file_opens_and_resumes(run, out):
             allow_changes=True,
         )
     assert (new.cells[:-1], new.failed) == (old.cells[:-1], [])
+
+
+def test_a_stored_runs_fingerprints_survive_its_migration(out):
+    with closing(sqlite3.connect(copy_fixture(2, out), isolation_level=None)) as database:
+        path, query = "$.sources[0].fingerprints", "UPDATE settings SET value = json_set(value, ?, json(?))"
+        database.execute(f"{query} WHERE name = 'manifest'", [path, '{"2026-01-15": "abc"}'])
+    assert load_results(out).manifest["sources"][0]["fingerprints"] == {"2026-01-15": "abc"}
+
+
+def test_a_stored_runs_old_score_is_one_include_away(out):
+    """Its model's id has a date, and its cells gave up on a call. Neither used to keep a cell out."""
+    file = copy_fixture(2, out)
+    old = load_results(out).score(allow_failed=True)
+    with closing(sqlite3.connect(file, isolation_level=None)) as database:
+        query = "UPDATE settings SET value = json_set(value, '$.models', json(?)) WHERE name = 'manifest'"
+        database.execute(query, ['["m-2026-06-01"]'])
+        query = "UPDATE cells SET details = json_set(details, '$.warnings', json(?))"
+        database.execute(query, ['["UnansweredCallWarning: A search was cancelled."]'])
+    results = load_results(out)
+    for include in ([], ["before_model_cutoff"], ["unanswered_call"]):
+        with pytest.raises(NotScorableError, match="include="):
+            results.score(allow_failed=True, include=include)
+    assert (
+        results.score(allow_failed=True, include=["before_model_cutoff", "unanswered_call"]).brier
+        == old.brier
+    )
+
+
+def test_a_version_3_file_opens_whole(out):
+    copy_fixture(3, out)
+    results = load_results(out)
+    question, first = results.questions["cut"], results.cells[0]
+    assert (question.group, question.tags, str(question.due_on)) == ("bank", ("rates",), "2026-01-15")
+    assert {cell.question_id: cell.forecast for cell in results.cells} == ANSWERS
+    (table,) = [item for item in first.evidence if item.rows]
+    assert (table.source, table.rows, str(table.first_date)) == ("prices", 2, "2026-01-13")
+    assert (list(first.unpinned_hosts.values()), len(first.trusted_hosts)) == (["agent.py:25"], 1)
+    assert (results.recall.claims, results.recall.asked) == ({"cut": True}, 3)
+    assert (str(results.model_cutoff), results.manifest["model_dates"]) == ("2025-11-01", {"m": "2025-11-01"})
+    assert results.manifest["config"] == {"prompt": "v3", "api_key": "***"}
+    assert len(results.manifest["sources"][0]["fingerprints"]) == 1

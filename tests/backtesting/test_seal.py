@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing, suppress
@@ -9,9 +10,10 @@ from datetime import date
 
 import httpx
 import pytest
+from langchain_openai import ChatOpenAI
 from openai import OpenAI
 
-from backsearch import ConfigurationError, LeakError, as_of
+from backsearch import CacheMissError, ConfigurationError, LeakError, as_of
 from backsearch.backtesting import Episode, Forecast, Question, load_results, parse_probability
 from backsearch.tools import pin_tool
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, read_feed
@@ -92,6 +94,40 @@ def test_a_question_may_name_the_real_date(run):
         ).failed
 
 
+def test_one_switch_records_and_replays_a_run_with_its_recall_check(service, run, tmp_path):
+    def forecaster(question):
+        reply = ask_model(model.url, f"{question.text} {count_hits(question).rationale}")
+        return Forecast(parse_probability(reply), reply)
+
+    def replay(**options):
+        return run(
+            forecaster, QUESTIONS[:2], samples=2, recall=functools.partial(ask_model, model.url), **options
+        )
+
+    with SamplingModelServer() as model:
+        first = replay(dates=DATES, cache=tmp_path / "evidence.db")
+    offline = {"cache": shutil.copy(tmp_path / "evidence.db", tmp_path / "copy.db"), "offline": True}
+    searches = len(service.requests)
+    second = replay(dates=DATES, out=tmp_path / "second", **offline)
+    assert len({cell.rationale for cell in first.cells}) == 8
+    assert [(c.rationale, c.evidence) for c in second.cells] == [
+        (c.rationale, c.evidence) for c in first.cells
+    ]
+    assert (second.recall, second.usage.model_calls, len(service.requests)) == (first.recall, 0, searches)
+    assert (first.usage.model_calls, str(second.model_cutoff)) == (10, "2025-06-01")
+    unrecorded = replay(dates=[EARLY, "2026-02-01"], out=tmp_path / "third", **offline)
+    assert [cell.error.partition(":")[0] for cell in unrecorded.failed] == [CacheMissError.__name__] * 4
+
+
+def test_a_langchain_profile_dates_the_model(run):
+    with SamplingModelServer() as server:
+        profile = {"release_date": "2025-11-01", "last_updated": "2026-02-01"}
+        model = ChatOpenAI(model="house-model", base_url=server.url, api_key="unused", profile=profile)
+        results = run(lambda view: parse_probability(model.invoke(view.text).text), QUESTIONS, DATES)
+    assert (str(results.model_cutoff), results.score().left_out) == ("2026-02-01", {"before_model_cutoff": 3})
+    assert "No training date" not in results.summary()
+
+
 def prices(ticker: str, api_key: str = "", url: str = "") -> list[dict[str, str]]:
     """Closing prices."""
     if url:
@@ -131,6 +167,22 @@ def test_a_new_key_is_no_new_forecaster(run):
 
     run(functools.partial(forecast, api_key=SECRET), QUESTIONS, EARLY)
     assert len(run(functools.partial(forecast, api_key=SECRET[::-1]), QUESTIONS, DATES).cells) == 6
+
+
+def test_a_table_is_stored_and_shown_as_one_record(run):
+    tool, served = pin_tool(prices, date_key="date"), []
+
+    def forecaster(question):
+        with as_of(question.as_of) as inner:
+            tool("ARD")
+        served.extend(inner.evidence)
+        return 0.5
+
+    results = run(forecaster, QUESTIONS[:1], EARLY)
+    assert list(results.cells[0].evidence) == served
+    ((_, name, source, _, is_late),) = data_of(results.write_report())["documents"]
+    assert (name, is_late) == ("2 rows, 2026-01-13 to 2026-01-14", False)
+    assert re.match("prices .*ARD", source)
 
 
 @pytest.mark.parametrize("key", [SECRET, "short"])

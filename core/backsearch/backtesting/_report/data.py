@@ -220,7 +220,9 @@ class PageData:
 def _document(item: Evidence, cell: Cell) -> tuple[str, str, str, str, bool]:
     """Its address, its name, what served it, when it was captured, and whether that is after the cutoff."""
     name = item.title.strip() or item.url or "A result"
-    return item.url, name, item.source or "", local_time(item.crawl_date, cell.as_of), is_late(item, cell)
+    # With no address, only a tool's arguments tell one of its tables from another.
+    source = " ".join(filter(None, [item.source, None if item.url else item.query]))
+    return item.url, name, source, local_time(item.crawl_date, cell.as_of), is_late(item, cell)
 
 
 def _moment(moment: date | None, cutoff: Cutoff | None) -> tuple[str, str] | None:
