@@ -1,14 +1,18 @@
 """How fast an agent's backtest replays from the evidence file, and how that grows.
 
-    python -m benchmarks.replay [--questions 20]
+    python -m benchmarks.replay [--questions 10] [--peer CHECKOUT] [--only langchain_agent]
 
 A cell is two model calls, a search and a pinned tool, on each framework's real OpenAI client. Each question
-has 3 dates and 3 samples. The peer is the run that made the recording, against loopback servers in the same
-process that answer at once.
+has 3 dates and 2 samples. The block's `cache=` is timed beside `ModelCache` and `CachedLLM`, and with
+`--peer` beside those of another checkout, such as release 0.2.0. Each runs in a process of its own, which
+records against loopback servers, stops them and replays. The best of three replays counts.
 """
 
 import argparse
+import json
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,46 +21,76 @@ from tests.replay.agent_backtest import FORECASTERS, comparable, run
 from tests.support.model_server import SamplingModelServer
 from tests.support.service import KEY, FakeService
 
-
-def timed_run(framework: str, url: str, count: int, out: Path):
-    forecaster = FORECASTERS[framework](url, "none")
-    started = time.perf_counter()
-    results = run(forecaster, count, out)
-    assert not results.failed
-    return time.perf_counter() - started, list(map(comparable, results.cells))
+AGENTS = ["langchain_agent", "llamaindex_agent"]
+SOURCE_FOLDERS = ["core", "integrations/langchain", "integrations/llamaindex"]
 
 
-def measure(framework: str, count: int) -> tuple[int, float, float, int]:
+def timed_run(agent: str, how: str, url: str, count: int, file: Path):
+    forecaster = FORECASTERS[agent](url, "none", None if how == "block" else file)
+    with TemporaryDirectory() as out:
+        started = time.perf_counter()
+        results = run(forecaster, count, Path(out, "run"), **({"cache": file} if how == "block" else {}))
+        seconds = time.perf_counter() - started
+        assert not results.failed
+        return seconds, list(map(comparable, results.cells))
+
+
+def measure(agent: str, how: str, count: int, replays: int = 3) -> tuple[int, float, float, int]:
     """The number of cells, the seconds to record and to replay them, and the size of the file."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "evidence.db")
         with SamplingModelServer() as model, FakeService() as search:
             os.environ.update(
-                BACKSEARCH_CACHE=str(file),
-                BACKSEARCH_OFFLINE="0",
-                OPENREWARD_SEARCH_URL=search.url,
-                OPENREWARD_API_KEY=KEY,
+                BACKSEARCH_OFFLINE="0", OPENREWARD_SEARCH_URL=search.url, OPENREWARD_API_KEY=KEY
             )
-            recording, recorded = timed_run(framework, model.url, count, Path(folder, "recorded"))
+            recording, recorded = timed_run(agent, how, model.url, count, file)
         os.environ["BACKSEARCH_OFFLINE"] = "1"
-        replay, replayed = timed_run(framework, model.url, count, Path(folder, "replayed"))
-        assert replayed == recorded
-        return len(recorded), recording, replay, file.stat().st_size
+        runs = [timed_run(agent, how, model.url, count, file) for _ in range(replays)]
+        assert all(replayed == recorded for _, replayed in runs)
+        return len(recorded), recording, min(seconds for seconds, _ in runs), file.stat().st_size
+
+
+def in_a_process(agent: str, how: str, counts: list[int], checkout: Path | None = None):
+    environment = dict(os.environ)
+    if checkout is not None:
+        environment["PYTHONPATH"] = os.pathsep.join(str(checkout / each) for each in SOURCE_FOLDERS)
+    command = [sys.executable, "-m", "benchmarks.replay", "--child", json.dumps([agent, how, counts])]
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--questions", type=int, default=20, help="the base size; ten times it runs too")
-    base = parser.parse_args().questions
-    print("framework   cells  recorded/s  replayed/s  ratio  bytes/cell  replay time")
-    for framework in FORECASTERS:
-        measure(framework, 1)  # warms up the imports
-        sizes = [measure(framework, count) for count in (base, 10 * base)]
-        for cells, recording, replay, size in sizes:
-            print(
-                f"{framework:10} {cells:6} {cells / recording:11.1f} {cells / replay:11.1f}"
-                f" {recording / replay:6.2f} {size / cells:11.0f} {replay / sizes[0][2]:11.1f}x"
-            )
+    parser.add_argument("--questions", type=int, default=10, help="the base size; ten times it runs too")
+    parser.add_argument("--peer", type=Path, help="a checkout of another release")
+    parser.add_argument("--only", choices=AGENTS)
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        agent, how, counts = json.loads(arguments.child)
+        measure(agent, how, 1, replays=1)  # warms up the imports
+        print(json.dumps([measure(agent, how, count) for count in counts]))
+        return
+    base = arguments.questions
+    print(
+        "agent             recorded by      cells  recorded/s  replayed/s  to peer  bytes/cell  replay time"
+    )
+    for agent in [arguments.only] if arguments.only else AGENTS:
+        rows = (
+            {"peer's wrappers": in_a_process(agent, "wrappers", [base], arguments.peer)}
+            if arguments.peer
+            else {}
+        )
+        rows["wrappers"] = in_a_process(agent, "wrappers", [base])
+        rows["cache="] = in_a_process(agent, "block", [base, 10 * base])
+        peer_cells, _, peer_seconds, _ = next(iter(rows.values()))[0]
+        for label, sizes in rows.items():
+            for cells, recording, replay, size in sizes:
+                print(
+                    f"{agent:17} {label:15} {cells:6} {cells / recording:11.1f} {cells / replay:11.1f}"
+                    f" {cells / replay / (peer_cells / peer_seconds):8.2f} {size / cells:11.0f}"
+                    f" {replay / sizes[0][2]:11.1f}x",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ import random
 from pydantic import BaseModel
 
 from backsearch import BackSearchClient, as_of
+from backsearch.sources import Wikipedia
 from tests.replay.models import chat_openai, openai_like
 
-MODEL_URL, SEARCH_URL = "http://127.0.0.1:18731", "http://127.0.0.1:18732"
+MODEL_URL, SEARCH_URL, WIKI_URL = (f"http://127.0.0.1:{port}" for port in (18731, 18732, 18733))
 BLOCKS = [("2026-01-15", 0), ("2026-01-15", 1), ("2026-03-15", 0)]
 QUESTION = "Will the bank cut its rate?"
 
@@ -84,6 +85,27 @@ async def llamaindex_run(file, offline):
         "structured": llm.structured_predict(Chance, PromptTemplate(QUESTION)).probability,
         "text": str(await engine.aquery(QUESTION)),
     }
+
+
+async def wikipedia_run(file, offline, question=QUESTION, **settings):
+    """Each framework's agent searches a made-up wiki and reads an article, which later releases render better."""
+    from langchain.agents import create_agent
+    from llama_index.core.agent.workflow import FunctionAgent
+
+    from langchain_backsearch import BackSearchToolkit, ModelCache
+    from llama_index_backsearch import BackSearchToolSpec, CachedLLM
+
+    wiki = Wikipedia(contact="tests@example.org", base_url=f"{WIKI_URL}/api.php")
+    client = BackSearchClient(source=wiki, cache=file, offline=offline)
+    model = chat_openai(MODEL_URL, cache=ModelCache(file, offline), **settings)
+    llm = CachedLLM(openai_like(MODEL_URL, **settings), file, offline)
+    with as_of("2021-01-01") as run:
+        agent = create_agent(model, BackSearchToolkit(client=client).get_tools())
+        messages = (await agent.ainvoke({"messages": question}))["messages"]
+        reply = await FunctionAgent(llm=llm, tools=BackSearchToolSpec(client=client).to_tool_list()).run(
+            question
+        )
+    return {"page": messages[-2].text, "answers": [messages[-1].text, str(reply)]}, run
 
 
 RUNS = {"langchain": langchain_run, "llamaindex": llamaindex_run}

@@ -258,6 +258,19 @@ def test_loaded_weights_are_known_by_their_name_and_anything_else_is_refused(fil
         ask(None)
 
 
+def test_settings_beside_weights_or_in_private_objects_count(server, file):
+    def ask(temperature=0, style=None):
+        pipeline = Ticker(threading.Lock())
+        pipeline.name_or_path, pipeline._forward_params = "small", {"temperature": temperature}
+        model = Local(pipeline=pipeline, cache=ModelCache(file))
+        model._style = style
+        return model.invoke("Hello")
+
+    styles = [Ticker("terse"), Ticker("bold"), *({"lock": threading.Lock(), "top_k": k} for k in (1, 2))]
+    styles += [chat_openai(server.url, temperature=each) for each in (0, 1)]
+    assert_each_has_its_own_reply(ask, [{}, {"temperature": 1}, *({"style": each} for each in styles)])
+
+
 def test_a_cache_with_no_path_follows_the_block(file):
     chat, llm = ScriptedChatModel(calls=[], cache=ModelCache()), CachedLLM(ScriptedLLM())
     for options in ({}, {"offline": True}):

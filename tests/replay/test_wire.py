@@ -225,7 +225,7 @@ def test_the_order_of_a_schemas_fields_is_part_of_the_key(server, file):
         ({"messages": [{"role": "system", "content": "Be bold."}, *HELLO]}, r"in message 1 of 2\."),
         ({"day": "2026-01-14"}, r"in its cutoff\."),
         ({"sample": 2}, r"in sample \(recorded: \[\]\)\."),
-        ({"base_url": "http://127.0.0.1:9"}, r"in url \(recorded: http://127.0.0.1:\d+/chat/completions\)\."),
+        ({"base_url": "http://127.0.0.1:9"}, r"in url \(recorded: http://127.0.0.1:\d+/#\w+\)\."),
     ],
 )
 def test_a_miss_says_what_differs_from_the_nearest_call_even_if_it_is_swallowed(
@@ -336,6 +336,17 @@ def test_cells_that_ask_the_same_at_once_each_replay_their_own_reply(server, fil
 def test_blocks_that_nothing_tells_apart_are_warned(server, file):
     with pytest.warns(BackSearchWarning, match="its own sample="):
         at_once(server, file, [None, None])
+
+
+def test_keys_in_a_url_or_echoed_by_an_error_stay_out_of_the_file(server, file):
+    header, path, query, password = "hEader0123456789xyz", "in-the-path", "in-the-query", "the-password"
+    server.faults.append(Fault(429, {"error": f"Too many requests with {header} and {query}."}, CLOSE))
+    url = f"{server.url}/{path}/chat/completions?key={query}".replace("//", f"//me:{password}@")
+    with as_of(EARLY, cache=file), httpx.Client(verify=False, headers={"x-api-key": header}) as client:
+        statuses = [client.post(url, json={"model": MODEL, "messages": HELLO}).status_code for _ in range(2)]
+    assert statuses == [429, 200]
+    assert b"Too many requests" in file.read_bytes()
+    assert not [each for each in (header, path, query, password) if each.encode() in file.read_bytes()]
 
 
 def test_a_library_that_cannot_be_replayed_warns_and_is_refused_offline(server, file):

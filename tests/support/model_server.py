@@ -36,16 +36,22 @@ class SamplingModelServer(FakeService):
     """Never gives the same reply twice, like a model at a high temperature. It streams, and reports usage.
 
     It first calls every tool at once, each with a random string in its first required argument. Then it gives
-    a random probability, as text or in the form that was asked for.
+    a random probability, as text or in the form that was asked for. Its embeddings are random too.
     """
 
     INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
 
     def answer(self, path, body):
-        reply = self._reply(body)
+        reply = self._embeddings(body) if path.endswith("/embeddings") else self._reply(body)
         # The frameworks never close their clients, whose open sockets would be reported as leaks.
         reply.headers["connection"] = "close"
         return reply
+
+    def _embeddings(self, body):
+        texts = body["input"] if isinstance(body["input"], list) else [body["input"]]
+        data = [{"index": n, "embedding": [random.random() for _ in range(4)]} for n in range(len(texts))]
+        usage = {"prompt_tokens": self.INPUT_TOKENS, "total_tokens": self.INPUT_TOKENS}
+        return Fault(200, {"object": "list", "model": body["model"], "data": data, "usage": usage})
 
     def _reply(self, body):
         message = {"role": "assistant", **self._message(body)}

@@ -1,5 +1,6 @@
 """Counting, recording and replaying each request to a model. What was really sent is its key."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -10,15 +11,19 @@ from backsearch._gateway.protocols import ModelReply, ModelRequest, Protocol
 from backsearch._replay import ReplayEntry, ReplayStore, canonical_conversation, to_key
 from backsearch._replay.usage import count_reply, note_request, open_watches
 from backsearch._support.options import CACHE_VARIABLE
-from backsearch._support.secrets import is_secret_name, scrub
+from backsearch._support.secrets import HIDDEN, is_secret_name, scrub
 
-NO_REPLY = 0
-"""The status of a stored request whose connection failed, timed out or was cancelled."""
+# The status of a stored request whose connection failed, timed out or was cancelled.
+_NO_REPLY = 0
 
 # This only helps the provider to find its own prompt cache, and some clients make a new one for each run.
 _ROUTING_FIELDS = ("prompt_cache_key",)
 _CONVERSATION_FIELDS = ("messages", "contents", "input")
 _REFUSED_KEY = b'{"error": {"message": "The key was refused when this request was recorded."}}'
+_KEY_SHAPED = re.compile(
+    r"(?<![^\W_])(?=[a-z]{0,200}\d)(?=\d{0,200}[a-z])[a-z\d]{16,}|\b[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}",
+    re.I,
+)
 
 # For each protocol, the providers and API flavors in whose spelling genai-prices may find a reply's usage.
 _OPENAI = (("openai", "chat"), ("openai", "embeddings"))
@@ -91,7 +96,7 @@ class Recording:
 
     def finish(self, reply: ModelReply | None) -> None:
         """Called once for a request that was sent, when its reply has been read. `None` if none came."""
-        reply = reply or ModelReply(NO_REPLY, "", b"", reached_end=False)
+        reply = reply or ModelReply(_NO_REPLY, "", b"", reached_end=False)
         whole = _added_up(reply) if reply.status == 200 else {}
         if reply.status == 200:
             # A stream that broke off or was abandoned has been billed, for an amount that nobody reported.
@@ -112,11 +117,15 @@ class Recording:
 
     def _store(self, entry: ReplayEntry, reply: ModelReply, *, is_answer: bool) -> None:
         # An error may quote the key that it was sent.
-        body = (_REFUSED_KEY if reply.status == 401 else reply.content).decode(errors="surrogateescape")
+        body = (_REFUSED_KEY if reply.status in (401, 403) else reply.content).decode(
+            errors="surrogateescape"
+        )
+        if reply.status != 200:
+            body = _KEY_SHAPED.sub(HIDDEN, scrub(body, _split_url(self._request.url)[1]))
         stored = {
             "status": reply.status,
             "content_type": reply.content_type,
-            "body": body if reply.status == 200 else scrub(body, _split_url(self._request.url)[1]),
+            "body": body,
             "reached_end": reply.is_whole,
         }
         if entry.put(stored, provisional=not is_answer) != stored and self._request.writes_text:

@@ -2,8 +2,8 @@
 
 from backsearch._replay.answers import AnswerFormat, is_pandas
 from backsearch._replay.keys import ModelSettings, canonical_conversation, code_of, to_key
-from backsearch._replay.released import without_connection_settings
-from backsearch._replay.store import ReleasedModelCall, ReplayEntry, ReplayStore, name_run
+from backsearch._replay.released import ReleasedModelCall, without_connection_settings
+from backsearch._replay.store import ReplayEntry, ReplayStore, name_run
 from backsearch._replay.usage import ModelCall
 
 __all__ = [

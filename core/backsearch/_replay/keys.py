@@ -116,7 +116,14 @@ def _definition_of(value: Any) -> Any:
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # the variable has no value yet
                 bound.append(cell.cell_contents)
-        return value.__qualname__, code_of(value.__code__), value.__defaults__, value.__kwdefaults__, bound
+        code = code_of(value.__code__)
+        # Of the globals that it reads, only text is sure to be a setting, such as a template.
+        texts = [
+            each
+            for name in value.__code__.co_names
+            if code and type(each := value.__globals__.get(name)) is str
+        ]
+        return value.__qualname__, code, value.__defaults__, value.__kwdefaults__, bound, texts
     if not isinstance(value, type):
         return value.__qualname__, getattr(value, "__self__", None)
     if issubclass(value, BaseModel):
@@ -124,7 +131,7 @@ def _definition_of(value: Any) -> Any:
             return value.__qualname__, value.model_json_schema()
     if issubclass(value, Enum):
         return value.__qualname__, [each.value for each in value]
-    if _is_from_library(getattr(sys.modules.get(value.__module__), "__file__", None) or value.__module__):
+    if not _is_users(value):
         return value.__qualname__
     return value.__qualname__, vars(value).get("__doc__"), list(inspect.get_annotations(value).items())
 
@@ -141,8 +148,14 @@ def code_of(code: CodeType) -> Any:
     return code.co_code, code.co_names, constants
 
 
+def _is_users(kind: type) -> bool:
+    if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    return not _is_from_library(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+
+
 def _is_from_library(file: str) -> bool:
-    return file == "builtins" or "-packages" in file or file.startswith(_LIBRARY_FOLDERS)
+    return "-packages" in file or file.startswith(_LIBRARY_FOLDERS)
 
 
 def _pickled_state(value: Any) -> Any:
@@ -178,6 +191,7 @@ _TRANSPORT_SETTING = re.compile(
 _URL_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
 # Where a client keeps its server's address, and a model that is loaded in the process its name.
 _ADDRESSES = ("base_url", "endpoint_url", "name_or_path", "model_path")
+_DATA = (str, int, float, dict, list, tuple, set, frozenset, Enum, BaseModel, *_KNOWN_BY_TEXT)
 _HOLDERS = ("_client", "_api_client", "_http_options", "meta", "model")
 
 
@@ -188,7 +202,8 @@ def without_connection(settings: Mapping[str, Any], *, nested: bool = True) -> d
     """
     kept: dict[str, Any] = {}
     for name, value in settings.items():
-        if isinstance(value, SecretStr | SecretBytes) or _is_connection_setting(str(name)):
+        is_secret = is_secret_name(str(name)) and not isinstance(value, dict)
+        if is_secret or isinstance(value, SecretStr | SecretBytes) or _is_transport_setting(str(name)):
             continue
         if isinstance(value, str):
             kept[name] = _URL_PASSWORD.sub(r"\1", value)
@@ -200,8 +215,8 @@ def without_connection(settings: Mapping[str, Any], *, nested: bool = True) -> d
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_connection_setting(name: str) -> bool:
-    return is_secret_name(name) or _TRANSPORT_SETTING.fullmatch(name.replace("-", "_")) is not None
+def _is_transport_setting(name: str) -> bool:
+    return _TRANSPORT_SETTING.fullmatch(name.replace("-", "_")) is not None
 
 
 # For each model object, the attributes that its own calls change, with the keys that they had before that.
@@ -246,22 +261,24 @@ class ModelSettings:
 
     def _read(self) -> dict[str, Any]:
         model, state = self._model, self._state.copy()
-        kind = type(model)
-        fields = _fields_of(model)
-        excluded = {name for name, field in kind.model_fields.items() if field.exclude}
+        kind, fields = type(model), _fields_of(model)
         private = {
             name: each for name, each in vars(model).items() if name[0] == "_" and not hasattr(kind, name)
         }
         private.update(model.__pydantic_private__ or {})
+        skipped = {
+            *self._ignored,
+            *state,
+            *(name for name, field in kind.model_fields.items() if field.exclude),
+        }
         key: dict[str, Any] = {"class": [kind.__qualname__, _own_defaults(kind)]}
-        for name, value in without_connection({**fields, **private}).items():
-            if name in self._ignored or name in excluded or name in state:
+        for name, value in without_connection(fields | private).items():
+            if name in skipped:
                 continue
             if name not in private:
                 key[name] = self._field_key(name, value)
-            elif value is not None and _is_data(value):
-                with suppress(ConfigurationError):
-                    key[name] = to_key(value)
+            elif (found := self._private_key(value)) is not None:
+                key[name] = found
         # A server that was chosen by an environment variable shows only in the client.
         if not _has_url(key.values()):
             held = [each for name, each in (fields | private).items() if name not in self._ignored]
@@ -271,10 +288,20 @@ class ModelSettings:
     def _field_key(self, name: str, value: Any) -> Any:
         if type(value) in _SCALARS:
             return value
-        if isinstance(value, BaseModel) and not self._ignored.isdisjoint(type(value).model_fields):
-            return ModelSettings(value, self._ignored).key  # one model wraps another
+        if _is_model(value):
+            return ModelSettings(value, self._ignored).key
+        if not _is_data(value) and (address := _address_of(value)):
+            # Loaded weights are known by their name, and by the options that are kept beside them.
+            held = getattr(value, "__dict__", {})
+            options = {
+                part: each for part, each in held.items() if part.endswith(("params", "kwargs", "config"))
+            }
+            return [
+                address,
+                self._private_key({part: getattr(each, "__dict__", each) for part, each in options.items()}),
+            ]
         try:
-            return (not _is_data(value) and _address_of(value)) or to_key(value)
+            return to_key(value)
         except ConfigurationError as error:
             raise ConfigurationError(
                 f"The replies of {type(self._model).__name__} cannot be cached, since its field {name!r} "
@@ -282,14 +309,39 @@ class ModelSettings:
                 "the field Field(exclude=True). For a model behind HTTP, use as_of(cache=) instead."
             ) from error
 
+    def _private_key(self, value: Any, depth: int = 4) -> Any:
+        """The settings in a private attribute, less the clients, locks and weights that lie there too."""
+        if type(value) in _SCALARS:
+            return value
+        if depth == 0 or value is self._model:
+            return None
+        if _is_model(value):
+            return ModelSettings(value, self._ignored).key
+        if isinstance(value, dict):
+            kept = without_connection(value, nested=False)
+            return {str(name): self._private_key(each, depth - 1) for name, each in kept.items()}
+        if isinstance(value, list | tuple):
+            return [self._private_key(each, depth - 1) for each in value]
+        if not (_is_data(value) or isinstance(value, FunctionType) or _is_users(type(value))):
+            return None
+        try:
+            return to_key(value)
+        except ConfigurationError:
+            return self._private_key(getattr(value, "__dict__", None), depth - 1)
+
+
+def _is_model(value: object) -> bool:
+    """Whether this is a framework's model, which another may wrap."""
+    return isinstance(value, BaseModel) and bool(
+        type(value).model_fields.keys() & {"callbacks", "callback_manager"}
+    )
+
 
 @functools.lru_cache(maxsize=256)
 def _own_defaults(kind: type) -> list[Any]:
     """The text constants, and the defaults of the methods, of a class that the user wrote."""
     found: list[Any] = []
-    for each in kind.__mro__:
-        if _is_from_library(getattr(sys.modules.get(each.__module__), "__file__", None) or each.__module__):
-            continue
+    for each in filter(_is_users, kind.__mro__):
         for name, value in vars(each).items():
             if isinstance(value, FunctionType):
                 defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
@@ -306,9 +358,7 @@ def _has_url(values: Iterable[object]) -> bool:
 
 def _is_data(value: object) -> bool:
     """Whether the value is a setting, rather than a client, a tokenizer or a network's weights."""
-    return isinstance(value, str | int | float | dict | list | tuple | Enum | BaseModel) or is_dataclass(
-        value
-    )
+    return isinstance(value, _DATA) or is_dataclass(value)
 
 
 def _address_of(value: object, depth: int = 3) -> str | None:

@@ -11,9 +11,9 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -32,20 +32,21 @@ from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationE
 from backsearch._evidence import PROVISIONAL, Answer, EvidenceFile, StoredRequest, this_release
 from backsearch._replay import released
 from backsearch._replay.keys import canonical_conversation, to_key, without_connection
+from backsearch._replay.released import ReleasedModelCall
 from backsearch._replay.usage import Watch, report_searches
 from backsearch._support.options import CACHE_VARIABLE, FilePath, read_cache, read_offline
 from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
 
 Messages = Sequence[Mapping[str, object]]
-ReleasedModelCall = tuple[str, Mapping[str, object], Messages, Mapping[str, object] | None]
-"""The arguments that release 0.2.0 gave `model_entry` for a call."""
+Finder = Callable[[EvidenceFile], Answer | None]
+"""Looks for an answer as release 0.2.0 stored it. It is tried after an offline miss."""
 
 _SETTLED = 200
 # A conversation grows with every turn, so the file keeps short hashes of a request and this much of its text.
 _EXCERPT_CHARACTERS = 300
 _HASH_CHARACTERS = 6
-_LONGEST_SETTING_SHOWN = 80
 _DIFFERENCES_SHOWN = 5
+_SITE = re.compile(r"https?://[^/?]+")
 
 _SEARCHES = "$searches"
 _TRACE_OF_SEARCH = re.compile(
@@ -143,12 +144,11 @@ class ReplayStore:
             as_released: Gives these four arguments as release 0.2.0 had them, if they were different.
         """
         block = current_block()
+        cutoff, sample = (block.cutoff, block.run.sample) if block else (None, 0)
 
-        def released_key() -> bytes:
+        def find_released(file: EvidenceFile) -> Answer | None:
             call = as_released() if as_released else (model, settings, messages, options)
-            return released.model_key(
-                *call, block.cutoff if block else None, block.run.sample if block else 0
-            )
+            return released.find_reply(file, call, cutoff, sample)
 
         with guard():
             request = {
@@ -157,8 +157,9 @@ class ReplayStore:
                 "messages": canonical_conversation(to_key([dict(each) for each in messages])),
                 "sample": block.terms.samples if block else (),
             }
-            asked = Request("model", model, request, block.cutoff if block else None)
-            return _CachedReply(self.file(), self.offline, asked, released_key)
+            return _CachedReply(
+                self.file(), self.offline, Request("model", model, request, cutoff), find_released
+            )
 
     def tool_entry(
         self, tool: str, arguments: object, cutoff: Cutoff, *, as_released: object = None
@@ -176,16 +177,10 @@ class ReplayStore:
         request = to_key(arguments)
         request = request if isinstance(request, dict) else {"arguments": request}
         before = arguments if as_released is None else as_released
-        return self.entry("tool", tool, request, cutoff, lambda: released.tool_key(tool, before, cutoff))
+        find_released = partial(released.find_tool_answer, tool=tool, arguments=before, cutoff=cutoff)
+        return ReplayEntry(self.file(), self.offline, Request("tool", tool, request, cutoff), find_released)
 
-    def entry(
-        self,
-        kind: str,
-        name: str,
-        request: Mapping[str, Any],
-        cutoff: Cutoff | None,
-        released_key: Callable[[], bytes] | None = None,
-    ) -> "ReplayEntry":
+    def entry(self, kind: str, name: str, request: Mapping[str, Any], cutoff: Cutoff | None) -> "ReplayEntry":
         """The place of the answer to any request.
 
         Args:
@@ -193,9 +188,8 @@ class ReplayStore:
             name: The name of the model, tool or source.
             request: Everything that decides the answer, as JSON values.
             cutoff: The cutoff of the call.
-            released_key: Gives the key that release 0.2.0 had for it, which is tried after an offline miss.
         """
-        return ReplayEntry(self.file(), self.offline, Request(kind, name, request, cutoff), released_key)
+        return ReplayEntry(self.file(), self.offline, Request(kind, name, request, cutoff))
 
     def next_reply(self, model: str, request: Mapping[str, Any]) -> "ReplayEntry":
         """The place of the reply to the block's next request of this kind: the nth gets the nth reply."""
@@ -278,12 +272,12 @@ class ReplayEntry:
         file: EvidenceFile,
         offline: bool,
         request: "Request",
-        released_key: Callable[[], bytes] | None = None,
+        find_released: Finder | None = None,
         *,
         is_new_draw: bool = False,
     ) -> None:
         self._file, self._offline, self._request = file, offline, request
-        self._released_key = released_key
+        self._find_released = find_released
         self._is_new_draw = is_new_draw
         block, script = current_block(), _current_script()
         self._is_named = script.name is not None
@@ -365,7 +359,7 @@ class ReplayEntry:
         answer = (
             file.get(self._own_key) or file.get(self._shared_key) or file.find_by_prefix(self._shared_key)
         )
-        return file.get(self._released_key()) if answer is None and self._released_key else answer
+        return self._find_released(file) if answer is None and self._find_released else answer
 
     def _key_of_draw(self, position: int) -> bytes:
         return _digest([self._request.key.hex(), position])
@@ -389,7 +383,7 @@ class ReplayEntry:
 
     def _miss(self) -> CacheMissError:
         request, cutoff = self._request, self._request.cutoff
-        differences = request.differences_from(self._file.requests_near(request.kind, request.day))
+        differences = request.differences_from(self._file.requests_near(request.kind, request.day).values())
         if differences is None:
             nearest = "It holds no call of that kind at all."
         elif differences:
@@ -415,10 +409,8 @@ class _CachedReply(ReplayEntry):
     So it keeps the names of the searches that its provider was offered, and they are reported again.
     """
 
-    def __init__(
-        self, file: EvidenceFile, offline: bool, request: "Request", key: Callable[[], bytes]
-    ) -> None:
-        super().__init__(file, offline, request, key)
+    def __init__(self, file: EvidenceFile, offline: bool, request: "Request", find_released: Finder) -> None:
+        super().__init__(file, offline, request, find_released)
         self._watch = Watch(is_cache=True)
 
     def find(self) -> dict[str, Any] | None:
@@ -469,7 +461,7 @@ class Request:
             summary["arguments"] = _excerpt(hide_secrets(self._parts.get("arguments", self._parts)))
         return summary
 
-    def differences_from(self, recorded: list[bytes]) -> list[str] | None:
+    def differences_from(self, recorded: Iterable[bytes]) -> list[str] | None:
         """How the nearest of these stored requests differs, or `None` if there is none to compare."""
         mine = self._summary()
         others = (json.loads(each) for each in recorded if each.startswith(f'{{"{self.kind}":'.encode()))
@@ -492,7 +484,7 @@ class Request:
             if name == "messages" and self.kind == "model":
                 last = value[-1] if value else None
                 text = (last.get("content") or last) if isinstance(last, dict) else last
-                summary |= {"messages": len(value), "last": scrub(_excerpt(text))}
+                summary |= {"messages": len(value), "last": _excerpt(text)}
                 summary["turns"] = "".join(map(_short_hash, value))
             else:
                 inner = value.items() if isinstance(value, dict) else [(name, value)]
@@ -507,8 +499,8 @@ class Request:
                 return value
             if name == "sample":
                 return list(value)
-            if name == "url" and len(value) <= _LONGEST_SETTING_SHOWN:
-                return scrub(value)
+            if name == "url" and (site := _SITE.match(str(value))):  # a path can hold a key
+                return f"{site[0]}/#{_short_hash(value)}"
         return f"#{_short_hash(value)}"
 
 
@@ -556,4 +548,5 @@ def _short_hash(value: object) -> str:
 
 def _excerpt(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value)
+    text = scrub(text[: 2 * _EXCERPT_CHARACTERS])
     return text if len(text) <= _EXCERPT_CHARACTERS else f"{text[:_EXCERPT_CHARACTERS]}..."

@@ -366,7 +366,12 @@ def _entry(
 
     with guard():
         settings = ModelSettings(llm, _FRAMEWORK_FIELDS)
-    key = {**settings.key, "prompt_formats": formats}
+    # A format may be a method of the LLM itself, whose settings are in the key already.
+    functions = [
+        getattr(each, "__func__", each) if getattr(each, "__self__", None) is llm else each
+        for each in formats
+    ]
+    key = {**settings.key, "prompt_formats": functions}
     return settings, store.model_entry(
         name, key, list(map(_as_sent, messages)), options, as_released=as_released
     )
