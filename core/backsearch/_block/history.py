@@ -125,8 +125,8 @@ def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
     """Remember served documents, each as made when it was captured."""
     for collected in _collectors.get():
         collected.extend(documents)
-    for _, title, captured, text in documents:
-        _note_real_date(f"{title} {text}")
+    _note_real_date("\n".join([f"{title} {text}" for _, title, _, text in documents]))
+    for _, _, captured, text in documents:
         # Not by its sentences: a question may well quote one that a page keeps through its revisions.
         _remember(_clipped(text), _ends(text), captured)
 

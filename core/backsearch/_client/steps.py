@@ -5,12 +5,12 @@ only in the few lines that drive it.
 """
 
 import asyncio
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import date, timedelta
 from itertools import groupby
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from backsearch._block import (
     current_ledgers,
@@ -57,6 +57,7 @@ T = TypeVar("T")
 Request = SearchRequest | FetchRequest
 Steps = Generator[tuple[Source, Request], Reply, T]
 
+_OURS = nullcontext()
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
 _FUSION_OFFSET = 60
@@ -85,22 +86,28 @@ class Lookup:
         self._all_from_cache: bool | None = None
 
     def run(self, steps: Steps[T]) -> T:
-        with self._recording_failures(steps):
-            try:
-                question = next(steps)
-                while True:
-                    question = steps.send(self._call(*question))
-            except StopIteration as finished:
-                return cast(T, finished.value)
+        try:
+            question = next(steps)
+            while True:
+                question = steps.send(self._call(*question))
+        except StopIteration as finished:
+            return cast(T, finished.value)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            steps.close()
 
     async def arun(self, steps: Steps[T]) -> T:
-        with self._recording_failures(steps):
-            try:
-                question = next(steps)
-                while True:
-                    question = steps.send(await self._acall(*question))
-            except StopIteration as finished:
-                return cast(T, finished.value)
+        try:
+            question = next(steps)
+            while True:
+                question = steps.send(await self._acall(*question))
+        except StopIteration as finished:
+            return cast(T, finished.value)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            steps.close()
 
     def _call(self, source: Source, request: Request) -> Reply:
         """What the source returned, or the error that it raised."""
@@ -152,27 +159,21 @@ class Lookup:
             is_wanted = own is None
         return replay(self._store, source, request) if self._store and is_wanted else None
 
-    @contextmanager
-    def _recording_failures(self, steps: Steps[T]) -> Iterator[None]:
-        try:
-            yield
-        except FatalError as error:
+    def _fail(self, error: Exception) -> NoReturn:
+        """Record a fatal error, and raise anything that is not one of ours as an outage."""
+        if isinstance(error, FatalError):
             record_fatal(error)
-            raise
-        except (BackSearchError, BackSearchWarning):
-            raise
-        except Exception as error:
-            # Its own words stay out of the message, which a model may read.
-            name = self._asking and self._asking.name
-            outage = ServiceUnavailableError(
-                f"The source {name!r} failed with {type(error).__name__}. This is an outage, not an empty "
-                "result.",
-                detail=str(error) or None,
-            )
-            record_fatal(outage)
-            raise outage from error
-        finally:
-            steps.close()
+        if isinstance(error, BackSearchError | BackSearchWarning):
+            raise error
+        # Its own words stay out of the message, which a model may read.
+        name = self._asking and self._asking.name
+        outage = ServiceUnavailableError(
+            f"The source {name!r} failed with {type(error).__name__}. This is an outage, not an empty "
+            "result.",
+            detail=str(error) or None,
+        )
+        record_fatal(outage)
+        raise outage from error
 
     def search(self, sources: Sequence[Source], request: SearchRequest) -> Steps[SearchResult]:
         found = []
@@ -356,7 +357,7 @@ class Lookup:
 
 def _vouched_for(source: Source) -> AbstractContextManager[None]:
     """A user's source may make requests of its own, since the gate checks all that it returns."""
-    return nullcontext() if type(source).__module__.startswith("backsearch.") else vouched_call(source.name)
+    return _OURS if type(source).__module__.startswith("backsearch.") else vouched_call(source.name)
 
 
 def _as_result(hits: object) -> object:

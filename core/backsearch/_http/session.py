@@ -3,9 +3,9 @@
 import asyncio
 import copy
 import math
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from datetime import UTC, date, datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self
 
 from backsearch._block import (
@@ -45,11 +45,11 @@ class Session:
     def __init__(
         self, client: "HttpClient | None" = None, file: EvidenceFile | None = None, *, offline: bool = False
     ) -> None:
-        self._client = client or _client_of_no_one()
+        self._client = client or _CLIENT_OF_NO_ONE
         self._file = file
         self._offline = offline
         self._is_all_in_file = True
-        self._replies: list[Reply] = []
+        self._used_cache = self._sent = self._billed = False
         self._outages: dict[bytes, FatalError] = {}
 
     def send(self, service: Service, message: Message) -> Any:
@@ -81,8 +81,7 @@ class Session:
 
     def reply(self, value: object) -> Reply:
         """What the source made of its requests, with how they were answered."""
-        from_cache = bool(self._replies) and all(reply.from_cache for reply in self._replies)
-        return Reply(value, from_cache, any(reply.billed for reply in self._replies), self._is_all_in_file)
+        return Reply(value, self._used_cache and not self._sent, self._billed, self._is_all_in_file)
 
     def __enter__(self) -> Self:
         record_pending(self)
@@ -130,7 +129,9 @@ class Session:
 
     def _take(self, message: Message, reply: Reply) -> Any:
         self._clear_outage(message.key)
-        self._replies.append(reply._replace(value=None))
+        self._used_cache |= reply.from_cache
+        self._sent |= not reply.from_cache
+        self._billed |= reply.billed
         return reply.value
 
     def _note_outage(self, key: bytes, error: FatalError) -> None:
@@ -162,14 +163,16 @@ class HttpClient:
     def send(self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller) -> Reply:
         if reply := self._quick_look(service, message, file):
             return reply
-        return self._start(service).run(self._answer(service, message, file, caller), raise_if_failed)
+        _, reply = self._start(service).run(self._answer(service, message, file, caller), raise_if_failed)
+        return reply
 
     async def asend(
         self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
     ) -> Reply:
         if reply := self._quick_look(service, message, file):
             return reply
-        return await self._start(service).arun(self._answer(service, message, file, caller))
+        _, reply = await self._start(service).arun(self._answer(service, message, file, caller))
+        return reply
 
     def _quick_look(self, service: Service, message: Message, file: EvidenceFile | None) -> Reply | None:
         """Look in the cache on the caller's thread. A miss is looked up again before anything is sent."""
@@ -189,17 +192,20 @@ class HttpClient:
                     self._senders[service.base_url] = Sender(service, self.settings, self._slots)
         return thread
 
-    # The rest runs on the I/O thread.
-
-    async def _answer(
+    def _answer(
         self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
-    ) -> Reply:
-        if self.settings.caches:
-            work = partial(self._look_up_or_obtain, service, message, file)
-            _, reply = await self._share(service, message, (message.key, file), caller, work)
-        else:
-            _, reply = await self._obtain(service, message, caller)
-        return reply
+    ) -> Coroutine[Any, Any, tuple[Answer, Reply]]:
+        if not self.settings.caches:
+            return self._obtain(service, message, caller)
+        return self._share(
+            service,
+            message,
+            (message.key, file),
+            caller,
+            partial(self._look_up_or_obtain, service, message, file),
+        )
+
+    # The rest runs on the I/O thread.
 
     async def _share(
         self,
@@ -247,16 +253,16 @@ class HttpClient:
         return answer, reply
 
     async def _obtain(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
-        async def send_check(check: Message) -> Answer:
-            """A request that verifies an answer is shared, but never cached."""
-            checked, _ = await self._share(
-                service, check, check.key, caller, partial(self._request, service, check)
-            )
-            return checked
-
         answer, reply = await self._request(service, message, caller)
-        await service.verify(message, answer, send_check)
+        await service.verify(message, answer, partial(self._send_check, service, caller))
         return answer, reply
+
+    async def _send_check(self, service: Service, caller: Caller, check: Message) -> Answer:
+        """A request that verifies an answer is shared, but never cached."""
+        answer, _ = await self._share(
+            service, check, check.key, caller, partial(self._request, service, check)
+        )
+        return answer
 
     async def _request(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
         answer, value = await self._senders[service.base_url].send(service, message, caller)
@@ -327,7 +333,5 @@ def is_settled(day: date) -> bool:
     return day < (datetime.now(UTC) - timedelta(hours=48)).date()
 
 
-@cache
-def _client_of_no_one() -> HttpClient:
-    """For a source that is called directly, and for the archive's downloads."""
-    return HttpClient(HttpSettings(), Ledger())
+# For a source that is called directly, and for the archive's downloads.
+_CLIENT_OF_NO_ONE = HttpClient(HttpSettings(), Ledger())

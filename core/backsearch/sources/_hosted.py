@@ -319,7 +319,7 @@ class HostedService(Service):
         self._refused_in_a_row[message.kind] = 0
 
     def is_leak(self, message: Message, value: Any) -> bool:
-        captures = map(capture_time_of, _documents_in(message, value))
+        captures = [document["crawl_date"] for document in _documents_in(message, value)]
         return any(captured.date() > message.day for captured in captures if captured)
 
 
