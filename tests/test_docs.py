@@ -14,10 +14,15 @@ from tests.support.llamaindex_model import ScriptedLLM
 from tests.support.model_server import SamplingModelServer
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", ROOT / "benchmarks/README.md"]
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # What the pages call the reader's own model.
 MODELS = {"model": ScriptedChatModel, "llm": ScriptedLLM}
+
+
+def path_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 @pytest.fixture
@@ -31,7 +36,7 @@ def openai_on_loopback(monkeypatch):
 
 @pytest.mark.usefixtures("openai_on_loopback")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if PYTHON_BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page", [page for page in PAGES if PYTHON_BLOCK.search(page.read_text())], ids=path_of
 )
 def test_the_code_runs(page, tmp_path, monkeypatch, service):
     """Blocks run in order, in an empty folder with no key; a client given a key reaches the stand-in."""
@@ -46,7 +51,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, service):
             asyncio.run(awaitable)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=path_of)
 def test_links_lead_somewhere(page):
     """Each relative link names a file, and each anchor a heading in it."""
     for target, anchor in re.findall(
@@ -63,4 +68,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     """No page of the manual is out of reach."""
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page for page in map(path_of, PAGES[1:]) if f"({page})" not in PAGES[0].read_text()] == []
+
+
+def test_the_reference_has_every_public_name():
+    reference = " ".join(page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
+    lists = (ROOT / "tests/release/public_names").glob("*.txt")
+    public = {name for file in lists for name in file.read_text().split()}
+    assert public - set(re.findall(r"\w+", reference)) == set()
