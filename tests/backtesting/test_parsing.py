@@ -5,8 +5,10 @@ import pytest
 from backsearch import BackSearchError, Cutoff
 from backsearch.backtesting import (
     InvalidForecastError,
+    Question,
     date_range,
     parse_choice,
+    parse_forecast,
     parse_probability,
     parse_quantiles,
 )
@@ -52,6 +54,12 @@ from backsearch.backtesting import (
         "On the risk of failure: probability: 70%",
         "There is a 30% chance of failure.\nProbability: 70%",
         "It will not happen unless jobs weaken, and they have.\nProbability: 70%",
+        "There is a 30% chance of a hold.\nProbability: 70%",
+        "I expect a hold in March, probability: 70%",
+        "The probability remains at 70%.",
+        "I maintain a 70% chance.",
+        "After so long on hold I see a 70% chance of a cut.",
+        "Inflation remains low, 70% chance.",
     ],
 )
 def test_a_clear_probability_is_read(reply):
@@ -107,6 +115,16 @@ def test_a_clear_probability_is_read(reply):
         "90% chance of failure",
         "I see a 10% chance of the bill being rejected.",
         "Probability of failure: 90%",
+        "90% chance of a hold",
+        "The probability of a pause is 90%.",
+        "A delay is 90% likely.",
+        "Failure has a 90% chance of happening.",
+        "A hold has a 90% chance.",
+        "The status quo has a probability of 90%.",
+        "They are 90% likely to keep rates steady.",
+        "I expect a hold (90% likely).",
+        "Probability: 90% that they stand pat",
+        "There is a 90% chance that she loses.",
         "Probability: 90% chance of failure",
         "There is a 90% chance that rates stay unchanged.",
         "Even if they meet, the answer is no.\nProbability: 90%",
@@ -134,6 +152,49 @@ def test_anything_doubtful_is_refused(reply):
 def test_a_bound_is_refused_as_a_bound(reply):
     with pytest.raises(InvalidForecastError, match="a bound"):
         parse_probability(reply)
+
+
+@pytest.mark.parametrize(
+    ("question", "yes", "other"),
+    [
+        ("Will the bank cut?", "a rate cut at the next meeting", "a hold"),
+        ("Will the bank hold its rate?", "a hold", "a cut"),
+        ("Will the bank lower its rate?", "a cut", "the bank raising its rate"),
+        ("Will the bank, which held in May, cut in June?", "a cut", "a hold"),
+        ("Will the bank fail?", "failure", "a rescue"),
+        ("Will the bank avoid failure?", "this happening", "failure"),
+        ("Will inflation stay above 3%?", "inflation staying above that", "inflation staying below that"),
+        ("Will the bill become law?", "passage", "a filibuster"),
+        ("Will North win the final?", "victory", "a draw"),
+        ("Will the merger be approved?", "approval by June", "a lawsuit"),
+        ("Will it rain?", "yes", "sunshine"),
+    ],
+)
+@pytest.mark.parametrize("form", ["I see a 90% chance of {}.", "The probability of {} is about 90%."])
+def test_an_unlabelled_probability_must_be_of_the_questions_event(question, yes, other, form):
+    asked = Question("q", question)
+    assert parse_forecast(form.format(yes), asked) == 0.9
+    with pytest.raises(InvalidForecastError, match="another event"):
+        parse_forecast(form.format(other), asked)
+    assert parse_forecast(f"{form.format(other)}\nProbability: 10%", asked) == 0.1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "There is a 70% chance.",
+        "I'd put it at 70%.",
+        "70% likely overall",
+        "Probability: 70% that it happens",
+        "There is a 70% chance that this question resolves positively.",
+        "I estimate a 70% probability based on recent polls.",
+        "The chance that it does is roughly 70%.",
+        "The probability has risen to 70% given the news. So a 70% chance in my view.",
+        "Jobs are weak and prices keep rising so I'd say 70%.",
+    ],
+)
+def test_a_probability_that_names_no_event_is_of_yes(reply):
+    assert parse_forecast(reply, Question("q", "Will the bank cut?")) == 0.7
 
 
 def test_a_low_figure_agrees_with_a_denial():

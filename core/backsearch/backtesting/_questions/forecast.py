@@ -101,7 +101,8 @@ def parse_probability(reply: str) -> float:
 
     Raises:
         InvalidForecastError: There is none, or several that differ, or it is a range, a bound, a bare `70`,
-            or the probability that something does not happen.
+            or the probability that something fails, stays as it is or does not happen. `parse_forecast`
+            knows the question, so it can tell more often whether a named event is the one asked about.
     """
     return cast(float, parse_forecast(reply, _ANY_BINARY))
 

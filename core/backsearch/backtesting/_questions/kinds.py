@@ -35,6 +35,8 @@ class Asked(Protocol):
     """What a `Question` and a `QuestionView` have in common."""
 
     @property
+    def text(self) -> str: ...
+    @property
     def kind(self) -> str: ...
     @property
     def options(self) -> tuple[str, ...]: ...
@@ -237,7 +239,7 @@ class Binary(Kind):
         return probability
 
     def parse(self, reply: str, question: Asked) -> float:
-        return find_probability(reply)
+        return find_probability(reply, question.text)
 
     def instructions(self, question: Asked) -> str:
         return 'End with the probability that the answer is yes, on a line such as "Probability: 70%".'

@@ -8,6 +8,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
+from backsearch.backtesting._questions.events import is_another_event
+
 SHARE = r"(?:\d+(?:[.,]\d+)*|\.\d+)(?: ?(?:%|per ?cent\b))?"
 HEDGE = r"(?:(?:about|around|roughly|approximately|maybe|perhaps|an?|[~≈]) *)*"
 BOUND = r"(?:[<>]=?|[≤≥]|(?:less|more|greater) than|under|over|below|above|at (?:least|most)|up to)"
@@ -93,11 +95,15 @@ _INEXACT_BEFORE = re.compile(
     rf"|than|under|over|below|above|least|most|up to) *{HEDGE}$"
 )
 _NEGATION = re.compile(r"\b(?:not|cannot|no|nothing|neither|never|against|fails?)\b|n't")
-# Outcomes that are usually the question's no. Only the question could tell, so such a figure needs a label.
-_SETBACK = re.compile(
-    r"\b(?:fail(?:ures?|ing|ed)|reject(?:ions?|ed|ing)|defeat(?:ed)?|miss(?:es|ed|ing)?|f[ae]ll\w* short"
-    r"|non-?(?:occurrence|event|passage)|unsuccessful|unchanged|status quo|inaction|the opposite|otherwise)\b"
+# The event that a figure is said to be the probability of: "a 90% chance of a hold".
+_EVENT_AFTER = re.compile(rf" *(?:(?:{_NOUN}|likely)\b|(?=that\b))(.*)")
+_EVENT_BEFORE = re.compile(rf"\b{_NOUN} (?:of|that|for)\b(.*)")
+# These are about the figure or its author, and not the event: "the chance remains at", "I keep it at".
+_FRAME = re.compile(
+    rf"\b(?:(?:is|are|has|have) )?(?:\w+(?:s|ed|en) )?(?:(?:at|to) )?{HEDGE}$|\bi(?:'ll| will)? \w+"
 )
+_CONSEQUENCE = re.compile(r"\b(?:so|thus|therefore|hence|but)\b")
+_PREDICTION = re.compile(r"\b(?:will|expect|predict|going to|likely to)\b")
 _PREDICTS_NO = re.compile(
     r"\b(?:will (?:\w+ly )?(?:not|never|fail)|won't|(?:not|isn't) (?:going|likely|expected) to"
     r"|unlikely|improbable|i doubt|(?:do not|don't) (?:think|expect|believe))\b"
@@ -130,8 +136,8 @@ class _Figure(NamedTuple):
     after: str
 
 
-def find_probability(reply: str) -> float:
-    text = plain_text(reply)
+def find_probability(reply: str, question: str) -> float:
+    text, question = plain_text(reply), plain_text(question)
     figures = [
         _Figure(
             text[max(0, found.start() - _CONTEXT_CHARS) : found.start()],
@@ -140,7 +146,7 @@ def find_probability(reply: str) -> float:
         )
         for found in _NUMBER.finditer(text)
     ]
-    values = set(map(_read_exact, _candidates(figures)))
+    values = {_read_exact(figure, question) for figure in _candidates(figures)}
     if not values:
         inexact = any(_is_inexact(figure) for figure in figures if "%" in figure.number)
         raise ValueError(INEXACT if inexact else "it states none")
@@ -192,22 +198,28 @@ def _is_closing_answer(figure: _Figure) -> bool:
     return not (_RIVAL_ON_LINE_BEFORE.search(figure.before) or re.search(r"%|\d\.\d", same_line))
 
 
-def _read_exact(figure: _Figure) -> float:
+def _read_exact(figure: _Figure, question: str) -> float:
     if _is_inexact(figure):
         raise ValueError(INEXACT)
-    clause = _clause_around(figure)
-    has_label = _LABEL.search(figure.before) and not _CUE_AFTER.match(figure.after)
-    if _NEGATION.search(clause) or (_SETBACK.search(clause) and not has_label):
+    before, after = (_CLAUSE_BREAK.split(_ASIDE.sub("", side)) for side in (figure.before, figure.after))
+    if _NEGATION.search(f"{before[-1]} {after[0]}"):
         raise ValueError(_MAY_MEAN_NO)
     value = read_share(figure.number)
+    if _LABEL.search(figure.before):
+        before = [""]
+    elif value > 0.5 and _NO_SUBJECT.fullmatch(before[-1]) and _PREDICTION.search("".join(before[-2:-1])):
+        before.pop()  # "I expect a hold (90% likely)"
+    if _is_of_another_event(_FRAME.sub("", before[-1]), after[0], question):
+        raise ValueError("it may be the probability of another event than the question's")
     if value > 0.5 and (_follows_a_denial(figure.before) or _DENIAL_AFTER.match(figure.after)):
         raise ValueError(_MAY_MEAN_NO)
     return value
 
 
-def _clause_around(figure: _Figure) -> str:
-    before, after = (_CLAUSE_BREAK.split(_ASIDE.sub("", side)) for side in (figure.before, figure.after))
-    return f"{before[-1]} {after[0]}"
+def _is_of_another_event(before: str, after: str, question: str) -> bool:
+    """Whether the words of a figure's clause, on either side of it, name something other than yes."""
+    named = [found[1] for found in (_EVENT_BEFORE.search(before), _EVENT_AFTER.match(after)) if found]
+    return is_another_event(" ".join(named), _CONSEQUENCE.split(before)[-1], question)
 
 
 def _is_inexact(figure: _Figure) -> bool:
