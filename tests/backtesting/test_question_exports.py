@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -12,12 +13,7 @@ from backsearch import BackSearchWarning, ConfigurationError
 from backsearch._cli import main
 from backsearch.backtesting import Question, load_questions, load_results
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "scores.md").read_text(encoding="utf-8")
-
-
-def recipe(name):
-    """The columns that the manual gives for a site."""
-    return json.loads(re.sub(r",\s*}", "}", re.search(rf"^{name} = (\{{.*?\}})", MANUAL, re.M | re.S)[1]))
+COLUMNS = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "question_columns.py"))
 
 
 @pytest.fixture
@@ -165,7 +161,7 @@ def test_metaculus_download(load):
         )
     )
     with pytest.warns(BackSearchWarning) as caught:
-        questions = load(table, columns=recipe("METACULUS"))
+        questions = load(table, columns=COLUMNS["METACULUS"])
     assert [q.outcome for q in questions] == [False, "None", 12, None]
     assert questions[0].resolved_on == datetime(2025, 6, 1, 9, 30, tzinfo=UTC)
     assert re.search("Skipped 1.*1 of the questions .* not be scored: 3", str([w.message for w in caught]))
@@ -179,7 +175,7 @@ def test_metaculus_bot_questions(load):
         "resolution_criteria": "If so.",
         "outcome": "yes",
     }
-    assert load([row], columns={"background": "background_info"}) == [
+    assert load([row], columns=COLUMNS["METACULUS_BOT"]) == [
         Question(7, "A?", background="Why.\n\nResolution criteria: If so.", outcome=True)
     ]
 
@@ -193,7 +189,7 @@ def test_manifold_markets(load):
         {"id": "c", **common, "isResolved": False},
     ]
     with pytest.warns(BackSearchWarning, match="not be scored: b"):
-        won, cancelled, open_ = load(markets, columns=recipe("MANIFOLD"))
+        won, cancelled, open_ = load(markets, columns=COLUMNS["MANIFOLD"])
     assert won == Question(
         "a", "A?", outcome=True, asked_on="2025-01-02T12:00Z", resolved_on="2025-06-01T09:30Z"
     )
@@ -221,7 +217,7 @@ def test_polymarket_markets(load):
         market("d", ["Yes", "No"], ["1", "0"], closed=False),
     ]
     with pytest.warns(BackSearchWarning, match="not be scored: c"):
-        questions = load(markets, columns=recipe("POLYMARKET"))
+        questions = load(markets, columns=COLUMNS["POLYMARKET"])
     expected = [("binary", False), ("choice", "North"), ("binary", None), ("binary", None)]
     assert [(q.kind, q.outcome) for q in questions] == expected
     assert questions[0].resolved_on == datetime(2025, 6, 1, 9, 30, tzinfo=UTC)
@@ -238,35 +234,6 @@ def test_fine_print_follows_the_criteria(load):
     assert load([row])[0].background == "Why.\n\nResolution criteria: If so.\n\nFine print: No trials."
 
 
-KALSHI = {
-    "id": "ticker",
-    "text": "title",
-    "kind": "market_type",
-    "resolution_criteria": "rules_primary",
-    "fine_print": "rules_secondary",
-    "group": "event_ticker",
-    "asked_on": "open_time",
-    "outcome": "result",
-    "resolved_on": "close_time",
-}
-PROPHET_ARENA = {
-    "id": "submission_id",
-    "text": "title",
-    "options": "markets",
-    "group": "event_ticker",
-    "asked_on": "snapshot_time",
-    "outcome": "market_outcome",
-    "resolved_on": "close_time",
-}
-AUTOCAST = {
-    "kind": "qtype",
-    "options": "choices",
-    "asked_on": "publish_time",
-    "outcome": "answer",
-    "resolved_on": "close_time",
-}
-
-
 def test_kalshi_markets(load):
     common = {"title": "A?", "event_ticker": "E", "rules_primary": "If so.", "rules_secondary": ""}
     common |= {"open_time": "2025-01-02T12:00:00Z", "close_time": "2025-06-01T09:30:00Z"}
@@ -276,7 +243,7 @@ def test_kalshi_markets(load):
         for number, (kind, result) in enumerate(endings)
     ]
     with pytest.warns(BackSearchWarning) as caught:
-        questions = load({"markets": markets, "cursor": ""}, columns=KALSHI)
+        questions = load({"markets": markets, "cursor": ""}, columns=COLUMNS["KALSHI"])
     assert [q.outcome for q in questions] == [True, False, None, None, None]
     assert (questions[0].group, questions[0].background) == ("E", "Resolution criteria: If so.")
     assert re.search("Skipped 1.*kind scalar.*not be scored: E-3, E-4", str([w.message for w in caught]))
@@ -298,7 +265,7 @@ def test_prophet_arena_events(load, write):
         for number, outcome in enumerate(outcomes)
     ]
     with pytest.warns(BackSearchWarning, match="not be scored: 1"):
-        questions = load(pandas.DataFrame(rows).to_csv(index=False), columns=PROPHET_ARENA)
+        questions = load(pandas.DataFrame(rows).to_csv(index=False), columns=COLUMNS["PROPHET_ARENA"])
     assert [(q.kind, q.text, q.outcome) for q in questions] == [
         ("choice", "Who wins?", "South"),
         ("choice", "Who wins?", None),
@@ -336,7 +303,7 @@ def test_autocast_questions(load):
         for number, (kind, choices, answer) in enumerate(cases)
     ]
     with pytest.warns(BackSearchWarning) as caught:
-        questions = load(rows, columns=AUTOCAST)
+        questions = load(rows, columns=COLUMNS["AUTOCAST"])
     assert [q.outcome for q in questions] == [False, "3 or more", None, 15, 10, None]
     assert [q.kind for q in questions] == ["binary", *["choice"] * 2, *["numeric"] * 3]
     assert questions[0].tags == ("Science",)
