@@ -88,7 +88,7 @@ async def llamaindex_run(file, offline):
 
 
 async def wikipedia_run(file, offline, question=QUESTION, **settings):
-    """Each framework's agent searches a made-up wiki and reads an article, which later releases render better."""
+    """Each framework's agent searches a made-up wiki, and reads an article that is rendered better now."""
     from langchain.agents import create_agent
     from llama_index.core.agent.workflow import FunctionAgent
 
@@ -119,3 +119,16 @@ async def transcripts(framework, file, *, offline):
             said = await RUNS[framework](file, offline)
         seen.append({**said, "pages": sorted({each.url for each in run.evidence if "://" in each.url})})
     return seen
+
+
+def summary_run(file, offline):
+    """An agent that passes `prompt` to the fetch tool, which release 0.2.0 answered with a summary."""
+    from langchain.agents import create_agent
+
+    from langchain_backsearch import BackFetchTool, ModelCache
+
+    client = BackSearchClient(api_key="none", base_url=SEARCH_URL, cache=file, offline=offline)
+    model = chat_openai(MODEL_URL, cache=ModelCache(file, offline))
+    with as_of("2026-01-15"):
+        state = create_agent(model, [BackFetchTool(client=client)]).invoke({"messages": QUESTION})
+    return [message.text for message in state["messages"]]

@@ -1,4 +1,4 @@
-"""Whole agent runs that an earlier release recorded still replay offline."""
+"""Whole runs that a release recorded still replay offline, and no other run gets their answers."""
 
 import json
 import shutil
@@ -6,30 +6,89 @@ from pathlib import Path
 
 import pytest
 
-from backsearch import CacheMissError
-from tests.replay.released_agents import RUNS, transcripts, wikipedia_run
+from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of
+from backsearch._evidence import Answer, EvidenceFile, StoredRequest
+from backsearch._replay import ReplayStore, released
+from backsearch.sources import Wikipedia, cache_info
+from tests.replay.models import chat_openai
+from tests.replay.released_agents import (
+    MODEL_URL,
+    QUESTION,
+    RUNS,
+    WIKI_URL,
+    Chance,
+    summary_run,
+    transcripts,
+    wikipedia_run,
+)
+from tests.replay.released_wire_run import wire_run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+def copy_of(name, folder):
+    """A copy of a released file, and what its run said."""
+    fixture = FIXTURES / f"evidence-v1-{name}.db"
+    return Path(shutil.copy(fixture, folder)), json.loads(fixture.with_suffix(".json").read_text())
+
+
 @pytest.mark.parametrize("framework", RUNS)
 async def test_a_run_recorded_by_release_0_2_replays_whole(tmp_path, framework):
-    released = FIXTURES / f"evidence-v1-{framework}.db"
-    file = Path(shutil.copy(released, tmp_path))
-    recorded = json.loads(released.with_suffix(".json").read_text())
+    file, recorded = copy_of(framework, tmp_path)
     assert await transcripts(framework, file, offline=True) == recorded
-    assert file.read_bytes() == released.read_bytes()
+    assert file.read_bytes() == (FIXTURES / file.name).read_bytes()
 
 
-async def test_a_run_over_pages_that_are_now_rendered_better_replays_but_no_other_run_does(tmp_path):
-    released = FIXTURES / "evidence-v1-wikipedia.db"
-    file = shutil.copy(released, tmp_path)
-    recorded = json.loads(released.with_suffix(".json").read_text())
-    replayed, run = await wikipedia_run(file, offline=True)
-    assert "45 million" in replayed["page"]
+def test_a_run_of_release_0_2_is_shown_the_summary_that_it_got(tmp_path):
+    file, recorded = copy_of("summary", tmp_path)
+    assert '"summary":true' in recorded[2]
+    assert summary_run(file, offline=True) == recorded
+
+
+def test_a_run_recorded_on_the_wire_by_release_0_3_replays_whole(tmp_path):
+    file, recorded = copy_of("wire", tmp_path)
+    assert [status for status, _ in recorded[0]["draws"]] == [429, 200, 200]
+    assert wire_run(file, offline=True) == recorded
+    assert cache_info(file)["format_version"] == 1
+    assert file.read_bytes() == (FIXTURES / file.name).read_bytes()
+
+
+async def test_a_reply_to_a_page_that_is_now_rendered_otherwise_is_not_served(tmp_path):
+    """The stored page still replays. The model's reply was to other text, so it is a miss."""
+    file, recorded = copy_of("wikipedia", tmp_path)
+    client = BackSearchClient(source=Wikipedia(base_url=f"{WIKI_URL}/api.php"), cache=file, offline=True)
+    assert "45 million" in client.fetch(json.loads(recorded["page"])["url"], as_of="2021-01-01").text
     assert "45 million" not in recorded["page"]
-    assert replayed["answers"] == recorded["answers"]
-    assert "worded some pages" in str(run.warnings)
-    for change in ({"temperature": 0.3}, {"question": "Will it fail?"}):
-        with pytest.raises(CacheMissError, match=r"recorded by backsearch 0\.2\.0 or earlier"):
-            await wikipedia_run(file, offline=True, **change)
+    with pytest.raises(CacheMissError, match=r"the last message.*recorded by backsearch 0\.2\.0 or earlier"):
+        await wikipedia_run(file, offline=True)
+
+
+def test_two_calls_that_release_0_2_took_for_one_do_not_share_its_answer(tmp_path):
+    from langchain_backsearch import ModelCache
+
+    file, recorded = copy_of("langchain", tmp_path)
+    model = chat_openai(MODEL_URL, cache=ModelCache(file, offline=True)).with_structured_output(Chance)
+
+    def draw(outer):
+        with as_of("2026-01-15", sample=outer), as_of("2026-01-15", sample=1):
+            return model.invoke(QUESTION).probability
+
+    assert draw(0) == draw(0) == recorded[1]["structured"]
+    with pytest.raises(CacheMissError, match="cannot tell this call"):
+        draw(1)
+
+
+class Ticker:
+    def __init__(self, symbol):
+        self.symbol = symbol
+
+
+def test_an_answer_that_release_0_2_stored_for_any_object_of_a_class_is_not_served(tmp_path):
+    file, _ = copy_of("langchain", tmp_path)
+    cutoff = Cutoff.parse("2026-01-15")
+    key = released._key("tool", "rows", cutoff, released._to_plain({"of": Ticker("AAPL")}))
+    writer = EvidenceFile(file, read_only=False)
+    writer.put(StoredRequest(key, "rows", "tool", cutoff.date, b"{}"), Answer(200, b'{"of": "AAPL"}'))
+    writer.close()
+    with pytest.raises(CacheMissError):
+        ReplayStore(file, offline=True).tool_entry("rows", {"of": Ticker("MSFT")}, cutoff).get()

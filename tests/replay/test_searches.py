@@ -144,14 +144,14 @@ def test_a_summary_is_replayed_only_to_a_run_that_asks_for_one(client, file):
 
 def test_a_clients_own_file_comes_first_and_its_own_offline_freezes_it_alone(service, file, tmp_path):
     own = tmp_path / "own.db"
-    with as_of(EARLY, cache=file):
+    with as_of(EARLY, cache=file, on_error="record"):
         service.client(cache=own).search("own")
         service.client().search("shared")
         assert service.client(offline=True).search("shared").hits
         with pytest.raises(CacheMissError):
             service.client(offline=True).search("own")
         assert service.client().search("new").hits
-    with as_of(EARLY, cache=file, offline=True), pytest.raises(CacheMissError):
+    with pytest.raises(CacheMissError), as_of(EARLY, cache=file, offline=True):
         service.client(cache=own, offline=False).search("shared")
     assert len(service.requests) == 3
 

@@ -1,6 +1,7 @@
 """The keys that release 0.2.0 stored answers under, so that its evidence files still replay offline.
 
 They leave out things that decide an answer, so nothing is stored under them now. Never change what they give.
+An answer is found by its whole key alone: a near match could be another call's.
 """
 
 import dataclasses
@@ -9,29 +10,21 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from functools import lru_cache
 from hashlib import sha256
 from itertools import groupby
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
-from backsearch._block import record_warning
 from backsearch._cutoff import Cutoff
-from backsearch._errors import BackSearchWarning
+from backsearch._errors import CacheMissError
 from backsearch._evidence import Answer, EvidenceFile
 
 ReleasedModelCall = tuple[
     str, Mapping[str, object], Sequence[Mapping[str, object]], Mapping[str, object] | None
 ]
 """The model, settings, messages and options that release 0.2.0 gave `model_entry` for a call."""
-
-_EXCERPT_CHARACTERS = 300
-_OUR_ANSWER = re.compile(r'(Observation: )?\{"as_of":')
-_PAGE_TEXT = re.compile(r'"(?:snippet|text)":')
-_RENDERED_ANEW = (
-    "A model's reply was recorded by backsearch 0.2.0, which worded some pages a little differently."
-)
 
 # Settings that say who is calling or how the reply travels. A colleague's differ, and the reply does not.
 _CONNECTION_SETTING = re.compile(
@@ -45,64 +38,41 @@ _CONNECTION_SETTING = re.compile(
 )
 _URL_WITH_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_BARE_OBJECT = re.compile(r"<[\w.<>]+ object>")
+
+_served_to: WeakKeyDictionary[EvidenceFile, dict[bytes, bytes]] = WeakKeyDictionary()
 
 
-def find_reply(
-    file: EvidenceFile, call: ReleasedModelCall, cutoff: Cutoff | None, sample: int
-) -> Answer | None:
-    """The reply to a call, under its key. Failing that, by what the file noted of the call.
-
-    Our tools make their text from what is stored, and a later release may render a page better. A call that
-    holds such text is matched if all that came before the first tool call is the same, settings included, and
-    just one recorded call has as many messages and ends alike.
-    """
+def reply_key(call: ReleasedModelCall, cutoff: Cutoff | None, sample: int) -> bytes:
     model, settings, messages, options = call
-    conversation = _canonical_conversation(messages)
-
-    def reply_to(some: Sequence[Mapping[str, object]]) -> Answer | None:
-        request = {
-            "settings": without_connection_settings(_to_plain(settings)),
-            "options": without_connection_settings(_to_plain(options or {}), nested=False),
-            "messages": _canonical_conversation(some),
-            "sample": sample,
-        }
-        return file.get(_key("model", model, cutoff, request))
-
-    if (reply := reply_to(messages)) is not None or cutoff is None:
-        return reply
-    first = next((n for n, each in enumerate(conversation) if _OUR_ANSWER.match(str(each.get("content")))), 0)
-    while first and conversation[first - 1].get("tool_call_id"):
-        first -= 1
-    if first < 2 or reply_to(messages[: first - 1]) is None:
-        return None
-    last = conversation[-1].get("content")
-    last = (last if isinstance(last, str) else json.dumps(last))[:_EXCERPT_CHARACTERS]
-    noted = _noted_calls(file, cutoff).get((model, str(cutoff), sample, len(conversation)), [])
-    keys = [key for key, end in noted if end == last]
-    keys = keys or [key for key, end in noted if _before_page_text(end) == _before_page_text(last)]
-    if len(keys) != 1:
-        return None
-    record_warning(BackSearchWarning(_RENDERED_ANEW))
-    return file.get(keys[0])
+    request = {
+        "settings": without_connection_settings(_to_plain(settings)),
+        "options": without_connection_settings(_to_plain(options or {}), nested=False),
+        "messages": _canonical_conversation(messages),
+        "sample": sample,
+    }
+    return _key("model", model, cutoff, request)
 
 
-@lru_cache(maxsize=64)
-def _noted_calls(file: EvidenceFile, cutoff: Cutoff) -> dict[tuple[Any, ...], list[tuple[bytes, str]]]:
-    """The key and the start of the last message of each call, by model, cutoff, sample and length."""
-    calls: dict[tuple[Any, ...], list[tuple[bytes, str]]] = {}
-    for key, request in file.requests_near("model", cutoff.date).items():
-        if "parts" not in (noted := json.loads(request)):
-            known_by = noted["model"], noted["as_of"], noted["sample"], noted["messages"]
-            calls.setdefault(known_by, []).append((key, noted["last"][:_EXCERPT_CHARACTERS]))
-    return calls
+def tool_key(tool: str, arguments: object, cutoff: Cutoff) -> bytes | None:
+    """`None` if an argument counted by its class alone, so that the answer may be for another of them."""
+    plain = _to_plain(arguments)
+    return None if _BARE_OBJECT.search(json.dumps(plain)) else _key("tool", tool, cutoff, plain)
 
 
-def _before_page_text(answer: str) -> str:
-    return _PAGE_TEXT.split(answer, maxsplit=1)[0] if _OUR_ANSWER.match(answer) else answer
+def find(file: EvidenceFile, key: bytes, call: bytes, callee: str) -> Answer | None:
+    """The answer under a released key, for the call whose key today is `call`.
 
-
-def find_tool_answer(file: EvidenceFile, tool: str, arguments: object, cutoff: Cutoff) -> Answer | None:
-    return file.get(_key("tool", tool, cutoff, _to_plain(arguments)))
+    Two calls that differ may have one released key. Its answer is to at most one of them.
+    """
+    answer = file.get(key)
+    if answer is not None and _served_to.setdefault(file, {}).setdefault(key, call) != call:
+        raise CacheMissError(
+            f"The run is offline, and its evidence file cannot tell this call to {callee} from another that "
+            "it has answered in this process: backsearch 0.2.0, which recorded it, did not note how they "
+            "differ. Run it online with this file."
+        )
+    return answer
 
 
 def _key(kind: str, name: str, cutoff: Cutoff | None, request: object) -> bytes:

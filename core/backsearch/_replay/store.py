@@ -38,8 +38,8 @@ from backsearch._support.options import CACHE_VARIABLE, FilePath, read_cache, re
 from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
 
 Messages = Sequence[Mapping[str, object]]
-Finder = Callable[[EvidenceFile], Answer | None]
-"""Looks for an answer as release 0.2.0 stored it. It is tried after an offline miss."""
+ReleasedKey = Callable[[], bytes | None]
+"""Gives the key that release 0.2.0 had for a call. It is tried after an offline miss."""
 
 _SETTLED = 200
 # A conversation grows with every turn, so the file keeps short hashes of a request and this much of its text.
@@ -146,9 +146,9 @@ class ReplayStore:
         block = current_block()
         cutoff, sample = (block.cutoff, block.run.sample) if block else (None, 0)
 
-        def find_released(file: EvidenceFile) -> Answer | None:
+        def released_key() -> bytes:
             call = as_released() if as_released else (model, settings, messages, options)
-            return released.find_reply(file, call, cutoff, sample)
+            return released.reply_key(call, cutoff, sample)
 
         with guard():
             request = {
@@ -158,7 +158,7 @@ class ReplayStore:
                 "sample": block.terms.samples if block else (),
             }
             return _CachedReply(
-                self.file(), self.offline, Request("model", model, request, cutoff), find_released
+                self.file(), self.offline, Request("model", model, request, cutoff), released_key
             )
 
     def tool_entry(
@@ -177,8 +177,8 @@ class ReplayStore:
         request = to_key(arguments)
         request = request if isinstance(request, dict) else {"arguments": request}
         before = arguments if as_released is None else as_released
-        find_released = partial(released.find_tool_answer, tool=tool, arguments=before, cutoff=cutoff)
-        return ReplayEntry(self.file(), self.offline, Request("tool", tool, request, cutoff), find_released)
+        released_key = partial(released.tool_key, tool, before, cutoff)
+        return ReplayEntry(self.file(), self.offline, Request("tool", tool, request, cutoff), released_key)
 
     def entry(self, kind: str, name: str, request: Mapping[str, Any], cutoff: Cutoff | None) -> "ReplayEntry":
         """The place of the answer to any request.
@@ -272,12 +272,12 @@ class ReplayEntry:
         file: EvidenceFile,
         offline: bool,
         request: "Request",
-        find_released: Finder | None = None,
+        released_key: ReleasedKey | None = None,
         *,
         is_new_draw: bool = False,
     ) -> None:
         self._file, self._offline, self._request = file, offline, request
-        self._find_released = find_released
+        self._released_key = released_key
         self._is_new_draw = is_new_draw
         block, script = current_block(), _current_script()
         self._is_named = script.name is not None
@@ -359,7 +359,9 @@ class ReplayEntry:
         answer = (
             file.get(self._own_key) or file.get(self._shared_key) or file.find_by_prefix(self._shared_key)
         )
-        return self._find_released(file) if answer is None and self._find_released else answer
+        if answer is None and self._released_key and (key := self._released_key()):
+            return released.find(file, key, self._request.key, self._request.callee)
+        return answer
 
     def _key_of_draw(self, position: int) -> bytes:
         return _digest([self._request.key.hex(), position])
@@ -409,8 +411,10 @@ class _CachedReply(ReplayEntry):
     So it keeps the names of the searches that its provider was offered, and they are reported again.
     """
 
-    def __init__(self, file: EvidenceFile, offline: bool, request: "Request", find_released: Finder) -> None:
-        super().__init__(file, offline, request, find_released)
+    def __init__(
+        self, file: EvidenceFile, offline: bool, request: "Request", released_key: ReleasedKey
+    ) -> None:
+        super().__init__(file, offline, request, released_key)
         self._watch = Watch(is_cache=True)
 
     def find(self) -> dict[str, Any] | None:
