@@ -14,7 +14,7 @@ from tests.support.model_server import ModelServer
 from tests.support.service import EARLY, EARLY_PAGE, LATE, LATE_PAGE, Fault, dates_in
 from tests.test_docs import PYTHON_BLOCK
 
-MANUAL = Path(__file__).parent.parent / "docs" / "tools.md"
+MANUAL = Path(__file__).parent.parent / "docs" / "other-agents.md"
 
 
 def recipe(package, client):
