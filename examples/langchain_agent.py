@@ -18,12 +18,12 @@ from langchain_backsearch import AsOfMiddleware, BackSearchToolkit
 def research(model: BaseChatModel | str, client: BackSearchClient, question: str, date: str) -> str:
     agent = create_agent(
         model,
-        BackSearchToolkit(client=client).get_tools(),
+        BackSearchToolkit(client=client, half_life_days=30).get_tools(),
         system_prompt="Search before you answer, and cite the URLs you relied on.",
-        # The middleware tells the model the date, and refuses any tool that could see the live web.
-        middleware=[AsOfMiddleware(allowed_tools=[])],
+        # The middleware tells the model the date.
+        middleware=[AsOfMiddleware()],
     )
-    with as_of(date, max_cost="0.25", strict=True) as run:
+    with as_of(date, max_cost="0.25") as run:
         answer = agent.invoke({"messages": [question]})["messages"][-1].text
     return f"{answer}\n\n{len(run.evidence)} documents served, for ${run.usage.cost}."
 

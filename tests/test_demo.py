@@ -15,8 +15,12 @@ from backsearch._cli import main
 def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     """With no key and in any folder, it shows growth, a rewrite, a backdated article, a leak and a report."""
     monkeypatch.chdir(tmp_path)
-    assert main(["demo"]) == 0
-    shown = capsys.readouterr().out
+
+    def demo():
+        assert main(["demo"]) == 0
+        return capsys.readouterr().out
+
+    shown = demo()
     assert "FICTION" in shown.splitlines()[0]
     for date, count in (("2025-12-15", 2), ("2026-01-15", 5), ("2026-02-15", 8)):
         assert f"As of {date}: {count} hits from the LangChain tool, {count} from the LlamaIndex" in shown
@@ -32,8 +36,7 @@ def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     report = Path(shown.splitlines()[-1].removeprefix("Open the report: "))
     assert report == tmp_path / "backsearch-demo/report.html"
     assert "none postdates its cutoff" in report.read_text(encoding="utf-8")
-    assert main(["demo"]) == 0
-    assert capsys.readouterr().out == shown
+    assert demo() == shown
 
 
 def test_the_demo_spares_a_real_report(tmp_path, capsys):

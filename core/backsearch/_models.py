@@ -16,7 +16,7 @@ _REPR_ITEMS = 3
 
 _CutoffField = Annotated[
     Cutoff,
-    PlainValidator(lambda value: Cutoff.parse(value)),
+    PlainValidator(Cutoff.parse),
     PlainSerializer(str),
     WithJsonSchema({"type": "string"}),
 ]

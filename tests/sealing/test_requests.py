@@ -37,6 +37,7 @@ from backsearch._gateway import hooks
 from backsearch._gateway.rules import is_housekeeping
 from backsearch.tools import pin_tool, trust_tool
 from tests.support.providers import MARK, World
+from tests.support.service import EARLY, Fault
 
 DAY = "2024-05-10"
 
@@ -415,3 +416,34 @@ def test_every_target_of_a_hook_is_still_there():
         methods = [vars(getattr(module, kind))[name] for module, kind, name in targets]
     methods += [vars(owner)[name] for owner, name, _ in langchain_backsearch._hooks.HOOKS]
     assert [method for method in methods if method not in hooks._installed] == []
+
+
+def test_a_failed_search_may_be_caught_but_not_passed_off_as_no_news(service, world):
+    client = service.client(retry_timeout=0)
+
+    def news(query):
+        with suppress(Exception):
+            return client.search(query).hits
+        return "No news."
+
+    def ask_model():
+        httpx.post(f"{world.url}/v1/chat/completions", json={"model": "m", "messages": []})
+
+    service.choose_fault = lambda received: Fault(503) if "oil" in received.body["query"] else None
+    with pytest.raises(ServiceUnavailableError, match="'news'"), as_of(EARLY), suppress(Exception):
+        trust_tool(news)("oil")
+    with pytest.raises(ServiceUnavailableError, match="on_error"), as_of(EARLY), suppress(Exception):
+        assert news("oil") == "No news." != news("rate")
+        ask_model()
+    assert not world.prompts
+    with as_of(EARLY):
+        news("oil")
+    with as_of(EARLY, on_error="record"):
+        news("oil")
+        ask_model()
+    with as_of(EARLY):
+        news("oil")
+        service.choose_fault = lambda received: None
+        news("oil")
+        ask_model()
+    assert len(world.prompts) == 2

@@ -25,22 +25,6 @@ from backsearch._block.block import (
     warn_if_unanswered,
     warn_without_raising,
 )
-from backsearch._block.calls import (
-    Pinning,
-    calling_frame,
-    carried_to_thread,
-    describe_arguments,
-    filtered_call,
-    is_allowed,
-    is_in_block,
-    is_own_request,
-    open_call,
-    own_requests,
-    report_host,
-    report_tool_call,
-    running_calls,
-    vouched_call,
-)
 from backsearch._block.history import (
     collecting_answers,
     cutoffs_named_in,
@@ -51,15 +35,31 @@ from backsearch._block.history import (
 )
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
 from backsearch._block.records import (
+    Pinning,
+    calling_frame,
+    carried_to_thread,
     clear_pending,
     count,
     current_ledgers,
+    describe_arguments,
+    filtered_call,
+    is_allowed,
+    is_in_block,
+    is_own_request,
+    open_call,
+    own_requests,
+    raise_if_unanswered,
     record_evidence,
     record_model,
     record_model_call,
+    record_outcome,
     record_pending,
     record_source,
     record_table,
+    report_host,
+    report_tool_call,
+    running_calls,
+    vouched_call,
 )
 from backsearch._block.terms import BlockOptions, tool_name
 
@@ -101,10 +101,12 @@ __all__ = [
     "open_call",
     "own_requests",
     "raise_if_failed",
+    "raise_if_unanswered",
     "record_evidence",
     "record_fatal",
     "record_model",
     "record_model_call",
+    "record_outcome",
     "record_pending",
     "record_source",
     "record_table",

@@ -213,6 +213,8 @@ class Block:
         self.fatal_errors: list[FatalError] = []
         self.pending: dict[object, FatalError | None] = {}
         """The calls with no answer yet. One that is retrying has the error that stands if it gets none."""
+        self.failed_calls: dict[str, FatalError] = {}
+        """The queries and URLs that could not be looked up, and have not been answered since."""
         self.failure: FatalError | None = None
         self.has_refused_request = False
         self.has_ended = False

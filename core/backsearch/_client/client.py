@@ -272,7 +272,7 @@ class BackSearchClient:
             domains.blocked,
             read_days(half_life_days, "half_life_days"),
         )
-        lookup = self._lookup(cutoff, domains)
+        lookup = self._lookup(request.query, cutoff, domains)
         return lookup, lookup.search(sources, request)
 
     def _fetch(
@@ -287,14 +287,14 @@ class BackSearchClient:
         cutoff, sources = self._prepare(as_of, "fetch")
         domains = DomainFilter.given(allowed_domains, blocked_domains)
         prompt = None if prompt is None else read_text(prompt, "prompt").strip() or None
-        lookup = self._lookup(cutoff, domains)
-        return lookup, lookup.fetch(
-            sources, FetchRequest(read_text(url, "url"), cutoff, prompt, allow_summaries)
-        )
+        request = FetchRequest(read_text(url, "url"), cutoff, prompt, allow_summaries)
+        lookup = self._lookup(request.url, cutoff, domains)
+        return lookup, lookup.fetch(sources, request)
 
-    def _lookup(self, cutoff: Cutoff, domains: DomainFilter) -> Lookup:
+    def _lookup(self, subject: str, cutoff: Cutoff, domains: DomainFilter) -> Lookup:
         with _recording_fatal_errors():
-            return Lookup(self._http, self._replaying.store(), self._replaying.is_offline(), cutoff, domains)
+            store, offline = self._replaying.store(), self._replaying.is_offline()
+            return Lookup(self._http, store, offline, subject, cutoff, domains)
 
     def _prepare(
         self, as_of: CutoffLike | None, job: Literal["search", "fetch"]

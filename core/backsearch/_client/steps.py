@@ -16,6 +16,7 @@ from backsearch._block import (
     current_ledgers,
     record_evidence,
     record_fatal,
+    record_outcome,
     record_source,
     tally,
     vouched_call,
@@ -25,8 +26,10 @@ from backsearch._client.gate import Gate
 from backsearch._client.recording import record, replay
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
+    AuthenticationError,
     BackSearchError,
     BackSearchWarning,
+    BalanceExhaustedError,
     CacheMissError,
     ConfigurationError,
     CoverageWarning,
@@ -58,6 +61,7 @@ Request = SearchRequest | FetchRequest
 Steps = Generator[tuple[Source, Request], Reply, T]
 
 _OURS = nullcontext()
+_COULD_NOT_ASK = (ServiceUnavailableError, AuthenticationError, BalanceExhaustedError, CacheMissError)
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
 _FUSION_OFFSET = 60
@@ -66,16 +70,18 @@ _STALE_AFTER = timedelta(days=30)
 
 
 class Lookup:
-    """One search or fetch."""
+    """One search or fetch. Its `subject` is the query or the URL."""
 
     def __init__(
         self,
         http: HttpClient,
         store: ReplayStore | None,
         offline: bool,
+        subject: str,
         cutoff: Cutoff,
         domains: DomainFilter,
     ) -> None:
+        self._subject = subject
         self._http = http
         self._store = store
         self._offline = offline
@@ -91,6 +97,7 @@ class Lookup:
             while True:
                 question = steps.send(self._call(*question))
         except StopIteration as finished:
+            record_outcome(self._subject, None)
             return cast(T, finished.value)
         except Exception as error:
             self._fail(error)
@@ -103,6 +110,7 @@ class Lookup:
             while True:
                 question = steps.send(await self._acall(*question))
         except StopIteration as finished:
+            record_outcome(self._subject, None)
             return cast(T, finished.value)
         except Exception as error:
             self._fail(error)
@@ -160,11 +168,17 @@ class Lookup:
         return replay(self._store, source, request) if self._store and is_wanted else None
 
     def _fail(self, error: Exception) -> NoReturn:
-        """Record a fatal error, and raise anything that is not one of ours as an outage."""
-        if isinstance(error, FatalError):
-            record_fatal(error)
-        if isinstance(error, BackSearchError | BackSearchWarning):
-            raise error
+        """Record how the call failed, and raise anything that is not one of our errors as an outage."""
+        failure = error if isinstance(error, BackSearchError | BackSearchWarning) else self._as_outage(error)
+        if isinstance(failure, FatalError):
+            record_fatal(failure)
+        if isinstance(failure, _COULD_NOT_ASK):
+            record_outcome(self._subject, failure)
+        elif isinstance(failure, NoCaptureError):
+            record_outcome(self._subject, None)
+        raise failure
+
+    def _as_outage(self, error: Exception) -> ServiceUnavailableError:
         # Its own words stay out of the message, which a model may read.
         name = self._asking and self._asking.name
         outage = ServiceUnavailableError(
@@ -172,8 +186,8 @@ class Lookup:
             "result.",
             detail=str(error) or None,
         )
-        record_fatal(outage)
-        raise outage from error
+        outage.__cause__ = error
+        return outage
 
     def search(self, sources: Sequence[Source], request: SearchRequest) -> Steps[SearchResult]:
         found = []

@@ -17,6 +17,7 @@ from backsearch._block import (
     note_ids,
     open_call,
     raise_if_failed,
+    raise_if_unanswered,
     report_host,
     report_leak,
     report_tool_call,
@@ -214,6 +215,7 @@ def _check_model_request(block: Block, request: ModelRequest) -> None:
         report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
     if not request.writes_text:
         return
+    raise_if_unanswered()
     shown, cutoff = request.conversation, block.terms.cutoff
     if holds_later_history(shown.text, shown.ids, cutoff.instant):
         report_leak(_LATER_HISTORY.format(cutoff), LeakWarning)

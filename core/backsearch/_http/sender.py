@@ -9,13 +9,14 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from backsearch._block import Ledger, add_in_flight, add_unanswered, tally
+from backsearch._cutoff import real_now
 from backsearch._errors import (
     BackSearchError,
     BudgetExceededError,
@@ -89,7 +90,7 @@ def retry_after(headers: Mapping[str, str]) -> float:
     except (TypeError, ValueError):
         return 0.0
     # The asctime form names no zone, and HTTP dates are always in UTC.
-    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - real_now()).total_seconds())
 
 
 def outage(message: Message, last: Failure, attempts: int, advice: str) -> ServiceUnavailableError:

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from functools import partial
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from backsearch._block import (
     record_pending,
     report_cancelled,
 )
+from backsearch._cutoff import real_now
 from backsearch._errors import (
     BackSearchError,
     BudgetExceededError,
@@ -330,7 +331,7 @@ async def _save(
 
 def is_settled(day: date) -> bool:
     """Whether the day ended 48 hours ago or more."""
-    return day < (datetime.now(UTC) - timedelta(hours=48)).date()
+    return day < (real_now() - timedelta(hours=48)).date()
 
 
 # For a source that is called directly, and for the archive's downloads.

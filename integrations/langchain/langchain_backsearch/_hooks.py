@@ -82,16 +82,18 @@ HOOKS: tuple[tuple[type, str, Method], ...] = (
 
 
 def _watch_tool(tool: BaseTool, tool_input: object) -> Watch:
-    is_trusted = (tool.metadata or {}).get(PINNING_KEY) == "trusted"
+    mark = (tool.metadata or {}).get(PINNING_KEY)
     # Ours, pinned tools and the functions of `backsearch.tools` list their own calls.
-    if not is_trusted and (pinning_in(tool) != "unpinned" or is_part_of_framework(tool)):
+    if mark == "built_in":
+        return _UNWATCHED
+    if mark != "trusted" and (pinning_in(tool) != "unpinned" or is_part_of_framework(tool)):
         return _UNWATCHED
     functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
     return watched_call(
         tool.name,
         "tool",
         tool_input,
-        is_trusted=is_trusted,
+        is_trusted=mark == "trusted",
         functions=functions if any(functions) else [tool._run, tool._arun],  # noqa: SLF001
         is_pinned=_is_pinned,
         advice=_TOOL_ADVICE,
