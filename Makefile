@@ -12,7 +12,7 @@ INSTALL_KNOWN_GOOD = $(INSTALL) --python $(BIN)/python --constraints constraints
 PYTEST = $(BIN)/python -m pytest $(ARGS)
 IN_PARALLEL = --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint record constraints test-live test-browser test-cluster test-embedding test-full-size \
+.PHONY: demo test lint record constraints test-agents test-live test-browser test-cluster test-embedding test-full-size \
 	test-inspect test-install test-lowest test-mcp test-mediawiki test-newest
 .PRECIOUS: $(VENV)/.with-%
 .NOTPARALLEL:
@@ -49,7 +49,12 @@ test-browser test-cluster: test-%: $(VENV)/.with-test $(VENV)/.with-%
 test-embedding test-full-size test-install test-mediawiki: test-%: $(VENV)/.with-test
 	$(PYTEST) -m $(subst -,_,$*)
 
-# The MCP SDK and Inspect each conflict with a package of the test group, so they get their own environments.
+# Other people's agents, the MCP SDK and Inspect each conflict with the test group, so they get their own environments.
+test-agents: $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(VENV)-agents
+	$(INSTALL) --python $(VENV)-agents/bin/python --editable ".[langchain,llamaindex,archive,backtest]" --group agents
+	$(VENV)-agents/bin/python -m pytest $(ARGS) -m agents tests/agents
+
 test-mcp: $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python $(VENV)-mcp
 	$(INSTALL) --python $(VENV)-mcp/bin/python --editable ".[mcp]" --group mcp-clients
