@@ -10,20 +10,18 @@ import argparse
 import asyncio
 import time
 import warnings
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import ExitStack, contextmanager, nullcontext
 from statistics import median
+from unittest.mock import patch
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
-from langchain_core.tracers import context as langchain_context
 from llama_index.core.instrumentation import get_dispatcher
-from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.tools import FunctionTool
 
 import langchain_backsearch
 import llama_index_backsearch
 from backsearch import UnpinnedToolWarning, as_of
+from langchain_backsearch._hooks import HOOKS
 
 
 def nothing(ticker: str, end: str = "") -> list:
@@ -39,33 +37,19 @@ async def anothing(ticker: str, end: str = "") -> list:
 @contextmanager
 def without_hooks():
     """Take out what importing the adapters installed."""
-    hooks, handlers = langchain_context._configure_hooks, get_dispatcher().span_handlers
-    saved = list(hooks), list(handlers)
-    hooks[:] = [hook for hook in hooks if "backsearch" not in type(hook[0]).__module__]
+    handlers = get_dispatcher().span_handlers
+    saved = list(handlers)
     handlers[:] = [handler for handler in handlers if "backsearch" not in type(handler).__module__]
-    assert len(hooks) < len(saved[0])
-    assert len(handlers) < len(saved[1])
-    try:
-        yield
-    finally:
-        hooks[:], handlers[:] = saved
-
-
-class EmptyCallback(BaseCallbackHandler):
-    run_inline = True
-
-
-@contextmanager
-def with_empty_hooks():
-    """What each framework charges for having any hook at all."""
-    with without_hooks():
-        langchain_context.register_configure_hook(ContextVar("empty", default=EmptyCallback()), False)  # noqa: B039
-        get_dispatcher().add_span_handler(NullSpanHandler())
+    assert len(handlers) < len(saved)
+    with ExitStack() as stack:
+        stack.callback(handlers.__setitem__, slice(None), saved)
+        for owner, name, _ in HOOKS:
+            stack.enter_context(patch.object(owner, name, getattr(owner, name).__wrapped__))
         yield
 
 
 def in_block():
-    return as_of("2026-01-15")
+    return as_of("2026-01-15", strict=False)
 
 
 async def time_calls(call, given, is_async: bool, calls: int) -> list[float]:
@@ -98,13 +82,10 @@ async def main(calls: int, rounds: int) -> None:
             lambda each: each.acall(**sent),
         ),
     ]
-    print(
-        f"{'':18}{'no hook':>10}{'empty':>10}{'no block':>10}{'trusted':>10}{'unpinned':>10}{'pin_tool':>10}"
-    )
+    print(f"{'':18}{'no hook':>10}{'no block':>10}{'trusted':>10}{'unpinned':>10}{'pin_tool':>10}")
     for name, adapter, plain, call in paths:
         cases = [
             (without_hooks, plain),
-            (with_empty_hooks, plain),
             (nullcontext, plain),
             (in_block, adapter.trust_tool(plain)),
             (in_block, plain),
@@ -121,7 +102,7 @@ async def main(calls: int, rounds: int) -> None:
             for found in medians[1:]
         ]
         print(f"{name:18}{median(medians[0]):7.0f} µs" + "".join(f"{each:+10.1%}" for each in extra))
-    print("empty: a hook that does nothing. no block: ours, outside a block. The rest are inside one.")
+    print("no block: ours, outside a block. The rest are inside one.")
 
 
 if __name__ == "__main__":
