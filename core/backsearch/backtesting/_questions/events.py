@@ -13,27 +13,28 @@ _TURNS = {
         "no change": r"hold(?:s|ing)?|held|paus\w+|steady|unchanged|status quo|inaction|st(?:and|ood)\w* pat"
         r"|stay\w*|remain(?:s|ed|ing)?|keep\w*|kept|maintain\w*|wait\w*",
         "down": r"cut(?:s|ting)?|lower\w*|f[ae]ll(?!\w* short)\w*|drop\w*|declin\w+|decreas\w+|reduc\w+"
-        r"|eas(?:es?|ing)|below|less|fewer",
-        "up": r"hik\w+|rais\w+|ris(?:es?|en|ing)|increas\w+|tighten\w*|higher|above|exceed\w*|more",
+        r"|eas(?:es?|ing)|below|(?:less|fewer) than",
+        "up": r"hik\w+|rais\w+|ris(?:es?|en|ing)|increas\w+|tighten\w*|higher|above|exceed\w*|more than",
     }.items()
 }
 _USUALLY_NO = {"setback", "delay", "no change"}
 _REVERSAL = re.compile(r"\b(?:not|no|never|without|avoid\w*|avert\w*|prevent\w*|escap\w+|surviv\w+)\b|n't")
 _MEANS_YES = re.compile(
-    r"\b(?:yes|true|happen\w*|occur\w*|resol\w+|succe\w+|pass(?:es|ed|ing|age)?|approv\w+|win\w*|victory)\b"
+    r"\b(?:yes|true|happen\w*|occur\w*|resol\w+|succe\w+|pass(?:es|ed|ing|age)?|approv\w+|win\w*|victory"
+    r"|reach\w*|hit(?:s|ting)?|achiev\w+|act(?:s|ing|ion)?)\b"
 )
 _NAMES_NOTHING = re.compile(
-    r"\b(?:the|that|this|they|there|such|will|would|does|did|doing|being|has|have|are|was|for|and|with|she"
+    r"\b(?:the|that|this|they|them|there|such|will|would|does|did|doing|being|has|have|are|was|for|and|with|she"
     r"|yes|its|their|then|here|now|overall|event|outcome|question|case|view|opinion|estimate|time|deadline"
-    r"|before|within|still|seems|\w+ly)\b|\b(?:based|given|considering|according|after|but|which)\b.*"
+    r"|before|within|still|seems|\w+ly)\b"
 )
 _STEM_LETTERS = 4
 
 
-def is_another_event(event: str, subject: str, question: str) -> bool:
-    """`subject` is what precedes the figure, which names the event in "a hold is 90% likely"."""
+def is_another_event(event: str, clause: str, question: str) -> bool:
+    """`event` follows "chance of" or "chance that". Else the `clause` may name it: "a hold is 90% likely"."""
     if not _stems(_MEANS_YES.sub("", event)):
-        return _is_contrary(f"{subject} {event}", question)
+        return _is_contrary(f"{clause} {event}", question)
     return _is_contrary(event, question) or _is_unrelated(event, question)
 
 

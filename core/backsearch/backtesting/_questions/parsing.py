@@ -96,13 +96,16 @@ _INEXACT_BEFORE = re.compile(
 )
 _NEGATION = re.compile(r"\b(?:not|cannot|no|nothing|neither|never|against|fails?)\b|n't")
 # The event that a figure is said to be the probability of: "a 90% chance of a hold".
-_EVENT_AFTER = re.compile(rf" *(?:(?:{_NOUN}|likely)\b|(?=that\b))(.*)")
+_EVENT_AFTER = re.compile(rf" *(?:(?:{_NOUN}|likely) )?(?:of|that)\b(.*)")
 _EVENT_BEFORE = re.compile(rf"\b{_NOUN} (?:of|that|for)\b(.*)")
 # These are about the figure or its author, and not the event: "the chance remains at", "I keep it at".
 _FRAME = re.compile(
     rf"\b(?:(?:is|are|has|have) )?(?:\w+(?:s|ed|en) )?(?:(?:at|to) )?{HEDGE}$|\bi(?:'ll| will)? \w+"
 )
 _CONSEQUENCE = re.compile(r"\b(?:so|thus|therefore|hence|but)\b")
+_REASON = re.compile(
+    r"\b(?:based|considering|according|after|amid|despite|due|as|but|which|with|seems|reflects)\b.*"
+)
 _PREDICTION = re.compile(r"\b(?:will|expect|predict|going to|likely to)\b")
 _PREDICTS_NO = re.compile(
     r"\b(?:will (?:\w+ly )?(?:not|never|fail)|won't|(?:not|isn't) (?:going|likely|expected) to"
@@ -219,7 +222,8 @@ def _read_exact(figure: _Figure, question: str) -> float:
 def _is_of_another_event(before: str, after: str, question: str) -> bool:
     """Whether the words of a figure's clause, on either side of it, name something other than yes."""
     named = [found[1] for found in (_EVENT_BEFORE.search(before), _EVENT_AFTER.match(after)) if found]
-    return is_another_event(" ".join(named), _CONSEQUENCE.split(before)[-1], question)
+    rest = _CONSEQUENCE.split(before)[-1] + (_REASON.sub("", after) if _CUE_AFTER.match(after) else "")
+    return is_another_event(_REASON.sub("", " ".join(named)), rest, question)
 
 
 def _is_inexact(figure: _Figure) -> bool:
