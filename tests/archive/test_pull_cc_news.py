@@ -12,6 +12,7 @@ from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import time_machine
 
 from backsearch import (
     BackSearchClient,
@@ -154,6 +155,12 @@ def test_a_dry_run_downloads_and_creates_nothing(crawl, tmp_path, capsys):
         len(crawl.files[n]) for n in [*FILES][:-1]
     )
     assert (crawl.downloads(), list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_clock_that_is_set_back_does_not_shorten_the_range(crawl):
+    with time_machine.travel(date(2025, 1, 31)):
+        report = pull(crawl, "2025-01-31..2025-02-01", dry_run=True)
+    assert report == pull(crawl, "2025-01-31..2025-02-01", dry_run=True)
 
 
 def test_a_busy_server_and_broken_connections(crawl):

@@ -8,6 +8,7 @@ from statistics import median
 from zoneinfo import ZoneInfo
 
 import pytest
+import time_machine
 
 from backsearch import (
     BackSearchClient,
@@ -559,14 +560,9 @@ def test_a_backtest_at_many_dates_downloads_each_file_once(edgar, quince, monkey
 def test_a_stored_copy_never_answers_for_a_later_cutoff_and_is_never_replaced(
     edgar, quince, tmp_path, monkeypatch
 ):
-    class InJune(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime(2020, 6, 10, tzinfo=UTC)
-
     file, annual = tmp_path / "evidence.db", quince.filings.pop()
     with monkeypatch.context() as patch:
-        patch.setattr(api, "datetime", InJune)
+        patch.setattr(api, "real_now", lambda: datetime(2020, 6, 10, tzinfo=UTC))
         first = client_of(edgar, cache=file).search("QNCE", as_of="2020-06-01")
     quince.filings[2:] = [annual]  # The SEC's staff have also deleted a filing.
     second = client_of(edgar, cache=file).search("QNCE", as_of="2021-01-15")
@@ -576,6 +572,14 @@ def test_a_stored_copy_never_answers_for_a_later_cutoff_and_is_never_replaced(
     offline = BackSearchClient(source=Edgar(base_url=edgar.url), cache=file, offline=True)
     assert [offline.search("QNCE", as_of=day) for day in ("2020-06-01", "2021-01-15")] == [first, second]
     assert not edgar.requests
+
+
+def test_a_download_is_dated_by_the_real_clock_though_the_agents_is_set_back(edgar, client, quince):
+    with time_machine.travel(datetime(2020, 6, 10, tzinfo=UTC), tick=False):
+        client.search("QNCE", as_of="2020-06-01")
+    edgar.requests.clear()
+    assert forms(client.search("QNCE", as_of="2021-01-15"))[0] == "10-K"
+    assert not [path for path in edgar.paths if path.endswith(".json")]
 
 
 def test_a_day_that_is_not_over_is_asked_for_again(client, quince):

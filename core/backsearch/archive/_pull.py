@@ -10,10 +10,11 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Self
 
+from backsearch._cutoff import real_now
 from backsearch._dates import parse_moment
 from backsearch._errors import ConfigurationError
 from backsearch._support.options import read_path
@@ -130,7 +131,7 @@ def read_days(dates: Dates, *, earliest: date) -> list[date]:
         first, last = _read_day(ends[0]), _read_day(ends[-1])
         if first > last:
             raise ValueError("the first day is after the last")
-        first, last = max(first, earliest), min(last, datetime.now(UTC).date())
+        first, last = max(first, earliest), min(last, real_now().date())
         if first > last:
             raise ValueError(f"the collection runs from {earliest} to today")
     except ValueError as reason:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from backsearch._cutoff import real_now
 from backsearch._errors import ConfigurationError
 from backsearch._evidence import Answer
 from backsearch._http import Message, Pace, Response, Retry, Service, is_settled
@@ -96,7 +97,7 @@ class EdgarService(Service):
             status, content = _TOO_LARGE, b""
         else:
             content = super().accept(message, response).content
-        return Answer(status, f"{datetime.now(UTC).isoformat()}\n".encode() + zlib.compress(content, 1))
+        return Answer(status, f"{real_now().isoformat()}\n".encode() + zlib.compress(content, 1))
 
     def error_for(self, response: Response) -> Exception:
         if response.status == 403:

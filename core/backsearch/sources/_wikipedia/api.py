@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode, urljoin
 
+from backsearch._cutoff import real_now
 from backsearch._errors import ConfigurationError, ServiceUnavailableError
 from backsearch._evidence import Answer
 from backsearch._http import Message, Pace, Response, Retry, Service, Session
@@ -157,7 +158,7 @@ class MediaWikiApi:
         return urljoin(self.service.base_url, f"index.php?oldid={revision_id}")
 
     def _send(self, parameters: Mapping[str, object]) -> Any:
-        day = self.day or datetime.now(UTC).date()
+        day = self.day or real_now().date()
         # The wiki only echoes requestid. It keeps a list cached for one cutoff from serving a later one.
         fixed = {"format": "json", "formatversion": 2, "maxlag": _MAX_LAG_SECONDS, "requestid": day}
         url = f"{self.service.base_url}?{urlencode({'action': 'query', **parameters, **fixed})}"
