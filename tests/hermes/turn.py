@@ -22,7 +22,8 @@ agent = AIAgent(
 )
 outcome = {}
 try:
-    with as_of(*date) if date else nullcontext():
+    # Hermes's own system prompt states the real date.
+    with as_of(*date, allow_real_date=True) if date else nullcontext():
         outcome["answer"] = agent.run_conversation("Will the bank cut its rate?")["final_response"]
 except FatalError as error:
     outcome["raised"] = type(error).__name__
