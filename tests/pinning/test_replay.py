@@ -17,6 +17,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
+import time_machine
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.documents import Document
@@ -167,6 +168,12 @@ def test_a_day_that_is_not_over_is_asked_for_again(cache):
         serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, as_of=datetime.now(UTC).date()
     )
     assert [pinned(), pinned()] == [CLOSES[:1], CLOSES]
+
+
+def test_an_agents_clock_that_is_set_back_does_not_reopen_the_day(cache):
+    pinned = pin_tool(serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, as_of=DAY)
+    with time_machine.travel(datetime.fromisoformat(DAY).replace(tzinfo=UTC)):
+        assert [pinned(), pinned()] == [CLOSES[:1]] * 2
 
 
 def test_a_retry_replays_as_it_went(cache):

@@ -289,6 +289,16 @@ def test_too_few_bars_to_show_their_spacing_are_read_in_the_blocks_zone():
     assert len(shown(bars(MIDNIGHTS[1:]), "2024-05-10T09:30", NY)) == 1
 
 
+@pytest.mark.parametrize("days", [["10"], ["09", "10"]])
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_one_or_two_bars_at_a_markets_midnight_are_in_doubt(days, form):
+    bars = form([{"date": f"2024-05-{day}T04:00:00Z"} for day in days])
+    with pytest.raises(ConfigurationError, match="tz="):
+        shown(bars, MORNING)
+    assert len(shown(bars, MORNING, delay=0)) == len(shown(bars, "2024-05-11")) == len(days)
+    assert len(shown(bars, EVENING, tz=NY, known_at="16:00")) == len(days)
+
+
 @pytest.mark.parametrize(
     "stamp", ["2024-05-10", "2024-05-10T00:00:00Z", MIDNIGHTS[2], "2024-05-10T13:30:00Z"]
 )
@@ -348,6 +358,25 @@ def test_a_long_frame_gives_what_its_rows_give_one_by_one(seed):
     assert list(shown(frame, cutoff, **options)["id"]) == expected
     assert shown(arrow, cutoff, **options)["id"].to_pylist() == expected
     assert list(shown(pl.from_arrow(arrow), cutoff, **options)["id"]) == expected
+
+
+@pytest.mark.parametrize("cutoff", ["2021-06-01T09:30Z", "2021-06-01", "2030-01-01"])
+@pytest.mark.parametrize("missing", [[], [None]])
+def test_a_panel_dated_by_text_has_the_same_rows_and_hash_in_each_library(cutoff, missing):
+    days = [*pd.date_range("2020-01-01", periods=600).strftime("%Y-%m-%d").repeat(10), *missing]
+    frame = pd.DataFrame({"date": days, "ticker": [f"É{at % 10}" for at in range(len(days))]})
+    chunked = pa.concat_tables(map(pa.Table.from_pandas, (frame[:99], frame[99:])))
+    with as_of(cutoff) as run:
+        for each in (
+            frame,
+            frame.astype(object),
+            pd.concat([frame[:9], frame[9:]]),
+            chunked,
+            pl.from_arrow(chunked),
+        ):
+            shown(each, cutoff)
+    assert {each.rows for each in run.evidence} == {len(shown(frame.to_dict("records"), cutoff))}
+    assert len({each.sha256 for each in run.evidence}) == 1
 
 
 # Later dates elsewhere

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from itertools import pairwise
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
@@ -28,6 +29,8 @@ _MONTH_OR_QUARTER = re.compile(r"(\d{4})(?:[-M](0[1-9]|1[0-2])|[- ]?Q([1-4]))", 
 _DELAY_PART = r"(\d{1,5}(?:\.\d+)?) ?(min|mo|h|d|w) ?"
 _DELAY_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FIRST_ZONE, _LAST_ZONE = timezone(timedelta(hours=14)), timezone(timedelta(hours=-12))
+# Asia's midnights are left out: they fall in the West's working day, when many things happen on the hour.
+_MARKET_ZONES = ("America/New_York", "America/Chicago", "Europe/London", "Europe/Berlin")
 _OPEN_ENDED_YEAR = 9999
 _HOUR, _DAY, _WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
 # The most that a daily series skips, and that a month's first trading day moves.
@@ -212,7 +215,7 @@ class Dating:
         boundary = bisect_right(starts, cutoff.instant)
         near = starts[max(boundary - _DATES_BEFORE, 0) : boundary + _DATES_AFTER]
         if len(near) < 3:
-            return None
+            return Span(_DAY) if self._are_a_markets_days(near, cutoff) else None
         days = [found[0] for each in near if (found := stamped_day(each, zone))]
         if len(days) == len(near):
             period = _even_months(days) or _even_gap(near)
@@ -222,6 +225,15 @@ class Dating:
             return period if period.time > _DAY and len(near) > _LONG_WEEKEND_DAYS else None
         is_fixed_time = all(not _gap(*pair) % _DAY for pair in pairwise(near))
         return (_even_months([each.date() for each in near]) if is_fixed_time else None) or _even_gap(near)
+
+    def _are_a_markets_days(self, starts: list[datetime], cutoff: Cutoff) -> bool:
+        """Whether stamps that would be read as plain times are all midnights where a large market is."""
+        if self.zone or any(stamped_day(each, cutoff.local.tzinfo or UTC) for each in starts):
+            return False
+        return bool(starts) and any(
+            all(each.astimezone(ZoneInfo(name)).time() == time.min for each in starts)
+            for name in _MARKET_ZONES
+        )
 
     def start_of(self, stamp: date | datetime) -> datetime:
         """The first instant that a date can mean, with its own offset if it has one."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from hashlib import sha256
 from importlib.util import find_spec
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -109,8 +110,8 @@ class Frame:
         if is_long and (ticks := _ticks_of(column)):
             return ticks.near_cutoff(is_shown)
         distinct = _distinct(column)
-        if is_long and len(distinct) > _MANY and (ticks := _ticks_of_text(column, distinct[0])):
-            return ticks.near_cutoff(is_shown)
+        if is_long and len(distinct) > _MANY and (dates := _dates_of_text(column, distinct, is_shown)):
+            return dates
 
         def spread(shown: Sequence[bool]) -> Any:
             kept = [value for value, is_kept in zip(distinct, shown, strict=True) if is_kept]
@@ -213,6 +214,9 @@ def _bytes_of(column: nw.Series[Any]) -> Iterator[Any]:
         if values.dtype.kind in "iufM":
             yield np.ascontiguousarray(values).view(np.uint8)
             return
+    if (joined := _joined_by_arrow(column)) is not None:
+        yield joined
+        return
     texts = column.to_list()
     try:
         yield "\0".join(texts).encode(errors="replace")
@@ -220,6 +224,20 @@ def _bytes_of(column: nw.Series[Any]) -> Iterator[Any]:
         yield "\0".join([repr(None if _is_missing(each) else each) for each in texts]).encode(
             errors="replace"
         )
+
+
+def _joined_by_arrow(column: nw.Series[Any]) -> Any:
+    """The same bytes as Python's join, without making a string of each value, if Arrow holds the text."""
+    storage = getattr(getattr(column.to_native(), "dtype", None), "storage", None)
+    is_arrow = storage == "pyarrow" or column.implementation.is_pyarrow()
+    if not is_arrow or column.dtype != nw.String or not len(column) or column.null_count():
+        return None
+    import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
+    import pyarrow.compute as pc  # type: ignore[import-untyped, unused-ignore]
+
+    texts = pa.table({"text": column.to_native()})["text"]
+    whole = pa.LargeListArray.from_arrays([0, len(texts)], texts.cast(pa.large_string()).combine_chunks())
+    return pc.binary_join(whole, pa.scalar("\0", pa.large_string()))[0].as_buffer()
 
 
 def _is_missing(value: object) -> bool:
@@ -313,6 +331,25 @@ def _ticks_of(column: nw.Series[Any]) -> _Ticks | None:
         ]:
             return _Ticks(-(-column.to_numpy().astype("int64") * up // down), UTC)
     return None
+
+
+def _dates_of_text(
+    column: nw.Series[Any], distinct: list[Any], is_shown: Callable[[date | datetime], bool]
+) -> Dates | None:
+    """Parsing is slow, so where many rows share a date, as a day's tickers do, each is parsed once."""
+    if len(distinct) * 10 > len(column) or any(type(each) is not str for each in distinct):
+        ticks = _ticks_of_text(column, distinct[0])
+        return ticks.near_cutoff(is_shown) if ticks else None
+    texts = nw.new_series("dates", distinct, nw.String, backend=column.implementation)
+    if column.dtype != nw.String or not (ticks := _ticks_of_text(texts, distinct[0])):
+        return None
+    dates = ticks.near_cutoff(is_shown)
+
+    def spread(shown: Sequence[bool]) -> Any:
+        kept = list(compress(distinct, dates.spread(shown)))
+        return column.is_in(kept).to_numpy() if kept else [False] * len(column)
+
+    return Dates(dates.samples, spread)
 
 
 def _ticks_of_text(column: nw.Series[Any], sample: object) -> _Ticks | None:

@@ -335,10 +335,11 @@ class PinnedCall:
         return error
 
     def _hide_secrets_in(self, error: Exception) -> None:
-        """An error's text goes to the model, the evidence file or a report."""
+        """An error's text goes to the model or the evidence file, and that of its causes to a log."""
         named = {**self.pin.bound_arguments, **self.arguments}
         secrets = [each for name, each in named.items() if isinstance(each, str) and is_secret_name(name)]
-        error.args = tuple(scrub(each, secrets) if isinstance(each, str) else each for each in error.args)
+        for link in (error, *_causes_of(error)):
+            link.args = tuple(scrub(each, secrets) if isinstance(each, str) else each for each in link.args)
 
     def _select(self, output: Any, stored: Mapping[str, Any] | None = None) -> Selection:
         content, artifact = output if self._has_artifact else (output, None)
@@ -520,11 +521,16 @@ async def _awaitable(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _outage_behind(error: BaseException, excused: Errors) -> BaseException | None:
-    """The timeout, broken connection or refusal that a tool has turned into a message for the model."""
+def _causes_of(error: BaseException) -> list[BaseException]:
     causes: list[BaseException] = []
     while (cause := error.__cause__ or error.__context__) is not None and cause not in causes:
         causes.append(error := cause)
+    return causes
+
+
+def _outage_behind(error: BaseException, excused: Errors) -> BaseException | None:
+    """The timeout, broken connection or refusal that a tool has turned into a message for the model."""
+    causes = _causes_of(error)
     if any(isinstance(cause, excused) for cause in causes):
         return None
     for cause in causes:

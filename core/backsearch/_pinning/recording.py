@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import is_dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from backsearch._cutoff import Cutoff
+from backsearch._cutoff import Cutoff, real_now
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.arguments import is_credential_name
 from backsearch._pinning.dating import fields_of
@@ -171,7 +171,7 @@ def _assigned_by(code: CodeType) -> frozenset[str]:
 
 def is_day_open(cutoff: Cutoff) -> bool:
     """Whether rows for the cutoff's day may still be coming in, somewhere in the world."""
-    return cutoff.instant > datetime.now(UTC) - timedelta(days=1)
+    return cutoff.instant > real_now() - timedelta(days=1)
 
 
 def looks_unanswered(output: Any) -> bool:
