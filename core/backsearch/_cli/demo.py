@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import textwrap
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -105,10 +106,11 @@ def _show_leaking_tool() -> None:
         return [{"date": day, "close": close} for day, close in _CLOSES.items()]
 
     print(f"\n4. Someone else's code would leak, and is refused (as of {_DATES[1]})")
-    for label, call in (
-        ("A price tool, as it comes:", lambda: prices.invoke({"ticker": "NVC"})),
-        ("A direct request, in no tool at all:", lambda: urlopen("http://127.0.0.1:9/prices")),
-    ):
+    calls: dict[str, Callable[[], object]] = {
+        "A price tool, as it comes:": lambda: prices.invoke({"ticker": "NVC"}),
+        "A direct request, in no tool at all:": lambda: urlopen("http://127.0.0.1:9/prices"),
+    }
+    for label, call in calls.items():
         # The refusal is printed in its place in the story, and not logged too.
         logging.disable(logging.ERROR)
         with as_of(_DATES[1], on_error="record") as run, suppress(LeakError):
