@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -252,7 +252,8 @@ def _loaded(name: str, base: type) -> Any:
 def _subclasses(base: type) -> Iterator[type]:
     waiting, seen = [base], set()
     while waiting:
-        for each in type.__subclasses__(waiting.pop()):
+        children: list[type] = type.__subclasses__(waiting.pop())
+        for each in children:
             if id(each) not in seen:
                 seen.add(id(each))
                 waiting.append(each)
@@ -277,7 +278,7 @@ def _read_named_tuple(name: str | None, names: list[str], cells: list[Any]) -> A
     """With no name it stands for SQLAlchemy's row, which is written as a plain tuple."""
     key = f"named:{name}:{names}"
     if key not in _classes:
-        kind: Any = namedtuple(name or "Row", names, rename=True)  # type: ignore[misc]
+        kind = cast(Any, namedtuple(name or "Row", names, rename=True))
         kind._asdict = lambda row: dict(zip(names, row, strict=True))
         if name is None:
             kind.__repr__, kind._mapping = tuple.__repr__, property(kind._asdict)  # noqa: SLF001
