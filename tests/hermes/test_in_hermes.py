@@ -163,7 +163,6 @@ def test_block_pins_the_agent_and_raises(hermes, hosted, service):
 
 def test_a_turn_in_a_block_is_answered(hermes, hosted):
     """The block takes the plugin's tools as pinned, and refuses nothing else that Hermes does in a turn."""
-    fetch = ("backfetch", {"url": LATE_PAGE["url"], "as_of": EARLY})
-    assert hermes.turn(SEARCH, fetch, block=[EARLY], **hosted) == {"answer": "0.7"}
+    assert hermes.turn(SEARCH, FETCH, block=[EARLY], **hosted) == {"answer": "0.7"}
     assert [hit["url"] for hit in hermes.results[0]["hits"]] == [EARLY_PAGE["url"]]
     assert list(hermes.results[1]) == ["error"]

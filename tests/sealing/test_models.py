@@ -304,3 +304,14 @@ def test_a_served_document_may_name_the_real_date_but_a_clock_may_not(world):
         chat(world, SearchTool(client=BackSearchClient(source=Bonds())).call("bonds").content)
     with pytest.raises(LeakError, match="real date"), as_of(EARLY):
         chat(world, trust_tool(lambda: f"It is {TODAY}.")())
+
+
+def test_a_models_own_request_for_a_later_date_is_not_later_history(world):
+    arguments = f'{{"as_of":"{LATE}","url":"https://a.example/"}}'
+    page = f'{arguments[:-1]},"title":"Cut"}}'
+    with openai_client(world) as client:
+        with as_of(EARLY):
+            client.chat.completions.create(model="m", messages=[{"role": "assistant", "content": arguments}])
+        with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
+            client.chat.completions.create(model="m", messages=user(page))
+    assert len(world.prompts) == 1

@@ -37,7 +37,8 @@ _SAMPLE = _SHORTEST_PIECE - _STRIDE + 1
 # `struct` cuts out the samples several times as fast as a loop would.
 _SAMPLER = Struct(f"{_SAMPLE}s{_STRIDE - _SAMPLE}x" * 64)
 
-_OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url)')
+# The title tells a fetched page from a model's arguments to `backfetch`, which may ask for any date.
+_OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url\\?":\\?"[^"]*",\\?"title)')
 _REAL_DATE_WAS_SERVED = "the real date was served"
 
 _lock = threading.RLock()
