@@ -86,6 +86,7 @@ class EvidenceFile:
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
         self._waits = True
+        self._days_of_0_2: set[str] | None = None
         self._unsaved: deque[tuple[bool, tuple[object, ...]]] = deque()
         if (
             not read_only
@@ -137,6 +138,19 @@ class EvidenceFile:
             rows = rows or connection.execute(f"{query} LIMIT {_OTHER_DAYS_COMPARED}", (kind,)).fetchall()
         return dict(rows)
 
+    def has_only_models_of_0_2(self, day: date) -> bool:
+        """Whether the day has model replies, and none from a later release, whose requests list `parts`."""
+        if self.lists_releases:
+            return False
+        if self._days_of_0_2 is None:
+            query = (
+                "SELECT day FROM answers WHERE endpoint = 'model' "
+                "GROUP BY day HAVING NOT max(instr(request, ?))"
+            )
+            with self._open() as connection:
+                self._days_of_0_2 = {row[0] for row in connection.execute(query, (b'"parts":',))}
+        return str(day) in self._days_of_0_2
+
     def delete(self, key: bytes) -> None:
         with self._open() as connection:
             connection.execute("DELETE FROM answers WHERE key = ?", (key,))
@@ -176,6 +190,15 @@ class EvidenceFile:
             return ["0.2.0 or earlier"]
         with self._open() as connection:
             return [str(row[0]) for row in connection.execute("SELECT release FROM releases ORDER BY rowid")]
+
+    def origin(self) -> str:
+        """A sentence for an offline miss, which another release's keys or prompts may explain."""
+        releases = " and ".join(self.releases())
+        return (
+            f" The file was recorded by backsearch {releases}, and this is {this_release()}."
+            if releases
+            else ""
+        )
 
     def describe(self) -> dict[str, Any]:
         with self._open() as connection:

@@ -53,14 +53,24 @@ def test_a_run_recorded_on_the_wire_by_release_0_3_replays_whole(tmp_path):
     assert file.read_bytes() == (FIXTURES / file.name).read_bytes()
 
 
-async def test_a_reply_to_a_page_that_is_now_rendered_otherwise_is_not_served(tmp_path):
-    """The stored page still replays. The model's reply was to other text, so it is a miss."""
+async def test_a_run_over_pages_that_are_now_rendered_better_replays_but_no_other_run_does(tmp_path):
     file, recorded = copy_of("wikipedia", tmp_path)
-    client = BackSearchClient(source=Wikipedia(base_url=f"{WIKI_URL}/api.php"), cache=file, offline=True)
-    assert "45 million" in client.fetch(json.loads(recorded["page"])["url"], as_of="2021-01-01").text
+    assert (await wikipedia_run(file, offline=True))[0] == recorded
+    for change in ({"temperature": 0.3}, {"question": "Will it fail?"}):
+        with pytest.raises(CacheMissError, match=r"recorded by backsearch 0\.2\.0 or earlier"):
+            await wikipedia_run(file, offline=True, **change)
+
+
+def test_an_online_run_on_that_file_gets_the_better_pages_and_so_does_its_replay(tmp_path):
+    file, recorded = copy_of("wikipedia", tmp_path)
     assert "45 million" not in recorded["page"]
-    with pytest.raises(CacheMissError, match=r"the last message.*recorded by backsearch 0\.2\.0 or earlier"):
-        await wikipedia_run(file, offline=True)
+    client = BackSearchClient(source=Wikipedia(base_url=f"{WIKI_URL}/api.php"))
+    for offline in (False, True):
+        with as_of("2021-01-01", cache=file, offline=offline):
+            text = client.fetch(json.loads(recorded["page"])["url"]).text
+            entry = ReplayStore().model_entry("mine", {}, [{"content": text}])
+            assert entry.get() or entry.put({"text": "Yes."})
+        assert "45 million" in text
 
 
 def test_two_calls_that_release_0_2_took_for_one_do_not_share_its_answer(tmp_path):

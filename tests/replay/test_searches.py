@@ -198,3 +198,15 @@ def test_a_users_source_may_make_requests_but_not_hide_an_outage(service):
     service.faults.append(Fault(503, {}))
     with pytest.raises(ServiceUnavailableError, match="'api'"), as_of(EARLY):
         client.search("rate")
+
+
+def test_a_miss_shows_the_developer_the_nearest_search_and_the_release(client, file):
+    with as_of(EARLY, cache=file):
+        client.search("oil price")
+        client.search("rate decision")
+    with pytest.raises(CacheMissError) as caught, as_of(EARLY, cache=file, offline=True):
+        client.search("rate cut")
+    _, nearest, origin = caught.value.__notes__[0].splitlines()
+    assert "rate decision" in nearest
+    assert "rate decision" not in str(caught.value)
+    assert "recorded by backsearch" in origin

@@ -40,7 +40,7 @@ from backsearch._errors import (
     RecoverableError,
     ServiceUnavailableError,
 )
-from backsearch._http import HttpClient, Reply, Session
+from backsearch._http import HttpClient, Reply, Session, explain_miss
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decayed
@@ -170,6 +170,8 @@ class Lookup:
     def _fail(self, error: Exception) -> NoReturn:
         """Record how the call failed, and raise anything that is not one of our errors as an outage."""
         failure = error if isinstance(error, BackSearchError | BackSearchWarning) else self._as_outage(error)
+        if isinstance(failure, CacheMissError) and self._store is not None:
+            explain_miss(failure, self._store.file())
         if isinstance(failure, FatalError):
             record_fatal(failure)
         if isinstance(failure, _COULD_NOT_ASK):

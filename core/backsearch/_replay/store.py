@@ -29,7 +29,7 @@ from backsearch._block import (
 )
 from backsearch._cutoff import Cutoff
 from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationError, FatalError, LeakWarning
-from backsearch._evidence import PROVISIONAL, Answer, EvidenceFile, StoredRequest, this_release
+from backsearch._evidence import PROVISIONAL, Answer, EvidenceFile, StoredRequest
 from backsearch._replay import released
 from backsearch._replay.keys import canonical_conversation, to_key, without_connection
 from backsearch._replay.released import ReleasedModelCall
@@ -395,12 +395,10 @@ class ReplayEntry:
             nearest = f"The same request was recorded, but fewer than {self._position + 1} times."
         else:
             nearest = "The nearest one differs in something that its release did not note."
-        releases = " and ".join(self._file.releases())
-        recorded = f" The file was recorded by backsearch {releases}, and this is {this_release()}."
         when = "outside an as_of block" if cutoff is None else f"at {cutoff}"
         return CacheMissError(
             f"The run is offline, and its evidence file has no such call to {request.callee} {when}. "
-            f"{nearest}{recorded if releases else ''} Undo the change, or run it online with this file.",
+            f"{nearest}{self._file.origin()} Undo the change, or run it online with this file.",
             request=json.dumps(request.shown()),
         )
 

@@ -67,11 +67,12 @@ class Wikipedia(HttpSource):
 
         if not host_of(request.url) or _site_of(request.url) != _site_of(self.location):
             return None
-        history = History(self._api.for_request(request), request.cutoff.instant)
+        api = self._api.for_request(request)
+        history = History(api, request.cutoff.instant)
         name, revision = _look_up(request.url, history)
         if revision is None:
             return None
-        article = Article.of(revision)
+        article = Article.of(revision, api)
         page = self._document(revision, name or article.title(history))
         return {**page, "text": article.text, **excerpt_fields(article.text, request.prompt)}
 

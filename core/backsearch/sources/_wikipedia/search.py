@@ -108,7 +108,11 @@ class Article:
     lead: Lead
 
     @classmethod
-    def of(cls, revision: Revision) -> "Article":
+    def of(cls, revision: Revision, api: MediaWikiApi) -> "Article":
+        if api.session and api.day and api.session.replays_models_of_0_2(api.day):
+            from backsearch.sources._wikipedia import released
+
+            return cls(revision, released.render(revision.wikitext), released.lead_of(revision.wikitext))
         return cls(revision, render(revision.wikitext), lead_of(revision.wikitext))
 
     def title(self, history: History) -> str:
@@ -127,7 +131,7 @@ def best_articles(
 ) -> list[tuple[float, Article]]:
     """Up to `k` articles as they then stood, with their scores, best first."""
     for keywords in keywords_to_try(query):
-        if articles := _matching(_candidates(api, keywords, day, k), history, keywords, k):
+        if articles := _matching(_candidates(api, keywords, day, k), api, history, keywords, k):
             scored = zip(
                 scores(query, [(each.lead.bold_name or "", each.text) for each in articles]),
                 articles,
@@ -154,14 +158,16 @@ def _candidates(api: MediaWikiApi, keywords: Keywords, day: date, k: int) -> lis
     return []
 
 
-def _matching(page_ids: list[int], history: History, keywords: Keywords, k: int) -> list[Article]:
+def _matching(
+    page_ids: list[int], api: MediaWikiApi, history: History, keywords: Keywords, k: int
+) -> list[Article]:
     articles = []
     for count, page_id in enumerate(page_ids, start=1):
         revision = history.revision_of(page_id)
         if revision is not None and revision.redirect_target is None:
             # A page that is too large to read could not be fetched either, and must not spoil the search.
             with suppress(PageUnavailableError):
-                article = Article.of(revision)
+                article = Article.of(revision, api)
                 if keywords.are_in(article.text):
                     articles.append(article)
         if len(articles) >= k and count >= k + _SPARE_CANDIDATES:
