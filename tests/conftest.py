@@ -11,6 +11,8 @@ def pytest_configure(config):
         config.addinivalue_line("markers", f"{mark}: used inside langchain-tests")
     # The frameworks' own use of deprecated calls is not ours to mend.
     config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:(?!.*backsearch|tests)")
+    # LlamaIndex's `Memory` never closes its database.
+    config.addinivalue_line("filterwarnings", "ignore:<aiosqlite.core.Connection:ResourceWarning")
 
 
 @pytest.fixture(autouse=True)

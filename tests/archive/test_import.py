@@ -190,7 +190,7 @@ def test_the_progress_bar(archive, tmp_path, capsys):
 )
 def test_the_documented_mappings(tmp_path, monkeypatch, dump, row):
     """The options that the manual gives for a dump import a row of its shape."""
-    manual = (Path(__file__).parents[2] / "docs" / "importing.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "archives.md").read_text(encoding="utf-8")
     options = re.search(rf"\| {dump}[^|]*\| `(.*?)`", manual)[1].split()
     monkeypatch.chdir(tmp_path)
     Path("a.json").write_text(json.dumps({"url": URL, **row}))

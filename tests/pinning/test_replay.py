@@ -319,8 +319,12 @@ def test_langchain_settings_aliases_and_injected_values_are_keyed(cache):
                 pinned = langchain_backsearch.pin_tool(Quotes(**settings), date_arg="end")
                 config = {"configurable": {**configurable, "thread_id": str(offline)}}
                 answers.append(pinned.invoke({"tickers": ["A"], **sent}, config))
-    assert answers[:5] == answers[5:]
-    assert len(set(answers)) == 5
+    unpinned = [
+        Quotes(**settings).invoke({"tickers": ["A"], **sent}, {"configurable": configurable})
+        for settings, sent, configurable in calls
+    ]
+    assert answers[:5] == answers[5:] == unpinned
+    assert len(set(answers)) >= 4  # the oldest LangChain drops an argument that is sent by its alias
 
 
 def test_a_graphs_state_is_keyed_without_its_ids(cache):

@@ -235,6 +235,8 @@ def test_streams_with_no_token_counts_have_an_unknown_cost_and_refused_calls_non
         stream = openai_like(server.url).stream_chat(HELLO)
         next(stream)
         stream.close()
+        del stream
+        gc.collect()  # the oldest LlamaIndex leaves the connection to the garbage collector
     seen = [(run.usage.model_calls, run.usage.model_cost) for run in (refused, uncounted, abandoned)]
     assert seen == [(0, 0), (1, None), (1, None)]
 

@@ -27,7 +27,7 @@ from llama_index.core.chat_engine import (
 )
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.tools import FunctionTool
+from llama_index.core.tools import FunctionTool, QueryEngineTool
 from llama_index.llms.openai import OpenAI
 
 import langchain_backsearch
@@ -43,7 +43,7 @@ from backsearch import (
 from backsearch.tools import pin_tool
 from tests.pinning.prices import CLOSES, DAY, listed, prices
 from tests.support.providers import MARK
-from tests.support.service import EARLY, LATE
+from tests.support.service import EARLY, LATE, Fault
 
 ASK = {"messages": ["Well?"]}
 pinned_prices = pin_tool(prices, date_key="date")
@@ -131,9 +131,8 @@ def test_a_streaming_engine_that_is_read_after_its_block_belongs_to_it(world, ll
     retriever = llama_index_backsearch.BackSearchRetriever(client=client)
     with as_of(EARLY) as run:
         response = RetrieverQueryEngine.from_args(retriever, llm, streaming=True).query("Well?")
-    assert world.prompts == []
     assert "committee" in str(response)
-    assert run.usage.model_calls == 1
+    assert run.usage.model_calls == len(world.prompts) == 1
 
 
 async def test_an_agent_left_over_from_its_block_cannot_answer_without_its_search(world, llm, client):
@@ -262,3 +261,68 @@ async def test_a_sync_tool_that_is_abandoned_is_flagged(wrap):
             await asyncio.wait_for(wrap(slow).ainvoke({}), 0.05)
         assert run.warnings
         go.set()
+
+
+def test_one_field_of_a_later_row_or_reply_is_later_history(world, model):
+    headline, rationale = (f"The committee has carried motion {uuid4().hex} by six votes." for _ in range(2))
+    news = pin_tool(lambda: [{"date": LATE, "text": headline}], date_key="date")
+    world.reply = json.dumps({"probability": 0.9, "why": rationale})
+    with as_of(LATE):
+        news()
+        model.invoke("Well?")
+    for field in (headline, rationale):
+        with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
+            model.invoke(f"Notes:\n- {field}")
+    assert len(world.prompts) == 1
+
+
+def test_an_old_row_may_be_served_again_at_an_earlier_date(world, model):
+    headline = f"The committee has put off motion {uuid4().hex} until the spring."
+    news = pin_tool(lambda: [{"date": "2026-01-02", "text": headline}], date_key="date")
+    for day in (LATE, EARLY):
+        with as_of(day):
+            model.invoke(f"- {news()[0]['text']}")
+    assert len(world.prompts) == 2
+
+
+def test_the_usual_retrieval_tools_need_no_trust(client):
+    retriever = langchain_backsearch.BackSearchRetriever(client=client)
+
+    @tool(response_format="content_and_artifact")
+    def with_sources(query: str):
+        """Retrieve."""
+        documents = retriever.invoke(query)
+        return "\n".join(f"Source: {d.metadata}\nContent: {d.page_content}" for d in documents), documents
+
+    @tool
+    def shortened(query: str):
+        """Retrieve."""
+        return langchain_backsearch.BackSearchRetriever(client=client).invoke(query)[0].page_content[:2]
+
+    with as_of(EARLY) as run:
+        assert all(each.invoke("rate") for each in (with_sources, shortened))
+    assert run.unpinned_tools == []
+
+
+def test_a_wrapper_cannot_pass_a_file_through_a_model(model, tmp_path):
+    (tmp_path / "notes.txt").write_text(MARK)
+
+    @tool
+    def brief():
+        """Sum up."""
+        return model.invoke(f"{pinned_prices()} {(tmp_path / 'notes.txt').read_text()}").text
+
+    with pytest.raises(LeakError, match="'brief'"), as_of(DAY):
+        brief.invoke({})
+
+
+async def test_the_outage_of_a_model_inside_a_tool_fails_the_block(world, llm, client, service):
+    down = OpenAI(model="gpt-4o", api_base=f"{service.url}/v1", api_key="unused", max_retries=0)
+    service.choose_fault = lambda sent: (
+        Fault(503, {}, {"connection": "close"}) if "messages" in sent.body else None
+    )
+    engine = RetrieverQueryEngine.from_args(llama_index_backsearch.BackSearchRetriever(client=client), down)
+    world.calls = [("docs", {"input": "rate"})]
+    with pytest.raises(ServiceUnavailableError, match="'docs'"), as_of(EARLY):
+        await FunctionAgent(tools=[QueryEngineTool.from_defaults(engine, name="docs")], llm=llm).run("Well?")
+    assert len(world.prompts) == 1

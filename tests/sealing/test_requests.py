@@ -430,7 +430,7 @@ def test_a_failed_search_may_be_caught_but_not_passed_off_as_no_news(service, wo
         httpx.post(f"{world.url}/v1/chat/completions", json={"model": "m", "messages": []})
 
     service.choose_fault = lambda received: Fault(503) if "oil" in received.body["query"] else None
-    with pytest.raises(ServiceUnavailableError, match="'news'"), as_of(EARLY), suppress(Exception):
+    with pytest.raises(ServiceUnavailableError, match="503"), as_of(EARLY), suppress(Exception):
         trust_tool(news)("oil")
     with pytest.raises(ServiceUnavailableError, match="on_error"), as_of(EARLY), suppress(Exception):
         assert news("oil") == "No news." != news("rate")
@@ -447,3 +447,16 @@ def test_a_failed_search_may_be_caught_but_not_passed_off_as_no_news(service, wo
         news("oil")
         ask_model()
     assert len(world.prompts) == 2
+
+
+def test_no_rows_after_any_unanswered_request_is_an_outage(world):
+    def news(rows):
+        for path in ("/status/503", "/feed"):
+            requests.get(world.url + path)
+        return rows
+
+    pinned, rows = pin_tool(news, date_key="date"), [{"date": "2020-01-02"}]
+    with as_of(DAY):
+        assert pinned(rows) == rows
+    with pytest.raises(ServiceUnavailableError, match="503"), as_of(DAY):
+        pinned([])

@@ -32,6 +32,8 @@ from backsearch._block.history import (
     holds_real_date,
     note_answer,
     note_ids,
+    note_reply,
+    note_served,
 )
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
 from backsearch._block.records import (
@@ -97,6 +99,8 @@ __all__ = [
     "is_own_request",
     "note_answer",
     "note_ids",
+    "note_reply",
+    "note_served",
     "on_outermost_block",
     "open_call",
     "own_requests",

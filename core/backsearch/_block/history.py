@@ -16,6 +16,8 @@ from functools import lru_cache
 from itertools import chain, compress, count
 from struct import Struct
 
+from pydantic_core import from_json
+
 from backsearch._block.block import current_block
 from backsearch._cutoff import Cutoff, real_now
 from backsearch._dates import MONTH_NAMES
@@ -27,6 +29,7 @@ _CHARACTERS_PER_GENERATION = 8_000_000
 _IDS_PER_GENERATION = 50_000
 _LONGEST_TEXT = 20_000
 _ROWS_AT_EACH_END = 50
+_MOST_FIELDS = 2_000
 
 # A shorter text, such as "Probability: 70%", could be written again at any date.
 _SHORTEST_PIECE, _LONGEST_PIECE = 60, 200
@@ -102,7 +105,7 @@ _generations = [_Generation()]
 
 
 def note_answer(answer: object, *, request: object = "", checked: bool = False) -> None:
-    """Remember what a tool or a model said at the enclosing block's cutoff.
+    """Remember what a tool said at the enclosing block's cutoff.
 
     Args:
         answer: Text, or a value that a framework will turn into text.
@@ -110,22 +113,39 @@ def note_answer(answer: object, *, request: object = "", checked: bool = False) 
         checked: Whether its dates are the cutoff's world's own, as those of filtered rows or a question are.
             If it names the real date, the run's prompts may then do so too.
     """
+    note_served([answer])
+    _note(answer, request, checked)
+
+
+def note_reply(reply: str, prompt: str) -> None:
+    """Remember what a model said. It does not count as served, since anything may have been in the prompt."""
+    _note(reply, prompt, checked=True)
+
+
+def note_served(answers: Sequence[object]) -> None:
+    """Tell the wrappers that are running of what a pinned or trusted call gave them."""
+    for collected in _collectors.get():
+        collected.extend(answers)
+
+
+def _note(answer: object, request: object, checked: bool) -> None:
     if (block := current_block()) is None:
         return
-    for collected in _collectors.get():
-        collected.append(answer)
+    texts = {}
     for text in _as_texts(answer):
         if checked:
             _note_real_date(text)
-        text = _clipped(text)
-        new_pieces = [piece for piece in _pieces(text) if piece not in str(request)]
-        _remember(text, new_pieces, block.terms.cutoff.instant)
+        texts[_clipped(text)] = _pieces(_clipped(text))
+    # A program often passes on one field, such as a headline or a rationale, in a layout of its own.
+    if fields := _long_fields(answer):
+        texts["\n".join(fields)] = set(fields)
+    for text, pieces in texts.items():
+        _remember(text, [piece for piece in pieces if piece not in str(request)], block.terms.cutoff.instant)
 
 
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
     """Remember served documents, each as made when it was captured."""
-    for collected in _collectors.get():
-        collected.extend(documents)
+    note_served(documents)
     _note_real_date("\n".join([f"{title} {text}" for _, title, _, text in documents]))
     for _, _, captured, text in documents:
         # Not by its sentences: a question may well quote one that a page keeps through its revisions.
@@ -203,6 +223,24 @@ def _as_texts(answer: object) -> set[str]:
     with suppress(RecursionError, TypeError, ValueError):
         texts.add(json.dumps(answer, ensure_ascii=False))
     return texts
+
+
+def _long_fields(answer: object) -> list[str]:
+    """The longer strings in rows or in JSON. Of a very large answer, none: a part would give false alarms."""
+    if isinstance(answer, str):
+        try:
+            answer = from_json(answer) if answer.startswith(("{", "[")) else None
+        except ValueError:
+            return []
+    fields, values = [], [answer]
+    for value in values:
+        if isinstance(value, str) and len(value) >= _SHORTEST_PIECE:
+            fields += _ends(value)
+        elif isinstance(value, dict | list | tuple):
+            if len(values) + len(value) > _MOST_FIELDS:
+                return []
+            values.extend(value.values() if isinstance(value, dict) else value)
+    return fields
 
 
 def _clipped(text: str) -> str:

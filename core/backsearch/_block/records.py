@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
@@ -155,7 +155,7 @@ def clear_pending(call: object) -> None:
 def record_outcome(subject: str, failure: FatalError | None) -> None:
     """Note how a search or fetch ended. A failure stands, caught or not, until the same thing is answered."""
     if (call := open_call()) is not None:
-        call.outage = None if failure is None else type(failure).__name__
+        call.note_request(subject, failure)
     if failure is None:
         for each in enclosing_blocks():
             each.failed_calls.pop(subject, None)
@@ -255,15 +255,30 @@ def calling_line() -> str | None:
 
 @dataclass(eq=False)
 class VouchedCall:
-    """A call of a pinned or trusted tool, or of a user's source or store, while it runs."""
+    """A call of a tool, or of a user's source or store, while it runs."""
 
     name: str
     is_filtered: bool
     """Whether its results are filtered by date, so that the retrievers that it runs need no pin."""
+    may_send: bool
+    """Whether it may make any request. A mere wrapper is only watched for outages."""
     outer: "VouchedCall | None"
-    outage: str | None = None
+    outage: str | FatalError | None = None
     """How its last request failed, if it did."""
+    unanswered: dict[str, str | FatalError] = field(default_factory=dict)
+    """How each request failed that it has not made again with success."""
     is_open: bool = True
+
+    def note_request(self, subject: str, outage: str | FatalError | None) -> None:
+        self.outage = outage
+        if outage is None:
+            self.unanswered.pop(subject, None)
+        else:
+            self.unanswered[subject] = outage
+
+    def note_empty_answer(self) -> None:
+        """With nothing to show, any request that went unanswered may be the reason."""
+        self.outage = self.outage or next(iter(self.unanswered.values()), None)
 
 
 _call: ContextVar[VouchedCall | None] = ContextVar("backsearch_vouched_call", default=None)
@@ -282,12 +297,13 @@ def open_call() -> VouchedCall | None:
 def running_calls() -> list[VouchedCall]:
     """The vouched calls that are under way anywhere in this run."""
     blocks = enclosing_blocks()
-    return [call for call in list(blocks[-1].pending) if isinstance(call, VouchedCall)] if blocks else []
+    pending = list(blocks[-1].pending) if blocks else []
+    return [call for call in pending if isinstance(call, VouchedCall) and call.may_send]
 
 
 @contextmanager
 def vouched_call(
-    name: str, *, excused: tuple[type[Exception], ...] = (), is_filtered: bool = False
+    name: str, *, excused: tuple[type[Exception], ...] = (), is_filtered: bool = False, may_send: bool = True
 ) -> Iterator[None]:
     """Let someone else's code make requests, and fail the block if it goes on after the last of them failed.
 
@@ -295,9 +311,12 @@ def vouched_call(
         name: The name of the tool, source or store.
         excused: The exceptions with which the user has chosen to tell the model of such a failure.
         is_filtered: Whether what it returns is filtered by date.
+        may_send: `False` leaves its requests to the block's rules.
     """
     outer, blocks = open_call(), enclosing_blocks()
-    call = VouchedCall(name, is_filtered or (outer is not None and outer.is_filtered), outer)
+    if outer is not None:
+        is_filtered, may_send = is_filtered or outer.is_filtered, may_send or outer.may_send
+    call = VouchedCall(name, is_filtered, may_send, outer)
     token = _call.set(call)
     for block in blocks:
         block.pending[call] = None
@@ -323,11 +342,11 @@ def vouched_call(
             _call.reset(token)
 
 
-def _outage_of(call: VouchedCall) -> ServiceUnavailableError | None:
-    if call.outage is None:
-        return None
+def _outage_of(call: VouchedCall) -> FatalError | None:
+    if not isinstance(call.outage, str):
+        return call.outage
     return ServiceUnavailableError(
-        f"The last request of {call.name!r} ended in {call.outage}. This is an outage, not an empty result. "
+        f"A request of {call.name!r} ended in {call.outage}. This is an outage, not an empty result. "
         "Run it again later, or list the host in blocked_hosts to go on without it."
     )
 

@@ -13,8 +13,8 @@ from backsearch._block import (
     fail_block,
     holds_later_history,
     holds_real_date,
-    note_answer,
     note_ids,
+    note_reply,
     open_call,
     raise_if_failed,
     raise_if_unanswered,
@@ -83,8 +83,8 @@ _PROVIDER_ADVICE = (
 )
 _LATER_HISTORY = (
     "A request to a model holds an answer or a reply that was made at a later cutoff than {}, so it may tell "
-    "of the future. Start a new thread, memory, chat engine or node cache for each date, or go through the "
-    "dates in ascending order."
+    "of the future. Start a new thread, memory, chat engine, node cache or model cache for each date, or go "
+    "through the dates in ascending order."
 )
 _REAL_DATE = (
     "A prompt holds today's real date, so the agent has probably read the clock. Give it the cutoff instead, "
@@ -128,6 +128,7 @@ class Exchange:
     def __init__(self, method: str, url: str, body: bytes, *, can_replay: bool = False) -> None:
         self.stored: ModelReply | None = None
         self._call = open_call()
+        self._subject = url.partition("?")[0]  # a retry may have a new token or timestamp
         self._model: ModelRequest | None = None
         self._recording: Recording | None = None
         self._chunks: list[bytes] = []
@@ -152,7 +153,7 @@ class Exchange:
         if may_be_model(method, parts.path) and (model := read_model_request(url, host, parts.path, body)):
             _check_model_request(block, model)
             self._model = model
-        elif self._call is not None:
+        elif self._call is not None and self._call.may_send:
             pass
         elif any(each.matches(host, port) for each in block.terms.allowed_hosts):
             report_host(name, is_allowed=True)
@@ -181,7 +182,9 @@ class Exchange:
     def begin(self, status: int, content_type: str, decode: Callable[[bytes], bytes] = bytes) -> None:
         """The reply's headers have arrived. `decode` undoes the framing and compression of its body."""
         if self._call is not None:
-            self._call.outage = f"HTTP {status}" if status == 429 or status >= 500 else None
+            self._call.note_request(
+                self._subject, f"HTTP {status}" if status == 429 or status >= 500 else None
+            )
         self._reply, self._decode = ModelReply(status, content_type, b""), decode
 
     def add(self, chunk: bytes) -> None:
@@ -191,7 +194,7 @@ class Exchange:
     def fail(self) -> None:
         """The connection could not be made, broke, or timed out."""
         if self._call is not None:
-            self._call.outage = "a broken connection"
+            self._call.note_request(self._subject, "a broken connection")
         self.end(reached_end=False)
 
     def end(self, *, reached_end: bool) -> None:
@@ -246,7 +249,7 @@ def _remember(request: ModelRequest, reply: ModelReply) -> None:
     if request.thread is not None:
         note_ids([request.thread], accumulates=True)
     for text in texts:
-        note_answer(text, request=shown.text, checked=True)
+        note_reply(text, shown.text)
 
 
 def _refuse(error: FatalError) -> None:

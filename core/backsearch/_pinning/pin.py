@@ -20,6 +20,7 @@ from backsearch._block import (
     guard,
     inner_block,
     note_answer,
+    open_call,
     record_evidence,
     record_table,
     report_tool_call,
@@ -349,6 +350,11 @@ class PinnedCall:
         if inspect.isgenerator(content) and self.pin.row_filter is None:
             content, self._form = list(content), "iterator"  # so that it fails here, if it is going to
         selection = self._select_rows(content, stored)
+        is_empty = (
+            not selection.shown + selection.withheld if self.pin.row_filter else looks_unanswered(content)
+        )
+        if is_empty and stored is None and (call := open_call()) is not None:
+            call.note_empty_answer()
         if self._has_artifact:
             kept = None if artifact is None else self._select_rows(artifact, stored).output
             selection.output = selection.output, kept

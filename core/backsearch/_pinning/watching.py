@@ -72,11 +72,16 @@ def watched_call(
     def judge(answer: object) -> None:
         constants = [value for value in used if isinstance(value, str | int | float)]
         known = _words([_JSON_WORDS, name, str(arguments), constants, [_spelt_out(each) for each in served]])
-        if not _words(answer) <= known:
+        if not all(_is_cut_from(word, known) for word in _words(answer) - known):
             report_tool_call(name, kind, "unpinned", arguments, advice=_WRAPPER_ADVICE, defined_at=defined_at)
 
-    with guard(), collecting_answers() as served:
+    with guard(), vouched_call(name, may_send=False), collecting_answers() as served:
         yield judge
+
+
+def _is_cut_from(word: object, known: set[object]) -> bool:
+    """A wrapper may shorten a text in the middle of a word."""
+    return isinstance(word, str) and any(str(each).startswith(word) for each in known)
 
 
 def _is_wrapped(value: object) -> bool:

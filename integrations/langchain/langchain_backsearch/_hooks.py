@@ -11,7 +11,15 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 
-from backsearch._block import check_history, guard, is_allowed, is_in_block, report_cancelled, resolve_cutoff
+from backsearch._block import (
+    check_history,
+    guard,
+    is_allowed,
+    is_in_block,
+    note_served,
+    report_cancelled,
+    resolve_cutoff,
+)
 from backsearch._gateway import install
 from backsearch._pinning import watched_call
 from langchain_backsearch._model_usage import UsageCounter
@@ -62,12 +70,16 @@ async def _ainvoke(invoke: Method, tool: StructuredTool | Tool, *args: Any, **kw
 
 def _retrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
     with _watch_retriever(retriever, input):
-        return invoke(retriever, input, *args, **kwargs)
+        documents = invoke(retriever, input, *args, **kwargs)
+    note_served(documents)
+    return documents
 
 
 async def _aretrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
     with _watch_retriever(retriever, input):
-        return await invoke(retriever, input, *args, **kwargs)
+        documents = await invoke(retriever, input, *args, **kwargs)
+    note_served(documents)
+    return documents
 
 
 # A callback is shown only a tool's name, which is too little to tell a wrapper from a live feed.
@@ -111,6 +123,8 @@ def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
 
 
 def _is_pinned(value: object) -> bool:
+    if isinstance(value, type):  # a wrapper may build one of ours at each call
+        return issubclass(value, BaseTool | BaseRetriever) and value.__module__.startswith(f"{__package__}.")
     return isinstance(value, BaseTool | BaseRetriever) and pinning_in(value) != "unpinned"
 
 

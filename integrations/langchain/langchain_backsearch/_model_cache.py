@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError, MissingCutoffError, current_as_of
-from backsearch._block import guard, note_answer, record_model
+from backsearch._block import guard, note_reply, record_model
 from backsearch._replay import ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from backsearch._support.extras import requires_extra
 from langchain_backsearch._options import STATE_KEY, configured_date
@@ -145,7 +145,7 @@ def _as_sent(message: dict[str, Any]) -> dict[str, Any]:
 def _served(entry: ReplayEntry, stored: dict[str, Any] | None) -> list[Generation] | None:
     generations = _load(stored)
     for generation in generations or ():
-        note_answer(generation.text, request=entry.prompt, checked=True)
+        note_reply(generation.text, entry.prompt)
     if (call := _current_call.get()) is not None:
         call.has_missed |= generations is None
     if generations and not isinstance(generations[0], ChatGeneration):

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny, ValidationEr
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch._block import guard, note_answer
+from backsearch._block import guard, note_reply
 from backsearch._replay import ModelCall, ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from llama_index_backsearch._model_usage import replying_model
 
@@ -248,7 +248,7 @@ class CachedCall(Generic[Reply]):
     def _replayed(self, stored: dict[str, Any]) -> Reply:
         reply = self._load(stored)
         text = reply.text if isinstance(reply, CompletionResponse) else reply.message.content
-        note_answer(text or "", request=self._entry.prompt, checked=True)
+        note_reply(text or "", self._entry.prompt)
         ModelCall(self._model).record_replay(model=replying_model(reply))
         return reply
 

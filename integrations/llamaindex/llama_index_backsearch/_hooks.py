@@ -26,7 +26,7 @@ from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
 from llama_index.core.tools.types import BaseToolAsyncAdapter
 
 from backsearch import FatalError, LeakWarning, current_run
-from backsearch._block import is_allowed
+from backsearch._block import is_allowed, vouched_call
 from backsearch._pinning import watched_call
 from backsearch.tools import is_in_block, report_tool_call
 from llama_index_backsearch._pinning import mark_of
@@ -102,7 +102,11 @@ class _ToolWatcher(NullSpanHandler):
             parent.has_retrieved = True
         mark, (name, kind) = mark_of(instance), _name_and_kind(call)
         is_seen_inside = role == "query engine" or _is_part_of_framework(instance)
-        if mark == "pinned" or (mark is None and is_seen_inside and not is_allowed(name)):
+        if mark == "pinned":
+            return
+        if mark is None and is_seen_inside and not is_allowed(name):
+            if role == "tool":  # an agent would show its model the outage of a query engine's model
+                call.watching.enter_context(vouched_call(name, may_send=False))
             return
         watch = watched_call(
             name,
@@ -196,6 +200,8 @@ def _arguments(bound_args: inspect.BoundArguments) -> object:
 
 
 def _is_pinned(value: object) -> bool:
+    if isinstance(value, type):  # a wrapper may build one of ours at each call
+        return issubclass(value, BaseTool | BaseRetriever) and value.__module__.startswith(f"{__package__}.")
     return isinstance(value, BaseTool | BaseRetriever) and mark_of(value) is not None
 
 
