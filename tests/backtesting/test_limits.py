@@ -14,7 +14,7 @@ import pytest
 
 import backsearch
 from backsearch import BackSearchClient, current_run
-from backsearch._block import record_model_call
+from backsearch._block import record_model, record_model_call
 from backsearch.backtesting import Question, load_results
 from backsearch.tools import SearchTool
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
@@ -77,7 +77,8 @@ backtest(count_hits, QUESTIONS, DATES, out=sys.argv[1], max_cost=0.03)
 
 
 def call_model(question, cost=Decimal("0.25")):
-    record_model_call("m", 100, 20, cost)
+    record_model("m")
+    record_model_call(lambda: (100, 20, cost))
     return 0.5
 
 

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 from backsearch._models import Usage
 
-Price = Callable[[], Decimal | None]
-"""Works out the dollars for one model call, or `None` if they are unknown."""
+Bill = Callable[[], tuple[int, int, Decimal | None]]
+"""Works out one model call's input tokens, output tokens and dollars. Unknown dollars are `None`."""
 
 _lock = threading.Lock()
 
@@ -31,16 +31,16 @@ class Ledger:
         self.unanswered_cost = Decimal(0)
         self.in_flight_cost = Decimal(0)
         self.model_cost: Decimal | None = Decimal(0)
-        # Pricing would be much of what a block adds to a model call, so it waits until the total is read.
-        self.unpriced: list[Price] = []
+        # Working out a bill would be much of what a block adds to a model call, so it waits for a reader.
+        self.bills: list[Bill] = []
 
     @property
     def usage(self) -> Usage:
         with _lock:
-            while self.unpriced and self.model_cost is not None:
-                cost = self.unpriced.pop()()
-                self.model_cost = None if cost is None else self.model_cost + cost
-            self.unpriced.clear()
+            while self.bills:
+                tokens_in, tokens_out, cost = self.bills.pop()()
+                self.counts.update(model_calls=1, input_tokens=tokens_in, output_tokens=tokens_out)
+                self.model_cost = None if cost is None or self.model_cost is None else self.model_cost + cost
             return Usage(
                 **self.counts,
                 cost=self.cost,
@@ -70,8 +70,7 @@ def add_unanswered(ledgers: Iterable[Ledger], price: Decimal) -> None:
             ledger.unanswered_cost += price
 
 
-def add_model_call(ledgers: Iterable[Ledger], input_tokens: int, output_tokens: int, price: Price) -> None:
+def add_model_call(ledgers: Iterable[Ledger], bill: Bill) -> None:
     with _lock:
         for ledger in ledgers:
-            ledger.counts.update(model_calls=1, input_tokens=input_tokens, output_tokens=output_tokens)
-            ledger.unpriced.append(price)
+            ledger.bills.append(bill)

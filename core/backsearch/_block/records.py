@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from decimal import Decimal
 from functools import cache
 from hashlib import sha256
 from types import FrameType
@@ -30,7 +29,7 @@ from backsearch._block.block import (
     thread_starter,
 )
 from backsearch._block.history import note_documents
-from backsearch._block.ledger import Ledger, Price, add_model_call, tally
+from backsearch._block.ledger import Bill, Ledger, add_model_call, tally
 from backsearch._cutoff import Cutoff
 from backsearch._errors import BackSearchError, FatalError, ServiceUnavailableError, UnpinnedToolWarning
 from backsearch._support.secrets import hide_secrets
@@ -130,15 +129,9 @@ def record_model(name: str, known_by: date | None = None) -> None:
             block.model_dates[name] = known_by
 
 
-def record_model_call(
-    model: str | None, input_tokens: int, output_tokens: int, cost: Decimal | Price | None
-) -> None:
-    """Record a call that was really made. A `cost` of `None` is unknown, which makes the total unknown."""
-    if model:
-        record_model(model)
-    add_model_call(
-        current_ledgers(), input_tokens, output_tokens, cache(cost) if callable(cost) else lambda: cost
-    )
+def record_model_call(bill: Bill) -> None:
+    """Record a call that was really made. One unknown cost makes the total unknown."""
+    add_model_call(current_ledgers(), cache(bill))
 
 
 def record_pending(call: object, outage: FatalError | None = None) -> None:

@@ -119,7 +119,7 @@ class ModelCall:
                 cache_write_tokens=cache_write_tokens,
             )
             cost = _list_price(usage, [model or self._model, self._model])
-        self._context.run(record_model_call, None, input_tokens or 0, output_tokens or 0, cost)
+        self._context.run(record_model_call, lambda: (input_tokens or 0, output_tokens or 0, cost))
 
     def record_replay(self, *, model: str | None = None, searches: Iterable[str] = ()) -> None:
         """Name the model of a reply that came from a cache. It counts as no call, and costs nothing.
@@ -145,15 +145,21 @@ def count_reply(
         names: The model's names, the most exact first.
         url: Where the request went. A reseller has its own prices.
     """
+    # The bill is worked out later, and need not keep the reply's choices or vectors until then.
+    small = {name: value for name, value in reply.items() if not isinstance(value, list)}
+    record_model_call(partial(_bill, small, readers, names, url))
+
+
+def _bill(
+    reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], names: Sequence[str], url: str
+) -> tuple[int, int, Decimal | None]:
     usage = next(_read_usage(reply, readers, url), None)
     if usage is None:
-        record_model_call(None, 0, 0, None)
-        return
+        return 0, 0, None
     inner = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
     tiers = {name: tier for name in ("service_tier", "speed") if (tier := reply.get(name) or inner.get(name))}
     tokens_in, tokens_out = (int(usage.reported_value(name)) for name in ("input_tokens", "output_tokens"))
-    cost = partial(_list_price, usage, names, url, tiers) if tokens_in else None
-    record_model_call(None, tokens_in, tokens_out, cost)
+    return tokens_in, tokens_out, _list_price(usage, names, url, tiers) if tokens_in else None
 
 
 def _read_usage(reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], url: str) -> Iterator[Any]:
