@@ -202,7 +202,7 @@ def test_a_key_from_the_environment_is_in_no_pickle(service, monkeypatch):
 
 @pytest.mark.parametrize("status", [400, 401, 503])
 def test_a_key_echoed_by_the_service_goes_no_further(service, caplog, tmp_path, status):
-    """It is in no error, log or cache file."""
+    """It is in no error, log or evidence file."""
     caplog.set_level("DEBUG")
     service.choose_fault = lambda _: Fault(status, {"detail": f"bad key {KEY}"})
     with pytest.raises(BackSearchError) as caught:
@@ -244,7 +244,7 @@ client.search("child", as_of={EARLY!r}), client.search("after", as_of={EARLY!r})
 
 
 def test_a_thread_that_outlives_the_main_one(service, tmp_path):
-    """Python has shut its pools down by then, and name lookups and the cache file still work."""
+    """Python has shut its pools down by then, and name lookups and the evidence file still work."""
     program = f"""
 import threading
 from backsearch import BackSearchClient
