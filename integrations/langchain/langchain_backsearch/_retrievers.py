@@ -8,7 +8,6 @@ from copy import copy
 from datetime import tzinfo
 from typing import Any, TypeVar
 
-import numpy as np
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
@@ -293,6 +292,8 @@ class _VectorSearch:
         return self._retriever.model_copy(update=changes)
 
     def diverse(self, query: list[float], candidates: list[list[float]]) -> Sequence[int]:
+        import numpy as np  # here, since langchain-core alone does not bring it
+
         return maximal_marginal_relevance(np.array(query), candidates, self._lambda, self._k)
 
 
