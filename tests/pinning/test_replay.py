@@ -227,13 +227,17 @@ def closure(held):
     return quote
 
 
+class ClosingConnection(sqlite3.Connection):
+    def __del__(self):
+        self.close()  # or Python 3.13 warns during some later test
+
+
 def on_connection(symbol):
-    db = sqlite3.connect(":memory:")
+    db = sqlite3.connect(":memory:", factory=ClosingConnection, check_same_thread=False)
     db.execute(f"create view quotes as select '{symbol}'")
     return functools.partial(lambda db, end="": db.execute("select * from quotes").fetchone()[0], db)
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize(
     "make",
     [
