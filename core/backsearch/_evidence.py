@@ -130,13 +130,13 @@ class EvidenceFile:
             rows = connection.execute(query, (prefix, prefix + b"\xff" * 33)).fetchall()
         return self.get(rows[0][0]) if rows else None
 
-    def requests_near(self, kind: str, day: date | None) -> dict[bytes, bytes]:
-        """Stored requests of a kind, by key: all those of the day, or failing that some of other days."""
-        query = "SELECT key, request FROM answers WHERE endpoint = ?"
+    def requests_near(self, kind: str, day: date | None) -> list[bytes]:
+        """The stored requests of a kind: all those of the day, or failing that some of other days."""
+        query = "SELECT request FROM answers WHERE endpoint = ?"
         with self._open() as connection:
             rows = connection.execute(f"{query} AND day = ?", (kind, str(day or ""))).fetchall()
             rows = rows or connection.execute(f"{query} LIMIT {_OTHER_DAYS_COMPARED}", (kind,)).fetchall()
-        return dict(rows)
+        return [request for (request,) in rows]
 
     def has_only_models_of_0_2(self, day: date) -> bool:
         """Whether the day has model replies, and none from a later release, whose requests list `parts`."""

@@ -135,12 +135,14 @@ def _note(answer: object, request: object, checked: bool) -> None:
     for text in _as_texts(answer):
         if checked:
             _note_real_date(text)
-        texts[_clipped(text)] = _pieces(_clipped(text))
+        text = _clipped(text)
+        texts[text] = _pieces(text)
     # A program often passes on one field, such as a headline or a rationale, in a layout of its own.
     if fields := _long_fields(answer):
         texts["\n".join(fields)] = set(fields)
+    asked = str(request)
     for text, pieces in texts.items():
-        _remember(text, [piece for piece in pieces if piece not in str(request)], block.terms.cutoff.instant)
+        _remember(text, [piece for piece in pieces if piece not in asked], block.terms.cutoff.instant)
 
 
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:

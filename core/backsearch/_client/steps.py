@@ -5,8 +5,8 @@ only in the few lines that drive it.
 """
 
 import asyncio
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, timedelta
 from itertools import groupby
@@ -92,30 +92,22 @@ class Lookup:
         self._all_from_cache: bool | None = None
 
     def run(self, steps: Steps[T]) -> T:
-        try:
-            question = next(steps)
-            while True:
-                question = steps.send(self._call(*question))
-        except StopIteration as finished:
-            record_outcome(self._subject, None)
-            return cast(T, finished.value)
-        except Exception as error:
-            self._fail(error)
-        finally:
-            steps.close()
+        with self._recording_outcome(steps):
+            try:
+                question = next(steps)
+                while True:
+                    question = steps.send(self._call(*question))
+            except StopIteration as finished:
+                return cast(T, finished.value)
 
     async def arun(self, steps: Steps[T]) -> T:
-        try:
-            question = next(steps)
-            while True:
-                question = steps.send(await self._acall(*question))
-        except StopIteration as finished:
-            record_outcome(self._subject, None)
-            return cast(T, finished.value)
-        except Exception as error:
-            self._fail(error)
-        finally:
-            steps.close()
+        with self._recording_outcome(steps):
+            try:
+                question = next(steps)
+                while True:
+                    question = steps.send(await self._acall(*question))
+            except StopIteration as finished:
+                return cast(T, finished.value)
 
     def _call(self, source: Source, request: Request) -> Reply:
         """What the source returned, or the error that it raised."""
@@ -166,6 +158,17 @@ class Lookup:
         else:
             is_wanted = own is None
         return replay(self._store, source, request) if self._store and is_wanted else None
+
+    @contextmanager
+    def _recording_outcome(self, steps: Steps[T]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
+        else:
+            record_outcome(self._subject, None)
+        finally:
+            steps.close()
 
     def _fail(self, error: Exception) -> NoReturn:
         """Record how the call failed, and raise anything that is not one of our errors as an outage."""

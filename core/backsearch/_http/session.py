@@ -342,7 +342,7 @@ def explain_miss(error: CacheMissError, file: EvidenceFile) -> None:
         return
     asked = vars(error)["request"]
     words = set(_WORD.findall(asked))
-    stored = (each.decode(errors="replace") for each in file.requests_near(*missed).values())
+    stored = (each.decode(errors="replace") for each in file.requests_near(*missed))
     nearest = min(
         stored, key=lambda each: len(words.symmetric_difference(_WORD.findall(each))), default="none"
     )

@@ -385,7 +385,7 @@ class ReplayEntry:
 
     def _miss(self) -> CacheMissError:
         request, cutoff = self._request, self._request.cutoff
-        differences = request.differences_from(self._file.requests_near(request.kind, request.day).values())
+        differences = request.differences_from(self._file.requests_near(request.kind, request.day))
         if differences is None:
             nearest = "It holds no call of that kind at all."
         elif differences:
