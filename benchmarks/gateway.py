@@ -23,7 +23,7 @@ import requests
 from delay_server import delay_server
 
 from backsearch import as_of
-from backsearch._block import note_answer
+from backsearch._block.history import note_answer
 from backsearch._gateway import hooks
 from backsearch._gateway.rules import Exchange
 

@@ -1,7 +1,8 @@
 """Search and fetch that see the world only as it was on a given date."""
 
-from backsearch._block import Run, as_of, current_as_of, current_run
-from backsearch._block import on_outermost_block as _on_outermost_block
+from backsearch._block.block import on_block_start as _on_block_start
+from backsearch._block.dates import current_as_of
+from backsearch._block.run import Run, as_of, current_run
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import (
@@ -67,7 +68,7 @@ __all__ = [
     "sample_archive",
 ]
 
-_on_outermost_block.append(_install_hooks)
+_on_block_start.append(_install_hooks)
 
 # Tracebacks then name each error as a program would import it.
 for _name in __all__:

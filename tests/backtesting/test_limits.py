@@ -14,7 +14,7 @@ import pytest
 
 import backsearch
 from backsearch import BackSearchClient, current_run
-from backsearch._block import record_model, record_model_call
+from backsearch._block.records import record_model, record_model_call
 from backsearch.backtesting import Question, load_results
 from backsearch.tools import SearchTool
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits

@@ -12,7 +12,7 @@ from importlib.metadata import version
 import pytest
 
 from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
-from backsearch._block import record_model
+from backsearch._block.records import record_model
 from backsearch.archive import Archive
 from backsearch.backtesting import date_range, load_results
 from backsearch.backtesting._journal import Journal

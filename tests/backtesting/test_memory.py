@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import binom
 
 from backsearch import BackSearchClient, ConfigurationError, FatalError
-from backsearch._block import record_model
+from backsearch._block.records import record_model
 from backsearch.backtesting import NotScorableError, Question, load_results
 from tests.backtesting.forecasters import DATES, EVERY_KIND, QUESTIONS, count_hits
 from tests.backtesting.reports import data_of, source_of, text_of

@@ -28,7 +28,8 @@ from backsearch import (
     UnpinnedToolWarning,
     as_of,
 )
-from backsearch._block import history, note_answer
+from backsearch._block import history
+from backsearch._block.history import note_answer
 from backsearch.sources import Source
 from backsearch.tools import SearchTool, trust_tool
 

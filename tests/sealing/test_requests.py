@@ -244,7 +244,8 @@ def test_inner_blocks_and_pickled_work_inherit_but_cannot_loosen(world):
     ("listed", "host", "port", "matches"),
     [
         ("example.com", "api.example.com", 443, True),
-        ("https://www.Example.com/docs", "example.com", 80, True),
+        ("https://www.Example.com/docs", "www.example.com", 80, True),
+        ("www.example.com", "live.example.com", 443, False),
         ("*.example.com", "a.example.com", 443, True),
         ("example.com", "badexample.com", 443, False),
         ("localhost:6333", "localhost", 6333, True),
@@ -255,7 +256,7 @@ def test_inner_blocks_and_pickled_work_inherit_but_cannot_loosen(world):
 )
 def test_how_hosts_are_written(listed, host, port, matches):
     with as_of(DAY, allowed_hosts=listed) as run:
-        [entry] = run._block.terms.allowed_hosts
+        [entry] = run._block.settings.allowed_hosts
     assert entry.matches(host, port) == matches
 
 

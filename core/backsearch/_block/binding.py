@@ -1,16 +1,39 @@
 """Carrying a cutoff into work that runs later or elsewhere."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
-if TYPE_CHECKING:
-    from backsearch._block.block import Block, Opener
+from backsearch._block.block import Block, dated_block
+from backsearch._block.dates import require_within
+from backsearch._block.failing import finish
+from backsearch._block.settings import BlockSettings
+
+
+@dataclass(frozen=True)
+class Opener:
+    """Opens a new block each time that `as_of` is entered, or that bound work runs."""
+
+    settings: BlockSettings
+    parent: Block | None = None
+    """The block whose `run.bind` was called. It receives the bound work's usage, evidence and errors."""
+
+    def check(self) -> None:
+        require_within(dated_block(), self.settings.cutoff)
+
+    def open(self) -> "Block":
+        self.check()
+        return Block(self.settings, self.parent)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Opener, (replace(self.settings, on_error="raise", max_cost=None),)
+
+    def __deepcopy__(self, memo: object) -> "Opener":
+        return self
 
 
 def bind(opener: Opener, work: Any) -> Any:
@@ -51,9 +74,9 @@ class _BoundHandle:
         try:
             result = yield from self._started.__await__()
         except Exception as error:
-            self._block.finish(error)
+            finish(self._block, error)
             raise
-        self._block.finish()
+        finish(self._block)
         return result
 
 
@@ -86,7 +109,7 @@ def _inside(block: Block) -> Iterator[None]:
     except (StopIteration, StopAsyncIteration):
         raise
     except BaseException as error:
-        block.finish(error)
+        finish(block, error)
         raise
     finally:
         block.suspend(interrupted)
@@ -96,12 +119,12 @@ def _end_call(block: Block, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
     block.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return bind(block.opener(), result)
+        return bind(Opener(block.settings, block.parent), result)
     # asyncio's own functions take only its own tasks and futures.
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
         return _BoundHandle(result, block)
     if not inspect.isawaitable(result):
-        block.finish()
+        finish(block)
     return result
 
 
@@ -154,7 +177,7 @@ def _iterate(
             step = functools.partial(iterator.throw, thrown)
         else:
             step = iterator.__next__ if sent is None else functools.partial(iterator.send, sent)
-    block.finish()
+    finish(block)
     return result
 
 
@@ -184,7 +207,7 @@ def _async_generator_function(opener: Opener, make: Callable[..., Any]) -> Calla
                 step = functools.partial(iterator.athrow, thrown)
             else:
                 step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
-        block.finish()
+        finish(block)
 
     return pinned
 

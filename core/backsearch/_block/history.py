@@ -42,7 +42,6 @@ _SAMPLER = Struct(f"{_SAMPLE}s{_STRIDE - _SAMPLE}x" * 64)
 
 # The title tells a fetched page from a model's arguments to `backfetch`, which may ask for any date.
 _OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url\\?":\\?"[^"]*",\\?"title)')
-_REAL_DATE_WAS_SERVED = "the real date was served"
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -142,7 +141,7 @@ def _note(answer: object, request: object, checked: bool) -> None:
         texts["\n".join(fields)] = set(fields)
     asked = str(request)
     for text, pieces in texts.items():
-        _remember(text, [piece for piece in pieces if piece not in asked], block.terms.cutoff.instant)
+        _remember(text, [piece for piece in pieces if piece not in asked], block.settings.cutoff.instant)
 
 
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
@@ -158,7 +157,7 @@ def note_ids(ids: Iterable[str], *, accumulates: bool = False) -> None:
     """Remember the ids of a reply and its tool calls. One that `accumulates` names a growing conversation."""
     if (block := current_block()) is None:
         return
-    made = block.terms.cutoff.instant
+    made = block.settings.cutoff.instant
     with _lock:
         for each in ids:
             dates = [known for generation in _generations if (known := generation.ids.get(each))]
@@ -279,12 +278,12 @@ def collecting_answers() -> Iterator[list[object]]:
 def holds_real_date(text: str) -> bool:
     """Whether a text has today's date, though nothing that was served in this run had."""
     block = current_block()
-    return block is not None and _REAL_DATE_WAS_SERVED not in block.root.state and _names_today(text)
+    return block is not None and not block.root.real_date_was_served and _names_today(text)
 
 
 def _note_real_date(text: str) -> None:
     if _names_today(text) and (block := current_block()) is not None:
-        block.root.state[_REAL_DATE_WAS_SERVED] = True
+        block.root.real_date_was_served = True
 
 
 def _names_today(text: str) -> bool:

@@ -7,14 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from pydantic import SecretStr
 
-from backsearch._block import (
-    Ledger,
-    current_block,
-    dates_of_call,
-    raise_if_failed,
-    record_fatal,
-    require_within_block,
-)
+from backsearch._block.block import current_block
+from backsearch._block.dates import dates_of_call, require_within_block
+from backsearch._block.failing import raise_if_failed, record_fatal
+from backsearch._block.ledger import Ledger
 from backsearch._client.settings import ShortForms, choose_sources
 from backsearch._client.steps import Lookup, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
@@ -25,6 +21,7 @@ from backsearch._errors import (
 from backsearch._http import HttpClient, HttpSettings
 from backsearch._models import Page, SearchResult, Usage
 from backsearch._replay import ReplayStore
+from backsearch._replay.store import replay_of
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import (
     Dollars,
@@ -328,7 +325,7 @@ class Replaying:
         self._is_own_file = self.path is not None and cache is not None
         self._is_frozen = bool(offline)
         self._is_offline_outside_blocks = read_offline(offline)
-        self._stores: dict[object, ReplayStore] = {}
+        self._stores: dict[tuple[Path, bool], ReplayStore] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # The file opens on first use, since an error while unpickling would break a whole process pool.
@@ -337,16 +334,18 @@ class Replaying:
     def is_offline(self) -> bool:
         block = current_block()
         return (
-            self._is_offline_outside_blocks if block is None else self._is_frozen or bool(block.terms.offline)
+            self._is_offline_outside_blocks
+            if block is None
+            else self._is_frozen or bool(block.settings.offline)
         )
 
     def store(self) -> ReplayStore | None:
         path, stores, block = self.path, self._stores, current_block()
-        if block is not None and block.terms.cache is not None and not self._is_own_file:
-            path, stores = block.terms.cache, block.root.state
+        if block is not None and block.settings.cache is not None and not self._is_own_file:
+            path, stores = block.settings.cache, replay_of(block.root).stores
         if path is None:
             return None
-        key = Replaying, path, self.is_offline()
+        key = path, self.is_offline()
         return stores.get(key) or stores.setdefault(key, ReplayStore(path, self.is_offline()))
 
     def close(self) -> None:

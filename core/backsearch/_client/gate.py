@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from backsearch._block import warn
+from backsearch._block.failing import warn
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_publish_time
 from backsearch._errors import BackSearchWarning, LeakError

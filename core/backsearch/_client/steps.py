@@ -12,16 +12,10 @@ from datetime import date, timedelta
 from itertools import groupby
 from typing import Any, NoReturn, TypeVar, cast
 
-from backsearch._block import (
-    current_ledgers,
-    record_evidence,
-    record_fatal,
-    record_outcome,
-    record_source,
-    tally,
-    vouched_call,
-    warn,
-)
+from backsearch._block.calls import record_outcome, vouched_call
+from backsearch._block.failing import record_fatal, warn
+from backsearch._block.ledger import tally
+from backsearch._block.records import current_ledgers, record_evidence, record_source
 from backsearch._client.gate import Gate
 from backsearch._client.recording import record, replay
 from backsearch._cutoff import Cutoff

@@ -9,13 +9,9 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from backsearch._block import (
-    carried_to_thread,
-    current_block,
-    is_own_request,
-    record_warning,
-    warn_without_raising,
-)
+from backsearch._block.block import Block, current_block
+from backsearch._block.calls import carried_to_thread, is_own_request
+from backsearch._block.failing import record_warning, warn_without_raising
 from backsearch._errors import BackSearchWarning
 from backsearch._gateway import libraries
 
@@ -76,14 +72,26 @@ _unloadable: dict[str, str] = {}
 _lock = threading.Lock()
 
 
-def install_hooks() -> None:
+def install_hooks(block: Block) -> None:
     """Hook whatever is imported now or later. Each block checks again, since a mock's end can undo a hook."""
+    if block.outer:
+        return
     _watch_imports()
-    for name in HOOKS:
+    for name in list(HOOKS):
         if (module := sys.modules.get(name)) is not None:
             _hook_module(name, module)
     for problem in _unloadable.values():
         warn_without_raising(BackSearchWarning(problem))
+
+
+def add_hooks(hooks: dict[str, dict[str, Hook]]) -> None:
+    """Add to the table of hooks, for an option that only some blocks have. Adding one twice does nothing."""
+    import wrapt
+
+    for name, targets in hooks.items():
+        if not targets.items() <= HOOKS.setdefault(name, {}).items():
+            HOOKS[name].update(targets)
+            wrapt.register_post_import_hook(functools.partial(_hook_module, name), name)
 
 
 @functools.cache

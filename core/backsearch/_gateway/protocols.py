@@ -88,6 +88,23 @@ _REPLY_TEXT_KEYS = frozenset(
     partial_json""".split()  # noqa: SIM905
 )
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
+# The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
+_INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
+_OUTPUT_COUNTS = ("eval_count", "generation_token_count")
+_UNSETTLED_STATES = ("queued", "in_progress", "failed", "cancelled")
+# A stream that was not cut short has one of these.
+_END_MARKS = (
+    *(
+        b"[DONE]",
+        b'"finish_reason":"',
+        b'"finishReason"',
+        b'"message_stop"',
+        b'"message-end"',
+        b'"done":true',
+    ),
+    *(b'"response.completed"', b'"response.incomplete"', b'"stopReason"', b'"generated_text":"'),
+    *(b'"stop":true', b'"interaction.complete', b'"stream-end"', b'"stop_reason":"', b'"completionReason":"'),
+)
 
 
 @dataclass
@@ -254,6 +271,41 @@ class ModelReply:
             return _dicts_in(whole)
         return _dicts_in(
             [parse_json(line.removeprefix(b"data:")) for line in self.content.splitlines() if b"{" in line]
+        )
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The top-level fields. A stream gives them, and the parts of its usage, over several events."""
+        whole: dict[str, Any] = {}
+        for event in self.events:
+            # The Responses API, Anthropic and Groq wrap them.
+            wrapped = (event.get(name) for name in ("response", "message", "x_groq"))
+            for fields in (event, *(each for each in wrapped if isinstance(each, dict))):
+                for name, value in fields.items():
+                    if name == "usage" and isinstance(value, dict):
+                        counts = {kind: count for kind, count in value.items() if count is not None}
+                        whole[name] = {**whole.get(name, {}), **counts}
+                    elif value and name != "usage":
+                        whole[name] = value
+        if "usage" not in whole and (read := next(filter(None, map(whole.get, _INPUT_COUNTS)), None)):
+            written = next(filter(None, map(whole.get, _OUTPUT_COUNTS)), 0)
+            whole["usage"] = {"prompt_tokens": read, "completion_tokens": written}
+        return whole
+
+    @cached_property
+    def is_answer(self) -> bool:
+        """Whether a reply may be served to later online runs. A provider can fail with status 200 too."""
+        whole = self.fields
+        if self.status != 200 or not self.is_whole or whole.get("error"):
+            return False
+        if whole.get("status") in _UNSETTLED_STATES or whole.get("type") == "error":
+            return False
+        if "stream" in self.content_type or "ndjson" in self.content_type:
+            end = self.content.replace(b'": ', b'":')
+            return any(mark in end for mark in _END_MARKS)
+        # Some servers' embeddings are a bare list.
+        return self.content.lstrip().startswith(b"[") or (
+            bool(whole) and self.events[-1].get("choices") != []
         )
 
     def texts_and_ids(self) -> tuple[list[str], list[str]]:

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from backsearch._block import current_block, record_model, warn
+from backsearch._block.block import current_block
+from backsearch._block.failing import warn
+from backsearch._block.records import record_model
 from backsearch._errors import BackSearchWarning, CacheMissError
 from backsearch._gateway.protocols import ModelReply, ModelRequest, Protocol
 from backsearch._replay import ReplayEntry, ReplayStore, canonical_conversation, to_key
@@ -36,23 +38,6 @@ _USAGE_READERS: dict[Protocol, tuple[tuple[str, str], ...]] = {
     "ollama": _OPENAI,
     "other": (("cohere", "default"), ("cohere", "embeddings"), *_OPENAI),
 }
-# The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
-_INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
-_OUTPUT_COUNTS = ("eval_count", "generation_token_count")
-_UNSETTLED_STATES = ("queued", "in_progress", "failed", "cancelled")
-# A stream that was not cut short has one of these.
-_END_MARKS = (
-    *(
-        b"[DONE]",
-        b'"finish_reason":"',
-        b'"finishReason"',
-        b'"message_stop"',
-        b'"message-end"',
-        b'"done":true',
-    ),
-    *(b'"response.completed"', b'"response.incomplete"', b'"stopReason"', b'"generated_text":"'),
-    *(b'"stop":true', b'"interaction.complete', b'"stream-end"', b'"stop_reason":"', b'"completionReason":"'),
-)
 
 
 class Recording:
@@ -71,7 +56,7 @@ class Recording:
             note_request(request.searches())
         store = ReplayStore.for_block()
         if store is None:
-            if (block := current_block()) is not None and block.terms.offline:
+            if (block := current_block()) is not None and block.settings.offline:
                 raise CacheMissError(
                     f"The run is offline, and has no file to replay the model {self._name!r} from. Give the "
                     f"block cache=, or set {CACHE_VARIABLE}."
@@ -91,20 +76,20 @@ class Recording:
         content = stored["body"].encode(errors="surrogateescape")
         reply = ModelReply(stored["status"], stored["content_type"], content, stored["reached_end"])
         if reply.status == 200:
-            self._record_names(_added_up(reply))
+            self._record_names(reply.fields)
         return reply
 
     def finish(self, reply: ModelReply | None) -> None:
         """Called once for a request that was sent, when its reply has been read. `None` if none came."""
         reply = reply or ModelReply(_NO_REPLY, "", b"", reached_end=False)
-        whole = _added_up(reply) if reply.status == 200 else {}
+        whole = reply.fields if reply.status == 200 else {}
         if reply.status == 200:
             # A stream that broke off or was abandoned has been billed, for an amount that nobody reported.
             usage = whole if reply.is_whole else {}
             readers = _USAGE_READERS[self._request.protocol]
             count_reply(usage, readers, self._record_names(whole), self._request.url)
         if self._entry is not None:
-            self._store(self._entry, reply, is_answer=_is_answer(reply, whole))
+            self._store(self._entry, reply, is_answer=reply.is_answer)
 
     def _record_names(self, whole: Mapping[str, Any]) -> list[str]:
         """The model's name as the reply gives it, which may have a date, and as it was asked for."""
@@ -168,35 +153,3 @@ def _split_url(url: str) -> tuple[str, list[str]]:
         netloc=host, query=urlencode([each for each in query if not is_secret_name(each[0])])
     )
     return public.geturl(), [*user.split(":"), *(value for name, value in query if is_secret_name(name))]
-
-
-def _added_up(reply: ModelReply) -> dict[str, Any]:
-    """A reply's top-level fields. A stream gives them, and the parts of its usage, over several events."""
-    whole: dict[str, Any] = {}
-    for event in reply.events:
-        # The Responses API, Anthropic and Groq wrap them.
-        wrapped = (event.get(name) for name in ("response", "message", "x_groq"))
-        for fields in (event, *(each for each in wrapped if isinstance(each, dict))):
-            for name, value in fields.items():
-                if name == "usage" and isinstance(value, dict):
-                    counts = {kind: count for kind, count in value.items() if count is not None}
-                    whole[name] = {**whole.get(name, {}), **counts}
-                elif value and name != "usage":
-                    whole[name] = value
-    if "usage" not in whole and (read := next(filter(None, map(whole.get, _INPUT_COUNTS)), None)):
-        written = next(filter(None, map(whole.get, _OUTPUT_COUNTS)), 0)
-        whole["usage"] = {"prompt_tokens": read, "completion_tokens": written}
-    return whole
-
-
-def _is_answer(reply: ModelReply, whole: Mapping[str, Any]) -> bool:
-    """Whether a reply may be served to later online runs. A provider can fail with status 200 too."""
-    if reply.status != 200 or not reply.is_whole or whole.get("error"):
-        return False
-    if whole.get("status") in _UNSETTLED_STATES or whole.get("type") == "error":
-        return False
-    if "stream" in reply.content_type or "ndjson" in reply.content_type:
-        end = reply.content.replace(b'": ', b'":')
-        return any(mark in end for mark in _END_MARKS)
-    # Some servers' embeddings are a bare list.
-    return reply.content.lstrip().startswith(b"[") or (bool(whole) and reply.events[-1].get("choices") != [])

@@ -6,25 +6,16 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from backsearch._block import (
-    Block,
+from backsearch._block.block import Block, enclosing_blocks
+from backsearch._block.calls import (
     calling_frame,
-    enclosing_blocks,
-    fail_block,
-    holds_later_history,
-    holds_real_date,
-    note_ids,
-    note_reply,
     open_call,
-    raise_if_failed,
-    raise_if_unanswered,
     report_host,
-    report_leak,
-    report_tool_call,
     running_calls,
 )
-from backsearch._cutoff import real_now
-from backsearch._errors import FatalError, LeakWarning
+from backsearch._block.failing import fail_block
+from backsearch._errors import FatalError
+from backsearch._gateway.models import check_model_reply, check_model_request
 from backsearch._gateway.protocols import (
     ModelReply,
     ModelRequest,
@@ -37,7 +28,7 @@ from backsearch._support.domains import host_of
 
 
 @dataclass(frozen=True)
-class _Chore:
+class ExemptRequest:
     """A kind of request that tells the model nothing. Each field is a pattern that must match whole."""
 
     method: str = ".*"
@@ -49,48 +40,39 @@ class _Chore:
 
 _HOUSEKEEPING = (
     # Token counts, moderation and lists of models.
-    _Chore(
+    ExemptRequest(
         "POST",
         path=r".*(/count[-_]tokens|:countTokens|:computeTokens|/input_tokens|/(de)?tokenize|/moderations)",
     ),
-    _Chore("GET", path=r".*/(v\d\w*|openai)/models(/[^/]+)?/?|/(foundation-models|inference-profiles)(/.*)?"),
-    _Chore(path=r".*/api/(tags|show|ps|version)", caller="ollama|litellm"),
+    ExemptRequest(
+        "GET", path=r".*/(v\d\w*|openai)/models(/[^/]+)?/?|/(foundation-models|inference-profiles)(/.*)?"
+    ),
+    ExemptRequest(path=r".*/api/(tags|show|ps|version)", caller="ollama|litellm"),
     # MCP's own stream and goodbye. Its messages are judged by their method.
-    _Chore("GET|DELETE", caller="mcp"),
+    ExemptRequest("GET|DELETE", caller="mcp"),
     # Downloads of models, tokenizers and price lists.
-    _Chore("GET|HEAD", caller="tiktoken|nltk|genai_prices|litellm.litellm_core_utils"),
-    _Chore(
+    ExemptRequest("GET|HEAD", caller="tiktoken|nltk|genai_prices|litellm.litellm_core_utils"),
+    ExemptRequest(
         "GET|HEAD", path=r"(?!(/api)?/(datasets|spaces|papers|daily_papers)\b).*", caller="huggingface_hub"
     ),
-    _Chore("GET|HEAD", r"openaipublic\.blob\.core\.windows\.net|chroma-onnx-models\.s3\.amazonaws\.com"),
-    _Chore(
+    ExemptRequest(
+        "GET|HEAD", r"openaipublic\.blob\.core\.windows\.net|chroma-onnx-models\.s3\.amazonaws\.com"
+    ),
+    ExemptRequest(
         "GET", r"raw\.githubusercontent\.com", r"/(BerriAI/litellm|nltk/nltk_data|pydantic/genai-prices)/.*"
     ),
     # Signing in to a cloud.
-    _Chore(host=r"(oauth2|sts|iamcredentials)\.googleapis\.com|login\.microsoftonline\.\w+"),
-    _Chore(host=r"(sts|oidc|portal\.sso)(\.[a-z0-9-]+)?\.amazonaws\.com"),
-    _Chore(host=r"metadata\.google\.internal|169\.254\.169\.254|169\.254\.170\.23?"),
-    _Chore(caller="azure.identity|msal|google.auth.compute_engine"),
+    ExemptRequest(host=r"(oauth2|sts|iamcredentials)\.googleapis\.com|login\.microsoftonline\.\w+"),
+    ExemptRequest(host=r"(sts|oidc|portal\.sso)(\.[a-z0-9-]+)?\.amazonaws\.com"),
+    ExemptRequest(host=r"metadata\.google\.internal|169\.254\.169\.254|169\.254\.170\.23?"),
+    ExemptRequest(caller="azure.identity|msal|google.auth.compute_engine"),
     # Tracing.
-    _Chore(caller="langsmith|opentelemetry|langfuse|logfire|agents.tracing|mlflow.tracing|phoenix|weave"),
-    _Chore(caller="agentops|braintrust|ddtrace|sentry_sdk|posthog|chromadb.telemetry"),
+    ExemptRequest(
+        caller="langsmith|opentelemetry|langfuse|logfire|agents.tracing|mlflow.tracing|phoenix|weave"
+    ),
+    ExemptRequest(caller="agentops|braintrust|ddtrace|sentry_sdk|posthog|chromadb.telemetry"),
 )
 _MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|logging/setLevel|notifications/.*|.*/list")
-
-_PROVIDER_ADVICE = (
-    "The model's provider runs it, so it cannot be pinned. Remove it, or list that name in "
-    "as_of(allowed_tools=...) if it cannot read today's web."
-)
-_LATER_HISTORY = (
-    "A request to a model holds an answer or a reply that was made at a later cutoff than {}, so it may tell "
-    "of the future. Start a new thread, memory, chat engine, node cache or model cache for each date, or go "
-    "through the dates in ascending order."
-)
-_REAL_DATE = (
-    "A prompt holds today's real date, so the agent has probably read the clock. Give it the cutoff instead, "
-    "from current_as_of() or run.instructions. If the date belongs there, pass allow_real_date=True."
-)
-_RECENT_DAYS = 2
 
 
 class Unreachable(Exception):
@@ -100,11 +82,11 @@ class Unreachable(Exception):
 def is_housekeeping(method: str, host: str, path: str, caller: str) -> bool:
     """Whether a request is in the table. `caller` is the name of the module that makes it."""
     return any(
-        re.fullmatch(chore.method, method)
-        and re.fullmatch(chore.host, host)
-        and re.fullmatch(chore.path, path)
-        and re.fullmatch(rf"({chore.caller})(\..*)?", caller)
-        for chore in _HOUSEKEEPING
+        re.fullmatch(exempt.method, method)
+        and re.fullmatch(exempt.host, host)
+        and re.fullmatch(exempt.path, path)
+        and re.fullmatch(rf"({exempt.caller})(\..*)?", caller)
+        for exempt in _HOUSEKEEPING
     )
 
 
@@ -148,14 +130,14 @@ class Exchange:
         port = parts.port or usual_port
         name = f"[{host}]" if ":" in host else host
         name = name if port == usual_port else f"{name}:{port}"
-        if any(each.matches(host, port) for each in block.terms.blocked_hosts):
+        if any(each.matches(host, port) for each in block.settings.blocked_hosts):
             raise Unreachable(f"{name} is in blocked_hosts")
         if may_be_model(method, parts.path) and (model := read_model_request(url, host, parts.path, body)):
-            _check_model_request(block, model)
+            check_model_request(block, model)
             self._model = model
         elif self._call is not None and self._call.may_send:
             pass
-        elif any(each.matches(host, port) for each in block.terms.allowed_hosts):
+        elif any(each.matches(host, port) for each in block.settings.allowed_hosts):
             report_host(name, is_allowed=True)
         else:
             caller = frame.f_globals.get("__name__", "") if (frame := calling_frame()) else ""
@@ -172,7 +154,7 @@ class Exchange:
         elif self.stored.status == 0:
             raise Unreachable("the request got no reply when it was recorded")
         else:
-            _remember(model, self.stored)
+            check_model_reply(model, self.stored)
 
     @property
     def watches_body(self) -> bool:
@@ -204,28 +186,12 @@ class Exchange:
             return
         if (reply := self._reply) is not None:
             reply.content, reply.reached_end = self._decode(b"".join(self._chunks)), reached_end
-            self._context.run(_remember, self._model, reply)
+            self._context.run(check_model_reply, self._model, reply)
         try:
             self._context.run(recording.finish, reply)
         except FatalError as error:
             self._context.run(_refuse, error)
             raise
-
-
-def _check_model_request(block: Block, request: ModelRequest) -> None:
-    raise_if_failed()
-    for name in request.searches():
-        report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
-    if not request.writes_text:
-        return
-    raise_if_unanswered()
-    shown, cutoff = request.conversation, block.terms.cutoff
-    if holds_later_history(shown.text, shown.ids, cutoff.instant):
-        report_leak(_LATER_HISTORY.format(cutoff), LeakWarning)
-    # A replay's prompts were checked on the day that they were recorded.
-    is_checked = not (block.terms.allow_real_date or block.terms.offline)
-    if is_checked and (real_now().date() - cutoff.date).days > _RECENT_DAYS and holds_real_date(shown.given):
-        report_leak(_REAL_DATE, LeakWarning)
 
 
 def _is_vouched_mcp_message(body: bytes) -> bool:
@@ -238,18 +204,6 @@ def _is_vouched_mcp_message(body: bytes) -> bool:
         # A client may put the server's name before a tool's.
         return any(call.name.endswith(str(parameters.get("name"))) for call in running_calls())
     return method is None or _MCP_HOUSEKEEPING.fullmatch(str(method)) is not None
-
-
-def _remember(request: ModelRequest, reply: ModelReply) -> None:
-    if not request.writes_text or reply.status != 200:
-        return
-    texts, ids = reply.texts_and_ids()
-    shown = request.conversation
-    note_ids(set(ids).difference(shown.ids))
-    if request.thread is not None:
-        note_ids([request.thread], accumulates=True)
-    for text in texts:
-        note_reply(text, shown.text)
 
 
 def _refuse(error: FatalError) -> None:

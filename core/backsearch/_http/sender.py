@@ -15,7 +15,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from backsearch._block import Ledger, add_in_flight, add_unanswered, tally
+from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
 from backsearch._cutoff import real_now
 from backsearch._errors import (
     BackSearchError,

@@ -9,14 +9,10 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any, Self
 
-from backsearch._block import (
-    Ledger,
-    clear_pending,
-    current_ledgers,
-    raise_if_failed,
-    record_pending,
-    report_cancelled,
-)
+from backsearch._block.calls import clear_pending, record_pending
+from backsearch._block.failing import raise_if_failed, report_cancelled
+from backsearch._block.ledger import Ledger
+from backsearch._block.records import current_ledgers
 from backsearch._cutoff import real_now
 from backsearch._errors import (
     BackSearchError,

@@ -24,7 +24,7 @@ import httpcore
 import httpx
 from yarl import URL
 
-from backsearch._block import is_own_request
+from backsearch._block.calls import is_own_request
 from backsearch._errors import ConfigurationError
 from backsearch._http import loop
 from backsearch._http.service import PROXY_REFUSED, HttpSettings, Message, NetworkFault, Response, Service

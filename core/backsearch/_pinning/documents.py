@@ -8,16 +8,11 @@ from datetime import date, datetime, tzinfo
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
-from backsearch._block import (
-    count,
-    filtered_call,
-    guard,
-    inner_block,
-    record_evidence,
-    resolve_cutoff,
-    warn,
-    warn_if_unanswered,
-)
+from backsearch._block.calls import filtered_call
+from backsearch._block.dates import resolve_cutoff
+from backsearch._block.failing import guard, warn, warn_if_unanswered
+from backsearch._block.records import count, record_evidence
+from backsearch._block.run import inner_block
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError

@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, aclosing, closing
 from types import MethodType
 from typing import Any, TypeVar, Unpack, cast
 
-from backsearch._block import Pinning, describe_arguments, note_answer, report_tool_call, vouched_call
+from backsearch._block.calls import Pinning, describe_arguments, report_tool_call, vouched_call
+from backsearch._block.history import note_answer
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.arguments import parameters_of, signature_without_secrets
 from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin

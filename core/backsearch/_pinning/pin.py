@@ -13,21 +13,12 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel
 
-from backsearch._block import (
-    Pinning,
-    count,
-    describe_arguments,
-    guard,
-    inner_block,
-    note_answer,
-    open_call,
-    record_evidence,
-    record_table,
-    report_tool_call,
-    resolve_cutoff,
-    vouched_call,
-    warn,
-)
+from backsearch._block.calls import Pinning, describe_arguments, open_call, report_tool_call, vouched_call
+from backsearch._block.dates import resolve_cutoff
+from backsearch._block.failing import guard, warn
+from backsearch._block.history import note_answer
+from backsearch._block.records import count, record_evidence, record_table
+from backsearch._block.run import inner_block
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._errors import (
     BackSearchWarning,

@@ -12,14 +12,9 @@ from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any, Literal
 
-from backsearch._block import (
-    collecting_answers,
-    guard,
-    is_allowed,
-    note_answer,
-    report_tool_call,
-    vouched_call,
-)
+from backsearch._block.calls import is_allowed, report_tool_call, vouched_call
+from backsearch._block.failing import guard
+from backsearch._block.history import collecting_answers, note_answer
 from backsearch._pinning.functions import pinning_of
 
 _WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")

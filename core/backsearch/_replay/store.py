@@ -16,17 +16,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from backsearch._block import (
-    current_block,
-    enclosing_blocks,
-    fail_block,
-    guard,
-    holds_later_history,
-    report_leak,
-    warn,
-)
+from backsearch._block.block import Block, current_block, enclosing_blocks
+from backsearch._block.failing import fail_block, guard, report_leak, warn
+from backsearch._block.history import holds_later_history
+from backsearch._block.run import run_of
 from backsearch._cutoff import Cutoff
 from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationError, FatalError, LeakWarning
 from backsearch._evidence import PROVISIONAL, Answer, EvidenceFile, StoredRequest
@@ -92,22 +87,22 @@ class ReplayStore:
             self.file()  # an unusable file is an error now, and not at the first call
 
     @classmethod
-    def for_block(cls) -> Self | None:
+    def for_block(cls) -> "ReplayStore | None":
         """The store of the enclosing block's `cache=`, if it has one."""
         block = current_block()
-        if block is None or block.terms.cache is None:
+        if block is None or block.settings.cache is None:
             return None
-        wanted = cls, block.terms.cache, block.terms.offline
-        if (store := block.root.state.get(wanted)) is None:
+        stores, wanted = replay_of(block.root).stores, (block.settings.cache, bool(block.settings.offline))
+        if wanted not in stores:
             with guard():
-                store = block.root.state[wanted] = cls(block.terms.cache, block.terms.offline)
-        return store
+                stores[wanted] = cls(*wanted)
+        return stores[wanted]
 
     @property
     def path(self) -> Path:
         """The file that a call made here would use."""
         block = current_block() if self._follows_block else None
-        if (path := (block and block.terms.cache) or self._path) is None:
+        if (path := (block and block.settings.cache) or self._path) is None:
             raise ConfigurationError(
                 f'Replay needs a file. Give a path such as "evidence.db", here or as as_of(cache=), or set '
                 f"{CACHE_VARIABLE}."
@@ -117,7 +112,7 @@ class ReplayStore:
     @property
     def offline(self) -> bool:
         """Whether a call made here must be answered from the file."""
-        return self._offline or bool((block := current_block()) and block.terms.offline)
+        return self._offline or bool((block := current_block()) and block.settings.offline)
 
     @property
     def predates_block_replay(self) -> bool:
@@ -144,7 +139,7 @@ class ReplayStore:
             as_released: Gives these four arguments as release 0.2.0 had them, if they were different.
         """
         block = current_block()
-        cutoff, sample = (block.cutoff, block.run.sample) if block else (None, 0)
+        cutoff, sample = (block.cutoff, run_of(block).sample) if block else (None, 0)
 
         def released_key() -> bytes:
             call = as_released() if as_released else (model, settings, messages, options)
@@ -155,7 +150,7 @@ class ReplayStore:
                 "settings": to_key(without_connection(settings)),
                 "options": to_key(without_connection(options or {}, nested=False)),
                 "messages": canonical_conversation(to_key([dict(each) for each in messages])),
-                "sample": block.terms.samples if block else (),
+                "sample": block.settings.samples if block else (),
             }
             return _CachedReply(
                 self.file(), self.offline, Request("model", model, request, cutoff), released_key
@@ -194,7 +189,7 @@ class ReplayStore:
     def next_reply(self, model: str, request: Mapping[str, Any]) -> "ReplayEntry":
         """The place of the reply to the block's next request of this kind: the nth gets the nth reply."""
         block = current_block()
-        request = {**request, "sample": block.terms.samples if block else ()}
+        request = {**request, "sample": block.settings.samples if block else ()}
         asked = Request("model", model, request, block.cutoff if block else None)
         return ReplayEntry(self.file(), self.offline, asked, is_new_draw=True)
 
@@ -242,11 +237,26 @@ def _open_once(path: Path, read_only: bool, version: tuple[int, int]) -> Evidenc
 
 
 @dataclass
-class _Script:
+class CallCounts:
     """How often a run has made each request so far."""
 
     name: str | None = None
     calls: Counter[bytes] = field(default_factory=Counter)
+
+
+@dataclass
+class BlockReplay:
+    """What recording and replaying keep for one block."""
+
+    stores: dict[tuple[Path, bool], ReplayStore] = field(default_factory=dict)
+    """The run's stores, by their file and whether they are offline."""
+    counts: CallCounts = field(default_factory=CallCounts)
+
+
+def replay_of(block: Block) -> BlockReplay:
+    with _positions_lock:
+        block.replay = block.replay or BlockReplay()
+        return block.replay
 
 
 def name_run(name: str) -> None:
@@ -255,13 +265,13 @@ def name_run(name: str) -> None:
     Each then replays its own errors, and its own reply if two of them asked the same at once.
     """
     if (block := current_block()) is not None:
-        block.state[_Script] = _Script(name)
+        replay_of(block).counts = CallCounts(name)
 
 
-def _current_script() -> _Script:
+def _current_counts() -> CallCounts:
     blocks = enclosing_blocks()
-    named = (block.state[_Script] for block in blocks if _Script in block.state)
-    return next(named, None) or (blocks[-1].state.setdefault(_Script, _Script()) if blocks else _Script())
+    named = (each.replay.counts for each in blocks if each.replay and each.replay.counts.name is not None)
+    return next(named, None) or (replay_of(blocks[-1]).counts if blocks else CallCounts())
 
 
 class ReplayEntry:
@@ -279,14 +289,14 @@ class ReplayEntry:
         self._file, self._offline, self._request = file, offline, request
         self._released_key = released_key
         self._is_new_draw = is_new_draw
-        block, script = current_block(), _current_script()
-        self._is_named = script.name is not None
-        run = _digest([script.name, block and block.terms.samples])
+        block, counts = current_block(), _current_counts()
+        self._is_named = counts.name is not None
+        run = _digest([counts.name, block and block.settings.samples])
         with _positions_lock:
-            self._position = script.calls[request.key + run]
+            self._position = counts.calls[request.key + run]
             if is_new_draw and not offline:
                 self._position = self._past_failures(self._position)
-            script.calls[request.key + run] = self._position + 1
+            counts.calls[request.key + run] = self._position + 1
         self._shared_key = self._key_of_draw(self._position) if is_new_draw else request.key
         self._own_key = self._shared_key + _digest([run.hex(), self._position])[:16]
 

@@ -13,7 +13,8 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from backsearch._block import is_in_block, record_model, record_model_call, report_tool_call
+from backsearch._block.calls import is_in_block, report_tool_call
+from backsearch._block.records import record_model, record_model_call
 
 _PROVIDER_ADVICE = (
     "A stored reply was made with it, by the model's provider. Record again without it, in another file, or "

@@ -11,7 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack, overload
 
-from backsearch._block import count, current_block, guard, record_evidence, record_source
+from backsearch._block.block import current_block
+from backsearch._block.failing import guard
+from backsearch._block.records import count, record_evidence, record_source
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Iterable
 
-from backsearch._block import require_within_block
+from backsearch._block.dates import require_within_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import InvalidRequestError, MissingCutoffError
 from backsearch._support.domains import DomainFilter, host_of

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import httpx
 
-from backsearch._block import own_requests
+from backsearch._block.calls import own_requests
 from backsearch._errors import ServiceUnavailableError
 from backsearch._http import Backoff, retry_after
 from backsearch.sources import read_contact, user_agent

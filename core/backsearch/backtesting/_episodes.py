@@ -28,7 +28,8 @@ from backsearch import (
     ToolCall,
     Usage,
 )
-from backsearch._block import BlockOptions, current_block
+from backsearch._block.block import current_block
+from backsearch._block.settings import BlockOptions
 from backsearch._support.options import read_count
 from backsearch._support.secrets import is_secret_name, scrub
 from backsearch.backtesting._questions import (
@@ -61,7 +62,7 @@ class FunctionTool:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         block = current_block()
-        if block and self.name in block.terms.allowed_tools and pinning_of(function) == "unpinned":
+        if block and self.name in block.settings.allowed_tools and pinning_of(function) == "unpinned":
             function = trust_tool(function)
         if not callable(function) or pinning_of(function) == "unpinned":
             raise ConfigurationError(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import SecretStr
 from pydantic_core import from_json, to_json
 
-from backsearch._block import warn
+from backsearch._block.failing import warn
 from backsearch._errors import (
     AuthenticationError,
     BackSearchWarning,

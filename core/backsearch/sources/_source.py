@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import PurePath
 from typing import Any, Literal, Self, TypeVar
 
-from backsearch._block import raise_if_failed
+from backsearch._block.failing import raise_if_failed
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time
 from backsearch._http import Service, Session, background_loop

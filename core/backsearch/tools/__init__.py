@@ -1,6 +1,8 @@
 """What a model sees of backsearch, free of any framework. An adapter only translates these to its types."""
 
-from backsearch._block import check_history, guard, is_in_block, report_tool_call, resolve_cutoff
+from backsearch._block.calls import is_in_block, report_tool_call
+from backsearch._block.dates import check_history, resolve_cutoff
+from backsearch._block.failing import guard
 from backsearch._cutoff import AsOf
 from backsearch._pinning import DateFilter, ToolPin, pin_function, pin_tool, pinning_of, trust_tool
 from backsearch._replay import ModelCall, ReplayStore

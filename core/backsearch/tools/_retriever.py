@@ -11,14 +11,10 @@ from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
-from backsearch._block import (
-    fail_block,
-    guard,
-    inner_block,
-    report_tool_call,
-    resolve_cutoff,
-    warn_if_unanswered,
-)
+from backsearch._block.calls import report_tool_call
+from backsearch._block.dates import resolve_cutoff
+from backsearch._block.failing import fail_block, guard, warn_if_unanswered
+from backsearch._block.run import inner_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError

@@ -11,7 +11,10 @@ from typing import Any, ClassVar, TypedDict, Unpack, cast
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from backsearch._block import current_block, dates_of_call, guard, report_tool_call
+from backsearch._block.block import current_block
+from backsearch._block.calls import report_tool_call
+from backsearch._block.dates import dates_of_call
+from backsearch._block.failing import guard
 from backsearch._client import BackSearchClient
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike, earliest, missing_cutoff
 from backsearch._errors import (
@@ -64,7 +67,7 @@ def is_configured() -> bool:
     """Whether the environment names a source: a key, an archive, `BACKSEARCH_SOURCE` or an offline replay."""
     named = map(from_environment, (KEY_VARIABLE, ARCHIVE_VARIABLE, SOURCE_VARIABLE))
     block = current_block()
-    return any(named) or read_offline(None) or bool(block and block.terms.offline)
+    return any(named) or read_offline(None) or bool(block and block.settings.offline)
 
 
 @dataclass(frozen=True, kw_only=True)

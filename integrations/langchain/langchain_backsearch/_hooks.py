@@ -11,15 +11,10 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 
-from backsearch._block import (
-    check_history,
-    guard,
-    is_allowed,
-    is_in_block,
-    note_served,
-    report_cancelled,
-    resolve_cutoff,
-)
+from backsearch._block.calls import is_allowed, is_in_block
+from backsearch._block.dates import check_history, resolve_cutoff
+from backsearch._block.failing import guard, report_cancelled
+from backsearch._block.history import note_served
 from backsearch._gateway import install
 from backsearch._pinning import watched_call
 from langchain_backsearch._model_usage import UsageCounter

@@ -25,7 +25,10 @@ from backsearch import (
     MissingCutoffError,
     Run,
 )
-from backsearch._block import cutoffs_named_in, inner_block, is_allowed, tool_name
+from backsearch._block.calls import is_allowed
+from backsearch._block.history import cutoffs_named_in
+from backsearch._block.run import inner_block
+from backsearch._block.settings import tool_name
 from backsearch.tools import AsOf, check_history, guard, pinning_of, resolve_cutoff
 from langchain_backsearch._hooks import is_part_of_framework
 from langchain_backsearch._options import STATE_KEY, configured_date

@@ -18,7 +18,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError, MissingCutoffError, current_as_of
-from backsearch._block import guard, note_reply, record_model
+from backsearch._block.failing import guard
+from backsearch._block.history import note_reply
+from backsearch._block.records import record_model
 from backsearch._replay import ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from backsearch._support.extras import requires_extra
 from langchain_backsearch._options import STATE_KEY, configured_date

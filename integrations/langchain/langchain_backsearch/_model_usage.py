@@ -11,7 +11,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import LLMResult
 
-from backsearch._block import record_model
+from backsearch._block.records import record_model
 from backsearch._gateway.recording import provider_searches
 from backsearch._replay import ModelCall
 

@@ -17,7 +17,8 @@ from pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny, ValidationEr
 from pydantic_core import to_jsonable_python
 
 from backsearch import ConfigurationError
-from backsearch._block import guard, note_reply
+from backsearch._block.failing import guard
+from backsearch._block.history import note_reply
 from backsearch._replay import ModelCall, ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
 from llama_index_backsearch._model_usage import replying_model
 

@@ -26,7 +26,7 @@ from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
 from llama_index.core.tools.types import BaseToolAsyncAdapter
 
 from backsearch import FatalError, LeakWarning, current_run
-from backsearch._block import is_allowed, vouched_call
+from backsearch._block.calls import is_allowed, vouched_call
 from backsearch._pinning import watched_call
 from backsearch.tools import is_in_block, report_tool_call
 from llama_index_backsearch._pinning import mark_of

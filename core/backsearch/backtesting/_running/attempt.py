@@ -31,7 +31,7 @@ from backsearch import (
     UnansweredCallWarning,
     as_of,
 )
-from backsearch._block import note_answer
+from backsearch._block.history import note_answer
 from backsearch._http import background_loop
 from backsearch._replay import name_run
 from backsearch.backtesting._cells import Cell, without_secrets

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from backsearch import ConfigurationError, Cutoff, CutoffLike
-from backsearch._block import BlockOptions
+from backsearch._block.settings import BlockOptions
 from backsearch._dates import parse_moment, parse_zone
 from backsearch._support.options import Dollars, parse_dollars, read_count, read_seconds
 from backsearch.backtesting._cells import CellKey

@@ -1,5 +1,6 @@
 """A block's options, and how an inner block inherits them."""
 
+import os
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ class BlockOptions(TypedDict, total=False):
     allowed_tools: Iterable[object] | None
     allowed_hosts: Iterable[str] | None
     blocked_hosts: Iterable[str] | None
+    allowed_files: Iterable[FilePath] | FilePath | None
     allow_real_date: bool
     cache: FilePath | bool | None
     offline: bool | None
@@ -47,14 +49,14 @@ class Host:
             raise ConfigurationError(
                 f"{reprlib.repr(value)} is not a host. Write it like example.com or 127.0.0.1:8000."
             )
-        return cls(name.removeprefix("www.") if name.count(".") > 1 else name, port)
+        return cls(name, port)
 
     def matches(self, host: str, port: int) -> bool:
         return self.port in (None, port) and within(host, [self.name])
 
 
 @dataclass(frozen=True)
-class Terms:
+class BlockSettings:
     """The options of a block. An option that is `None` is filled in each time the block is entered."""
 
     cutoff: Cutoff
@@ -64,6 +66,7 @@ class Terms:
     allowed_tools: frozenset[str] = frozenset()
     allowed_hosts: frozenset[Host] = frozenset()
     blocked_hosts: frozenset[Host] = frozenset()
+    allowed_files: frozenset[Path] = frozenset()
     allow_real_date: bool = False
     cache: Path | None = None
     inherits_cache: bool = True
@@ -88,6 +91,7 @@ class Terms:
             allowed_tools=frozenset(map(tool_name, _listed(options.get("allowed_tools")))),
             allowed_hosts=frozenset(map(Host.parse, _listed(options.get("allowed_hosts")))),
             blocked_hosts=frozenset(map(Host.parse, _listed(options.get("blocked_hosts")))),
+            allowed_files=frozenset(map(_real_path, _listed(options.get("allowed_files")))),
             allow_real_date=bool(options.get("allow_real_date")),
             cache=path,
             inherits_cache=cache is None,
@@ -103,7 +107,7 @@ class Terms:
         return path
 
     def as_outermost(self) -> Self:
-        """The terms with the defaults and the environment filled in."""
+        """The settings with the defaults and the environment filled in."""
         cache = _evidence_file(None) if self.inherits_cache else self.cache
         if self.offline and self.sample_path is None and cache is None:
             raise ConfigurationError(
@@ -118,8 +122,8 @@ class Terms:
             sample_path=self._sample_path_below(()),
         )
 
-    def inside(self, outer: "Terms") -> Self:
-        """The terms of a block within another. It may tighten a strict or offline one, but not loosen it."""
+    def inside(self, outer: "BlockSettings") -> Self:
+        """Return the settings of a nested block, which cannot loosen a strict or offline outer one."""
         own = outer if outer.strict else self
         return replace(
             self,
@@ -128,6 +132,7 @@ class Terms:
             allowed_tools=outer.allowed_tools | own.allowed_tools,
             allowed_hosts=outer.allowed_hosts | own.allowed_hosts,
             blocked_hosts=outer.blocked_hosts | self.blocked_hosts,
+            allowed_files=outer.allowed_files | own.allowed_files,
             allow_real_date=outer.allow_real_date or own.allow_real_date,
             cache=outer.cache if self.inherits_cache else self.cache,
             inherits_cache=False,
@@ -155,8 +160,16 @@ def tool_name(tool: Any) -> str:
     return str(next(filter(None, names), None) or getattr(tool, "__name__", type(tool).__name__))
 
 
-def _listed(values: Iterable[object] | None) -> list[object]:
-    return [] if values is None else [values] if isinstance(values, str) else list(values)
+def _listed(values: Iterable[object] | FilePath | None) -> list[object]:
+    if values is None:
+        return []
+    return [values] if isinstance(values, str | os.PathLike) else list(values)
+
+
+def _real_path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise ConfigurationError(f"allowed_files takes files and folders, not {reprlib.repr(given)}.")
+    return Path(given).expanduser().resolve()
 
 
 def _evidence_file(given: FilePath | None) -> Path | None:
