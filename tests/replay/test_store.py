@@ -156,3 +156,17 @@ def test_a_tools_arguments_are_shown_by_a_miss_but_never_stored(file):
     with pytest.raises(CacheMissError) as miss:
         offline.tool_entry("prices", {"symbol": "ACME"}, CUTOFF).get()
     assert "ACME" in miss.value.request
+
+
+def test_an_answer_that_may_not_be_reused_serves_offline_replay_alone(file):
+    def prices():
+        return ReplayStore().tool_entry("prices", {}, CUTOFF, reuse=False)
+
+    for _ in range(2):
+        with as_of(EARLY, cache=file):
+            for ticker in ("AAPL", "MSFT"):
+                call = prices()
+                assert call.get() is None
+                call.put({"of": ticker})
+    with as_of(EARLY, cache=file, offline=True):
+        assert [prices().get(), prices().get()] == [{"of": "AAPL"}, {"of": "MSFT"}]

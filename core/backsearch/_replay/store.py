@@ -157,7 +157,7 @@ class ReplayStore:
             )
 
     def tool_entry(
-        self, tool: str, arguments: object, cutoff: Cutoff, *, as_released: object = None
+        self, tool: str, arguments: object, cutoff: Cutoff, *, reuse: bool = True, as_released: object = None
     ) -> "ReplayEntry":
         """The place of a tool's answer. Every sample of a backtest shares it, as they share searches.
 
@@ -167,13 +167,15 @@ class ReplayStore:
             tool: The tool's name.
             arguments: Everything else that decides the answer. Only hashes of it are stored.
             cutoff: The cutoff that the tool runs at.
+            reuse: Whether `arguments` really decide the answer. If not, it serves offline replay alone.
             as_released: `arguments` as release 0.2.0 had them, if they were different.
         """
         request = to_key(arguments)
         request = request if isinstance(request, dict) else {"arguments": request}
         before = arguments if as_released is None else as_released
         released_key = partial(released.tool_key, tool, before, cutoff)
-        return ReplayEntry(self.file(), self.offline, Request("tool", tool, request, cutoff), released_key)
+        asked = Request("tool", tool, request, cutoff)
+        return ReplayEntry(self.file(), self.offline, asked, released_key, reuse=reuse)
 
     def entry(self, kind: str, name: str, request: Mapping[str, Any], cutoff: Cutoff | None) -> "ReplayEntry":
         """The place of the answer to any request.
@@ -285,7 +287,9 @@ class ReplayEntry:
         released_key: ReleasedKey | None = None,
         *,
         is_new_draw: bool = False,
+        reuse: bool = True,
     ) -> None:
+        self._reuse = reuse
         self._file, self._offline, self._request = file, offline, request
         self._released_key = released_key
         self._is_new_draw = is_new_draw
@@ -320,7 +324,7 @@ class ReplayEntry:
     def find(self) -> dict[str, Any] | None:
         """Like `get`, but a miss is `None` offline too."""
         with guard():
-            answer = self._replayed() if self._offline else self._settled()
+            answer = self._replayed() if self._offline else self._settled() if self._reuse else None
         return None if answer is None else dict(json.loads(answer.content))
 
     def put(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
@@ -334,6 +338,7 @@ class ReplayEntry:
             provisional: Whether the answer may change. It is then kept for offline replay alone.
         """
         # An answer that has been paid for is stored even if the block has failed in the meantime.
+        provisional = provisional or not self._reuse
         try:
             mine = Answer(PROVISIONAL if provisional else _SETTLED, self._encode(answer))
             kept = mine if provisional else self._file.put(self._request.stored(self._shared_key), mine)
