@@ -120,14 +120,15 @@ class ToolCall:
         name: The tool's name, or the retriever's class.
         kind: Whether it is a tool or a retriever.
         pinning: What held it to the cutoff. `"built_in"` is one of ours, `"filtered"` had its rows checked
-            by date, `"date_arg"` was given the date but not checked, `"trusted"` was vouched for, and
+            by date, `"date_arg"` was given the date but not checked, `"trusted"` was vouched for,
+            `"wrapper"` only calls what is pinned, `"web"` was answered by the block's `web=` source, and
             `"unpinned"` had nothing.
         arguments: What it was called with, as text.
     """
 
     name: str
     kind: Literal["tool", "retriever"]
-    pinning: Literal["built_in", "filtered", "date_arg", "trusted", "unpinned"]
+    pinning: Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "unpinned"]
     arguments: str = ""
 
 

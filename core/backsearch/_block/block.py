@@ -76,6 +76,10 @@ class Block:
         self.unpinned_tools: dict[str, str] = {}
         self.unpinned_hosts: dict[str, str] = {}
         self.trusted_hosts: dict[str, None] = {}
+        self.blocked_hosts: dict[str, None] = {}
+        self.unpinned_programs: dict[str, str] = {}
+        self.unpinned_files: dict[str, str] = {}
+        self.written_files: dict[str, None] = {}
         self.models: dict[str, None] = {}
         self.model_dates: dict[str, date] = {}
         self.sources: dict[object, Any] = {}
@@ -115,8 +119,14 @@ class Block:
         innermost.set(self._suspended_in or self)
         if self._is_new:
             self._is_new = False
-            for prepare in on_block_start:
-                prepare(self)
+            try:
+                for prepare in on_block_start:
+                    prepare(self)
+            except BaseException:
+                # The block never began, so nothing else will leave it.
+                self.has_ended = True
+                innermost.set(interrupted)
+                raise
         return interrupted
 
     def suspend(self, interrupted: "Block | None") -> None:

@@ -23,7 +23,7 @@ from backsearch._errors import BackSearchError, FatalError, ServiceUnavailableEr
 from backsearch._support.secrets import hide_secrets
 
 Kind = Literal["tool", "retriever"]
-Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "unpinned"]
+Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "unpinned"]
 
 _MAX_ARGUMENT_CHARS = 1_000
 _SCALARS = frozenset([str, int, float, bool, type(None)])

@@ -49,6 +49,13 @@ class as_of:
         blocked_hosts: Hosts that seem to be down: the caller gets a connection error, and the block goes on.
         allowed_files: Files or folders that may be read, though a survey or a later block wrote them.
         allow_real_date: Whether a prompt may hold today's real date.
+        web: A client, or `True` for the environment's source, that answers the program's own calls to
+            `ddgs`, Tavily, Serper and Jina Reader in place of the live service.
+        clock: Whether `datetime.now()`, `date.today()` and the like show the cutoff in this task or thread.
+            `time.time()` stays real.
+        pins: Tools and functions to pin for this block only. A key is a LangChain or LlamaIndex tool's name,
+            or an import path such as `"fund.api:get_prices"`. A value is a dict of `pin_tool`'s options, or
+            a text to return without running the tool.
         cache: An evidence file that records searches, pinned tools and model calls, and replays them.
             Default: `BACKSEARCH_CACHE`.
         offline: Whether a call that the file does not hold is a `CacheMissError`. Default:
@@ -202,6 +209,26 @@ class Run:
     def trusted_hosts(self) -> list[str]:
         """The hosts that were called because `allowed_hosts` lists them."""
         return list(self._block.trusted_hosts)
+
+    @property
+    def blocked_hosts(self) -> list[str]:
+        """The hosts in `blocked_hosts` that something tried to call."""
+        return list(self._block.blocked_hosts)
+
+    @property
+    def unpinned_programs(self) -> dict[str, str]:
+        """Each program that nothing vouched for, with the file and line that first started it."""
+        return dict(self._block.unpinned_programs)
+
+    @property
+    def unpinned_files(self) -> dict[str, str]:
+        """Each file that may hold later data, with the file and line that first read it."""
+        return dict(self._block.unpinned_files)
+
+    @property
+    def written_files(self) -> list[str]:
+        """The paths of the files that were written, which a block with an earlier cutoff may not read."""
+        return list(self._block.written_files)
 
     @property
     def models(self) -> list[str]:

@@ -2,17 +2,23 @@
 
 import os
 import reprlib
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 from urllib.parse import urlsplit
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import ConfigurationError
 from backsearch._support.domains import host_of, within
 from backsearch._support.options import CACHE_VARIABLE, FilePath, read_cache, read_offline
+
+if TYPE_CHECKING:
+    from backsearch._client import BackSearchClient
+
+Pins = Mapping[str, Mapping[str, Any] | str]
+"""For each tool's name or function's import path, `pin_tool`'s options or a text to return instead."""
 
 
 class BlockOptions(TypedDict, total=False):
@@ -24,6 +30,9 @@ class BlockOptions(TypedDict, total=False):
     blocked_hosts: Iterable[str] | None
     allowed_files: Iterable[FilePath] | FilePath | None
     allow_real_date: bool
+    web: "BackSearchClient | bool | None"
+    clock: bool
+    pins: Pins | None
     cache: FilePath | bool | None
     offline: bool | None
 
@@ -68,6 +77,9 @@ class BlockSettings:
     blocked_hosts: frozenset[Host] = frozenset()
     allowed_files: frozenset[Path] = frozenset()
     allow_real_date: bool = False
+    web: "BackSearchClient | Literal[True] | None" = None
+    clock: bool = False
+    pins: Pins = field(default_factory=dict, hash=False)
     cache: Path | None = None
     inherits_cache: bool = True
     offline: bool | None = None
@@ -93,6 +105,9 @@ class BlockSettings:
             blocked_hosts=frozenset(map(Host.parse, _listed(options.get("blocked_hosts")))),
             allowed_files=frozenset(map(_real_path, _listed(options.get("allowed_files")))),
             allow_real_date=bool(options.get("allow_real_date")),
+            web=_read_web(options.get("web")),
+            clock=_read_clock(options.get("clock")),
+            pins=_read_pins(options.get("pins")),
             cache=path,
             inherits_cache=cache is None,
             offline=None if offline is None else bool(offline),
@@ -134,6 +149,10 @@ class BlockSettings:
             blocked_hosts=outer.blocked_hosts | self.blocked_hosts,
             allowed_files=outer.allowed_files | own.allowed_files,
             allow_real_date=outer.allow_real_date or own.allow_real_date,
+            web=self.web or outer.web,
+            clock=self.clock or outer.clock,
+            # A new pin only narrows what a tool returns, but a changed one could widen it.
+            pins={**self.pins, **outer.pins} if outer.strict else {**outer.pins, **self.pins},
             cache=outer.cache if self.inherits_cache else self.cache,
             inherits_cache=False,
             offline=bool(self.offline or outer.offline),
@@ -164,6 +183,40 @@ def _listed(values: Iterable[object] | FilePath | None) -> list[object]:
     if values is None:
         return []
     return [values] if isinstance(values, str | os.PathLike) else list(values)
+
+
+def _read_web(web: Any) -> "BackSearchClient | Literal[True] | None":
+    if web is None or isinstance(web, bool):
+        return web or None
+    # By name, because the client's module imports this one.
+    if not any(kind.__name__ == "BackSearchClient" for kind in type(web).__mro__):
+        raise ConfigurationError(
+            f"web takes a client or True, not {type(web).__name__}. Pass web=BackSearchClient(source=...)."
+        )
+    return cast("BackSearchClient", web)
+
+
+def _read_clock(clock: object) -> bool:
+    if clock not in (None, True, False):
+        raise ConfigurationError(
+            f"clock takes True or False, not {reprlib.repr(clock)}. The clock shows the block's own date."
+        )
+    return bool(clock)
+
+
+def _read_pins(pins: object) -> Pins:
+    if pins is None:
+        return {}
+    example = 'pins={"get_prices": {"date_arg": "end_date"}, "get_profile": "Not available."}'
+    if not isinstance(pins, Mapping):
+        raise ConfigurationError(f"pins takes a dict, not {type(pins).__name__}. For example, {example}.")
+    for name, pin in pins.items():
+        if not name or not isinstance(name, str) or not isinstance(pin, str | Mapping):
+            raise ConfigurationError(
+                f"The pin for {reprlib.repr(name)} must map a tool's name or a function's import path to "
+                f"pin_tool's options or to a text. For example, {example}."
+            )
+    return {name: pin if isinstance(pin, str) else dict(pin) for name, pin in pins.items()}
 
 
 def _real_path(given: object) -> Path:
