@@ -1,8 +1,18 @@
 """Hiding credentials in text and arguments."""
 
+import base64
+
 import pytest
 
-from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
+from backsearch._support import secrets
+from backsearch._support.secrets import (
+    hide_secrets,
+    is_secret_name,
+    remember_credentials,
+    remove_secrets,
+    scrub,
+    scrub_for_key,
+)
 
 
 @pytest.mark.parametrize(
@@ -59,3 +69,85 @@ def test_arguments_are_hidden_at_any_depth():
     arguments = {"symbol": "NVC", "token": "ETH", "feeds": [{"url": "/q?apikey=abc", "password": None}]}
     shown = {"symbol": "NVC", "token": "***", "feeds": [{"url": "/q?apikey=***", "password": None}]}
     assert hide_secrets(arguments) == shown
+
+
+KEY = "k3y0fTheFeed1234567890"
+
+
+@pytest.fixture(autouse=True)
+def forget_requests():
+    yield
+    secrets._sent_credentials.clear()
+    secrets._sent_path_segments.clear()
+
+
+@pytest.mark.parametrize(
+    ("url", "headers"),
+    [
+        ("https://feed.example/q", {"Authorization": f"Bearer {KEY}"}),
+        ("https://feed.example/q", [(b"x-finnhub-token", KEY.encode())]),
+        ("https://feed.example/q", {"X-RapidAPI-Key": KEY}),
+        (
+            "https://feed.example/q",
+            {"authorization": "Basic " + base64.b64encode(f"{KEY}:".encode()).decode()},
+        ),
+        (f"https://feed.example/q?symbol=NVC&token={KEY}", {}),
+        (f"https://me:{KEY}@feed.example/q", {}),
+    ],
+)
+def test_a_credential_that_a_request_carried_is_removed_wherever_it_turns_up(url, headers):
+    text = f"The key {KEY} has expired."
+    assert remove_secrets(text) == text
+    remember_credentials(url, headers)
+    assert remove_secrets({"notes": [(text, 1)]}) == {"notes": [("The key *** has expired.", 1)]}
+    assert scrub(text) == "The key *** has expired."
+    assert scrub_for_key(text) == text
+
+
+def test_what_may_be_a_key_in_a_path_is_hidden_in_errors_but_not_in_data():
+    url = f"https://feed.example/v6/{KEY}/latest"
+    remember_credentials(url, {})
+    assert scrub(f"500 for url: {url}") == "500 for url: https://feed.example/v6/***/latest"
+    assert remove_secrets(url) == url
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://feed.example/q?page=2&apikey={}",
+        '{{"next": "https://feed.example/q?page=2\\u0026token={}"}}',
+        '<a href="/q?page=2&amp;api_key={}">next</a>',
+    ],
+)
+def test_a_key_in_a_link_is_removed_though_no_request_carried_it(text):
+    removed = remove_secrets(text.format(KEY))
+    assert removed == text.format("***") == remove_secrets(removed)
+
+
+def test_ordinary_data_is_returned_itself(monkeypatch):
+    address = "0x" + "a1" * 20
+    monkeypatch.setenv("OPENAI_API_KEY", "not-needed")
+    monkeypatch.setenv("SORT_KEY", "published_at_in_utc")
+    remember_credentials(
+        f"https://feed.example/q?token={address}&key=GROSS_DOMESTIC_PRODUCT",
+        {"Authorization": "Bearer not-needed", "Cookie": "America/New_York", "Accept": "application/json"},
+    )
+    answer = [
+        {"token": address, "key": "GROSS_DOMESTIC_PRODUCT", "url": f"/q?token=ETH&appid=570&key={address}"},
+        {"slug": "sk-hynix-posts-record-profit-2026", "sort": "published_at_in_utc"},
+        "A cut is not-needed in America/New_York. Basic 2024-25 pay rose. Set token=5 for application/json.",
+    ]
+    assert remove_secrets(answer) is answer
+
+
+def test_a_change_to_the_environment_is_seen(monkeypatch):
+    assert remove_secrets(KEY) == KEY
+    monkeypatch.setenv("FEED_KEY", KEY)
+    assert remove_secrets(KEY) == "***"
+
+
+def test_memory_is_bounded_and_keeps_the_key_that_is_in_use():
+    for number in range(1000):
+        remember_credentials(f"/q?apikey={KEY}", {"Authorization": f"Bearer short-lived-token-{number}"})
+        assert remove_secrets(KEY) == "***"
+    assert len(secrets._sent_credentials) <= 128

@@ -16,7 +16,7 @@ from backsearch._dates import read_capture_time, read_moment, to_instant
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.dating import Dating, read_field
 from backsearch._pinning.tables import replaced
-from backsearch._support.secrets import hide_secrets, is_secret_name
+from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
 
 ANY_KEYWORD = "**"
 """Among a tool's parameters, this says that it takes keywords of any name."""
@@ -174,11 +174,6 @@ def parameters_of(signature: inspect.Signature) -> dict[str, object]:
         ANY_KEYWORD if each.kind is each.VAR_KEYWORD else name: each.annotation
         for name, each in signature.parameters.items()
     }
-
-
-def is_credential_name(name: str) -> bool:
-    """Whether the name leaves no doubt. A `token` may be a coin's, and a `key` a series'."""
-    return is_secret_name(name) and name not in ("key", "token", "signature")
 
 
 def signature_without_secrets(function: Callable[..., Any]) -> inspect.Signature | None:

@@ -17,11 +17,10 @@ from pydantic import SecretStr
 
 from backsearch._cutoff import Cutoff, real_now
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.arguments import is_credential_name
 from backsearch._pinning.dating import fields_of
 from backsearch._pinning.tables import is_frame, trouble_in
 from backsearch._replay import code_of, to_key
-from backsearch._support.secrets import scrub
+from backsearch._support.secrets import is_credential_name, scrub_for_key
 
 _SETTINGS = (int, float, type(None), date, timedelta, Decimal, Enum, PurePath)
 # These hold no data.
@@ -59,7 +58,7 @@ class ToolKey:
 
     def of(self, value: Any, depth: int = _DEPTH) -> Any:
         if isinstance(value, str):
-            return scrub(value)
+            return scrub_for_key(value)
         if isinstance(value, _SETTINGS):
             return to_key(value)
         if isinstance(value, ModuleType | type) or not depth:
@@ -147,7 +146,11 @@ class ToolKey:
             hasattr(kind, name) for name in ("execute", "cursor", "read")
         )
         self.is_complete &= bool(public or address) or not is_opaque
-        return [kind.__qualname__, self.settings(public, None, depth), address and scrub(str(address))]
+        return [
+            kind.__qualname__,
+            self.settings(public, None, depth),
+            address and scrub_for_key(str(address)),
+        ]
 
 
 def _vars_of(value: object) -> dict[str, Any]:
