@@ -12,7 +12,7 @@ def options():
 
 
 def test_inner_blocks_and_other_processes_inherit_the_options():
-    client = BackSearchClient(source=sample_archive())
+    client = BackSearchClient(archive=sample_archive())
     expected = BackSearchClient, True, {"profile": "Not available."}
     with as_of("2026-02-01", web=client, clock=True, pins={"profile": "Not available."}) as run:
         with as_of("2026-01-01", web=False, clock=False):
