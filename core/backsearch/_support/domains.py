@@ -168,3 +168,12 @@ def respellings(url: str) -> list[str]:
     spellings = (authority + decoded, authority + other_slash, other_www + decoded)
     candidates = (scheme + spelling + rest for spelling in spellings)
     return [candidate for candidate in candidates if candidate != url and not web_url_problem(candidate)]
+
+
+def page_key(url: str) -> str:
+    """Return the same text for every way in which an HTTP library may spell this address when it sends it."""
+    parts = _URL_PARTS.fullmatch(url.strip().partition("#")[0])
+    if parts is None:
+        return url
+    port = re.search(r":(?!(80|443)$)\d+$", parts["authority"])
+    return host_of(url) + (port[0] if port else "") + unquote(parts["path"].rstrip("/") + parts["rest"])
