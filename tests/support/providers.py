@@ -15,7 +15,7 @@ class World(ThreadingHTTPServer):
     """`/feed` tells the future. `/status/N`, `/cut`, `/hang-up` and `/go?URL` misbehave as they say.
 
     A model says `reply`, or else something long and new. With `calls` set, an OpenAI chat model first calls
-    those tools.
+    those tools. Replies in `scripted` are sent first, as they stand.
     """
 
     def __init__(self):
@@ -23,7 +23,7 @@ class World(ThreadingHTTPServer):
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
         self.paths, self.prompts, self.calls = [], [], []
-        self.reply = None
+        self.reply, self.scripted = None, []
         self.compresses = self.keeps_alive = False
 
     def __enter__(self):
@@ -42,6 +42,8 @@ class World(ThreadingHTTPServer):
 
     def answer(self, path, body):
         """A reply's JSON, or a list of a stream's events, or `None` if no model is at the path."""
+        if self.scripted:
+            return self.scripted.pop(0)
         text, model, is_stream = self.say(body), body.get("model", "m"), body.get("stream")
         words = [text[: len(text) // 2], text[len(text) // 2 :]]
         if path.endswith("/chat/completions"):
@@ -70,11 +72,13 @@ class World(ThreadingHTTPServer):
             events = [
                 {"candidates": [{"content": {"role": "model", "parts": [{"text": each}]}}]} for each in parts
             ]
+            events[-1]["candidates"][0]["finishReason"] = "STOP"
             return events if "stream" in path else events[0]
         if path.endswith("/converse"):
             return {"output": {"message": {"role": "assistant", "content": [{"text": text}]}}}
         if path.endswith("/converse-stream"):
-            return [{"contentBlockIndex": 0, "delta": {"text": word}} for word in words]
+            deltas = [{"contentBlockIndex": 0, "delta": {"text": word}} for word in words]
+            return [*deltas, {"stopReason": "end_turn"}]
         if path.endswith("/api/chat"):
             parts = words if is_stream else [text]
             events = [{"model": model, "message": {"role": "assistant", "content": each}} for each in parts]
@@ -145,7 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, path, events):
         if path.endswith("/converse-stream"):
-            kind, chunks = "application/vnd.amazon.eventstream", list(map(_amazon_frame, events))
+            kind, chunks = "application/vnd.amazon.eventstream", list(map(amazon_frame, events))
         elif path.endswith("/api/chat"):
             kind, chunks = "application/x-ndjson", [f"{json.dumps(each)}\n".encode() for each in events]
         else:
@@ -171,8 +175,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _amazon_frame(event):
-    names = {":message-type": "event", ":event-type": "contentBlockDelta"}
+def amazon_frame(event):
+    names = {
+        ":message-type": "event",
+        ":event-type": "contentBlockDelta" if "delta" in event else "messageStop",
+    }
+    if "message" in event:
+        names = {":message-type": "exception", ":exception-type": "throttlingException"}
     headers = b"".join(
         bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for name, value in names.items()

@@ -1,16 +1,16 @@
 """Reading requests to models, and their replies, in each provider's protocol."""
 
 import base64
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from pydantic_core import from_json
+from backsearch._support.json import parse_json
 
 Protocol = Literal["openai", "responses", "anthropic", "gemini", "bedrock", "ollama", "other"]
 Job = Literal["chat", "completion", "embedding", "reranking"]
@@ -78,6 +78,8 @@ _CONVERSATION = frozenset(
     """messages message chat_history contents input inputs inputText instructions preamble prompt system
     systemInstruction system_instruction""".split()  # noqa: SIM905
 )
+_MESSAGE_FIELDS = ("messages", "contents", "input", "inputs", "message", "prompt", "inputText")
+_TOOL_RESULT_KEYS = frozenset(["tool_use_id", "toolResult", "functionResponse", "function_response"])
 _ID_KEYS = frozenset(["id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"])
 _NOT_PROSE = frozenset(
     """role type cache_control image_url images file_data inlineData inline_data bytes signature
@@ -87,23 +89,25 @@ _REPLY_TEXT_KEYS = frozenset(
     """content text delta response generation generated_text outputText completion arguments
     partial_json""".split()  # noqa: SIM905
 )
-_LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 # The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
 _INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
 _OUTPUT_COUNTS = ("eval_count", "generation_token_count")
-_UNSETTLED_STATES = ("queued", "in_progress", "failed", "cancelled")
-# A stream that was not cut short has one of these.
-_END_MARKS = (
-    *(
-        b"[DONE]",
-        b'"finish_reason":"',
-        b'"finishReason"',
-        b'"message_stop"',
-        b'"message-end"',
-        b'"done":true',
-    ),
-    *(b'"response.completed"', b'"response.incomplete"', b'"stopReason"', b'"generated_text":"'),
-    *(b'"stop":true', b'"interaction.complete', b'"stream-end"', b'"stop_reason":"', b'"completionReason":"'),
+# A reply that has none of these fields holds no output, whatever its status.
+_OUTPUT_FIELDS = frozenset(
+    """candidates choices completion content data embedding embeddings generated_text generation generations
+    output outputs predictions rankings response results scores steps text""".split()  # noqa: SIM905
+)
+_PENDING_STATES = ("queued", "in_progress")
+_LAST_EVENT = re.compile(
+    r"response\.(completed|incomplete)|message_stop|(message|stream)-end|interaction\.completed?"
+)
+_STOP_REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "completionReason")
+# The model finished, called a tool, ran out of room or declined. Any other reason is the provider's failure.
+_ORDINARY_STOP = re.compile(
+    r"(?!.*error).*(stop|eos|end|finish(?!_reason)|complete|normal|pause|compaction|tool|function|malformed"
+    r"|length|token|context|repetition|refusal|filter|safety|guardrail|sensitive|recitation|prohibited"
+    r"|blocklist|spii|language|image)",
+    re.I,
 )
 
 
@@ -166,7 +170,7 @@ class ModelRequest:
                 for each in value:
                     read(each, texts)
             elif type(value) is dict and value.get("type") != "base64":
-                if value.get("role") in ("assistant", "model") or value.get("type") == "function_call":
+                if _is_models_turn(value):
                     texts = replies
                 for key, each in value.items():
                     if key in _ID_KEYS:
@@ -179,6 +183,19 @@ class ModelRequest:
         return Conversation(
             text, "\n".join([text, *replies]), [each for each in ids if isinstance(each, str)]
         )
+
+    @cached_property
+    def last_message(self) -> str:
+        """A digest of the last message's text, which is the same in every provider's protocol."""
+        asked = next((self.fields[name] for name in _MESSAGE_FIELDS if self.fields.get(name)), self.fields)
+        if self.writes_text and (messages := _dicts_in(asked)):
+            asked = next((each for each in reversed(messages) if not _is_models_turn(each)), messages[-1])
+            # Some protocols put the results of parallel tool calls in one message, and some in several.
+            parts = _dicts_in(asked.get("content") or asked.get("parts"))
+            if parts and (parts[-1].keys() & _TOOL_RESULT_KEYS):
+                asked = parts[-1]
+        text = "".join("".join(_texts_in(asked)).split()) or repr(asked)
+        return sha256(text.encode(errors="replace")).hexdigest()
 
     @property
     def thread(self) -> str | None:
@@ -195,7 +212,7 @@ def may_be_model(method: str, path: str) -> bool:
 
 def read_model_request(url: str, host: str, path: str, body: bytes) -> ModelRequest | None:
     """The request, or `None` if it is not one to a model."""
-    fields, path = parse_json(body), unquote(path).rstrip("/")
+    fields, path = parse_json(body, keep_surrogates=True), unquote(path).rstrip("/")
     if not isinstance(fields, dict):
         return None
     for ending, required, protocol, job in _ENDPOINTS:
@@ -237,6 +254,30 @@ def _provider_features(fields: dict[str, Any]) -> Iterator[str]:
         yield from _provider_features(options)
 
 
+def _is_models_turn(message: dict[str, Any]) -> bool:
+    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield the text of a message, without the ids and labels that differ between protocols."""
+    if type(value) is str:
+        yield value
+    elif type(value) is list:
+        for each in value:
+            yield from _texts_in(each)
+    elif type(value) is dict:
+        for key, each in value.items():
+            if key not in _ID_KEYS and key not in (
+                "role",
+                "type",
+                "name",
+                "tool_name",
+                "status",
+                "cache_control",
+            ):
+                yield from _texts_in(each)
+
+
 def _dicts_in(value: object) -> list[dict[str, Any]]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
 
@@ -254,13 +295,51 @@ class ModelReply:
 
     @property
     def is_whole(self) -> bool:
-        if self.reached_end or self.content.rstrip().endswith(b"[DONE]"):
+        """True if the caller has read all that the model had to say."""
+        if self.reached_end or self._has_done_marker:
             return True
-        return any(last.get("type") in _LAST_EVENTS or last.get("done") is True for last in self.events[-1:])
+        # In OpenAI's chat protocol, other choices and the token counts may follow a finish reason.
+        return self.is_stream and self._has_finished and "choices" not in self.events[-1]
+
+    @property
+    def _has_done_marker(self) -> bool:
+        return self.content.rstrip().endswith((b"data: [DONE]", b"data:[DONE]"))
+
+    @cached_property
+    def _has_finished(self) -> bool:
+        """True if a stream says that the model has stopped. One that closes without that was cut short."""
+        return (
+            self._has_done_marker
+            or bool(self._stop_reasons)
+            or any(
+                _LAST_EVENT.fullmatch(str(event.get("type") or event.get("event_type")))
+                or event.get("done") is True  # Ollama
+                or event.get("stop") is True  # llama.cpp
+                or isinstance(event.get("generated_text"), str)  # Text Generation Inference
+                for event in reversed(self.events)
+            )
+        )
+
+    @cached_property
+    def _parts(self) -> list[dict[str, Any]]:
+        """The events, and the objects directly inside them that may hold an error or a stop reason."""
+        names = ("choices", "candidates", "results", "outputs", "delta", "response", "interaction")
+        inner = (event[name] for event in self.events for name in names if name in event)
+        return [*self.events, *(part for each in inner for part in _dicts_in(each))]
+
+    @cached_property
+    def _stop_reasons(self) -> list[str]:
+        # Only a part's first field counts: vLLM also sends the user's own string as `stop_reason`.
+        reasons = (
+            next((part[name] for name in _STOP_REASON_FIELDS if name in part), None) for part in self._parts
+        )
+        return [each for each in reasons if each and isinstance(each, str) and each != "null"]
 
     @cached_property
     def is_stream(self) -> bool:
-        return any(word in self.content_type for word in ("stream", "ndjson")) or len(self.events) > 1
+        return any(word in self.content_type for word in ("stream", "ndjson")) or (
+            len(self.events) > 1 and not self.content.lstrip().startswith(b"[")
+        )
 
     @cached_property
     def events(self) -> list[dict[str, Any]]:
@@ -293,20 +372,35 @@ class ModelReply:
         return whole
 
     @cached_property
-    def is_answer(self) -> bool:
-        """Whether a reply may be served to later online runs. A provider can fail with status 200 too."""
-        whole = self.fields
-        if self.status != 200 or not self.is_whole or whole.get("error"):
+    def reports_failure(self) -> bool:
+        """True if the body tells of a failure, as it may with status 200. Stopping early is no failure."""
+        if re.search(rb"(?:\A|\n)event: ?error\b", self.content) or any(
+            part.get("error") or part.get("type") == "error" or part.get("status") in ("failed", "cancelled")
+            for part in self._parts
+        ):
+            return True
+        if not all(map(_ORDINARY_STOP.match, self._stop_reasons)):
+            return True
+        if not self.reached_end:
             return False
-        if whole.get("status") in _UNSETTLED_STATES or whole.get("type") == "error":
-            return False
-        if "stream" in self.content_type or "ndjson" in self.content_type:
-            end = self.content.replace(b'": ', b'":')
-            return any(mark in end for mark in _END_MARKS)
-        # Some servers' embeddings are a bare list.
-        return self.content.lstrip().startswith(b"[") or (
-            bool(whole) and self.events[-1].get("choices") != []
+        return not (self._has_finished if self.is_stream else self._has_output)
+
+    @property
+    def _has_output(self) -> bool:
+        fields = self.events[0] if self.events else {}
+        return (
+            isinstance(parse_json(self.content), list)  # some servers' embeddings and ranks
+            if self.content.lstrip().startswith(b"[")
+            else fields.get("status") in ("completed", *_PENDING_STATES)
+            or isinstance(fields.get("message"), dict)
+            or (fields.get("choices") != [] and any(fields.get(name) is not None for name in _OUTPUT_FIELDS))
         )
+
+    @cached_property
+    def is_answer(self) -> bool:
+        """True if the reply is settled, so that it may be served to later online runs."""
+        is_pending = not self.is_stream and self.fields.get("status") in _PENDING_STATES
+        return self.status == 200 and self.is_whole and not self.reports_failure and not is_pending
 
     def texts_and_ids(self) -> tuple[list[str], list[str]]:
         """What the model wrote, and the ids by which a later request could refer to it."""
@@ -330,28 +424,21 @@ class ModelReply:
             read({"id": whole.get("id"), "output": whole["output"]})
             return texts, ids
         read(self.events)
-        return ["".join(texts)] if self.is_stream else texts, list(dict.fromkeys(ids))
+        return ["".join(texts)] if len(self.events) > 1 else texts, list(dict.fromkeys(ids))
 
 
 def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
     """Each frame has its own length and its headers', a checksum, the headers, JSON, and another checksum."""
     at = 0
     while (length := int.from_bytes(content[at : at + 4])) >= 16:
-        event = parse_json(content[at + 12 + int.from_bytes(content[at + 4 : at + 8]) : at + length - 4])
-        if isinstance(event, dict) and isinstance(event.get("bytes"), str):  # the model's own event, wrapped
+        payload_start = at + 12 + int.from_bytes(content[at + 4 : at + 8])
+        event, headers = parse_json(content[payload_start : at + length - 4]), content[at:payload_start]
+        if b":exception-type" in headers or b":error-code" in headers:
+            event = {"error": event or True}
+        elif isinstance(event, dict) and isinstance(
+            event.get("bytes"), str
+        ):  # the model's own event, wrapped
             with suppress(ValueError):
                 event = parse_json(base64.b64decode(event["bytes"]))
         yield from _dicts_in(event)
         at += length
-
-
-def parse_json(content: bytes) -> Any:
-    """The JSON value, or `None` if there is none."""
-    try:
-        return from_json(content)
-    except ValueError:
-        pass
-    # Text that was cut inside an emoji holds half a surrogate pair, which only this parser takes.
-    with suppress(RecursionError, ValueError):
-        return json.loads(content) if b"\\ud" in content else None
-    return None

@@ -20,11 +20,11 @@ from backsearch._gateway.protocols import (
     ModelReply,
     ModelRequest,
     may_be_model,
-    parse_json,
     read_model_request,
 )
 from backsearch._gateway.recording import Recording
 from backsearch._support.domains import host_of
+from backsearch._support.json import parse_json
 
 
 @dataclass(frozen=True)

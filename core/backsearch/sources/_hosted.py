@@ -1,6 +1,5 @@
 """The hosted BackSearch service: what goes into its requests, and what each of its replies means."""
 
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
@@ -22,6 +21,7 @@ from backsearch._errors import (
 from backsearch._evidence import Answer
 from backsearch._http import Message, Response, Retry, Send, Service
 from backsearch._support.domains import web_url_problem
+from backsearch._support.json import parse_json
 from backsearch._support.options import (
     ARCHIVE_VARIABLE,
     CONTACT_VARIABLE,
@@ -29,7 +29,6 @@ from backsearch._support.options import (
     SOURCE_VARIABLE,
     URL_VARIABLE,
     Dollars,
-    encodable,
     from_environment,
     parse_dollars,
     read_base_url,
@@ -247,7 +246,7 @@ class HostedService(Service):
         ):
             return Answer(response.status or 0, (self.facts(response)["detail"] or "").encode())
         if response.status == 200 and message.kind == "fetch" and b'"redirect"' in response.content:
-            page = _parse(response.content)
+            page = parse_json(response.content)
             if isinstance(page, dict) and page.get("redirect") and not capture_time_of(page):
                 return Answer(_UNDATED_REDIRECT)
         return super().accept(message, response)
@@ -276,7 +275,7 @@ class HostedService(Service):
         """The reply's body, `None` for "no capture", or the recoverable error to raise."""
         if answer.status != 200:
             return _meaning_of_status(message, answer)
-        body = _parse(answer.content)
+        body = parse_json(answer.content)
         if isinstance(body, dict) and body.get("degraded"):
             raise Retry("a degraded reply, with part of the archive unsearched")
         for document in _documents_in(message, body):
@@ -287,7 +286,7 @@ class HostedService(Service):
 
     def recall(self, message: Message, answer: Answer, *, offline: bool) -> Any:
         if offline and answer.status == 200:
-            return _replayed(message, _parse(answer.content))
+            return _replayed(message, parse_json(answer.content))
         # A refusal may have been the service's fault, and asking again is free. Older files also hold
         # other servers' 404s. An offline client replays them all, since that is what the run saw.
         if (
@@ -371,7 +370,7 @@ def _means_no_capture(content: bytes) -> bool:
     """Whether a 404's body is the service's own: empty, or in its envelope and not about the route."""
     if not content.strip():
         return True
-    body = _parse(content)
+    body = parse_json(content)
     if not isinstance(body, dict):
         return False
     text = re.sub(r"https?://\S+", "", str(body.get("message") or body.get("detail") or ""))
@@ -397,19 +396,6 @@ def _refuses_everything(check: Message, answer: Answer) -> ConfigurationError:
         status=_REFUSED,
         detail=answer.content.decode(errors="replace") or None,
     )
-
-
-def _parse(content: bytes) -> Any:
-    """The JSON in a reply, or `None`."""
-    try:
-        return from_json(content)
-    except ValueError:
-        pass
-    try:
-        # A snippet cut inside an emoji holds half a surrogate pair, which only this parser takes.
-        return from_json(encodable(json.dumps(json.loads(content), ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        return None
 
 
 def _read_key(given: str | SecretStr | None) -> SecretStr | None:
