@@ -30,7 +30,10 @@ def timed(work):
 
 def measure(url: str, count: int) -> dict[str, float]:
     client = BackSearchClient(api_key="or_benchmark", base_url=url, cache=False, max_concurrency=IN_FLIGHT)
-    questions = [Question(n, f"Will event {n} happen?", outcome=n % 3 == 0) for n in range(count)]
+    questions = [
+        Question(n, f"Will event {n} happen?", outcome=n % 3 == 0, resolved_on="2030-01-01")
+        for n in range(count)
+    ]
 
     async def gather():
         await asyncio.gather(*(client.asearch(each.text, as_of=date) for date in DATES for each in questions))

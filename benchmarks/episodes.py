@@ -22,7 +22,7 @@ from backsearch.backtesting import Episode, Question, date_range
 from backsearch.sources import Source
 
 DATES = date_range("2025-12-11", "2026-01-09")
-QUESTION = Question("q", "Will it happen?", outcome=True)
+QUESTION = Question("q", "Will it happen?", outcome=True, resolved_on="2030-01-01")
 SEARCHES = 3
 
 

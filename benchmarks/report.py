@@ -44,7 +44,10 @@ def write_report(folder, count):
         await client.asearch(question.text, k=5)
         return Forecast(random.Random(f"{question.id}{question.as_of}").random(), "Some reasoning. " * 6)
 
-    questions = [Question(n, f"Will event {n} happen?", outcome=n % 3 == 0) for n in range(count)]
+    questions = [
+        Question(n, f"Will event {n} happen?", outcome=n % 3 == 0, resolved_on="2030-01-01")
+        for n in range(count)
+    ]
     return backtest(forecaster, questions, DATES, out=folder / str(count), progress=False).write_report()
 
 

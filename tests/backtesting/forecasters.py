@@ -16,9 +16,11 @@ QUESTIONS = [
     Question(f"q{n}", f"Will bank {n} cut?", outcome=n % 2, resolved_on="2026-04-01") for n in range(3)
 ]
 EVERY_KIND = [
-    Question("cut", "Will it cut?", outcome=True),
-    Question("fomc", "What will it do?", options=["hold", "cut", "None"], outcome="None"),
-    Question("flu", "How many?", kind="numeric", unit="cases", outcome=124),
+    Question("cut", "Will it cut?", outcome=True, resolved_on="2030-01-01"),
+    Question(
+        "fomc", "What will it do?", options=["hold", "cut", "None"], outcome="None", resolved_on="2030-01-01"
+    ),
+    Question("flu", "How many?", kind="numeric", unit="cases", outcome=124, resolved_on="2030-01-01"),
 ]
 ANSWERS = {
     "cut": 0.75,

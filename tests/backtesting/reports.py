@@ -43,10 +43,10 @@ def run_with_markup(service, run, other_folder):
         return Forecast(answers[question.kind], MARKUP, {MARKUP: MARKUP})
 
     questions = [
-        Question(MARKUP, MARKUP, outcome=True),
-        Question("fails", "Fails?", outcome=False),
-        Question("choice", "Which?", options=[MARKUP, "b"], outcome=MARKUP),
-        Question("numeric", "How many?", unit=MARKUP, outcome=2),
+        Question(MARKUP, MARKUP, outcome=True, resolved_on="2030-01-01"),
+        Question("fails", "Fails?", outcome=False, resolved_on="2030-01-01"),
+        Question("choice", "Which?", options=[MARKUP, "b"], outcome=MARKUP, resolved_on="2030-01-01"),
+        Question("numeric", "How many?", unit=MARKUP, outcome=2, resolved_on="2030-01-01"),
     ]
     other = run(lambda _: 0.5, questions[:1], DATES, name=f"other {MARKUP}", out=other_folder)
     return run(forecaster, questions, DATES, name=MARKUP, config={MARKUP: MARKUP}).write_report(against=other)

@@ -19,7 +19,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "q.csv").write_text(
-        "id,text,outcome\na,Will the bank cut its rate?,yes\nb,Will it hold rates?,no\n"
+        "id,text,outcome,resolved_on\na,Will the bank cut its rate?,yes,2030-01-01\n"
+        "b,Will it hold rates?,no,2030-01-01\n"
     )
     yield tmp_path
     for name in ("ARCHIVE", "SOURCE", "CACHE", "OFFLINE"):
@@ -168,7 +169,9 @@ def test_cache_and_offline_replay_a_run(service):
 
 
 def test_cells_that_the_model_may_remember_come_back_with_include(folder, capsys):
-    (folder / "q.csv").write_text("id,text,outcome,due_on\na,Cut?,yes,2026-01-05\nb,Hold?,no,2026-01-06\n")
+    (folder / "q.csv").write_text(
+        "id,text,outcome,due_on,deadline\na,Cut?,yes,2026-01-05,2030-01-01\nb,Hold?,no,2026-01-06,2030-01-01\n"
+    )
     (folder / "my_agent.py").write_text("def forecast(_): return 0.5\ndef ask(_): return 'unknown'\n")
     assert (
         backtest("my_agent:forecast", "--dates", "due", "--model-cutoff", LATE, "--recall", "my_agent:ask")

@@ -82,22 +82,19 @@ def test_a_stored_runs_fingerprints_survive_its_migration(out):
 
 
 def test_a_stored_runs_old_score_is_one_include_away(out):
-    """Its model's id has a date, and its cells gave up on a call. Neither used to keep a cell out."""
+    """Its model's id has a date, its outcomes have none, and its cells gave up on a call."""
     file = copy_fixture(2, out)
-    old = load_results(out).score(allow_failed=True)
+    flags = {"before_model_cutoff", "undated_outcome", "unanswered_call"}
     with closing(sqlite3.connect(file, isolation_level=None)) as database:
         query = "UPDATE settings SET value = json_set(value, '$.models', json(?)) WHERE name = 'manifest'"
         database.execute(query, ['["m-2026-06-01"]'])
         query = "UPDATE cells SET details = json_set(details, '$.warnings', json(?))"
         database.execute(query, ['["UnansweredCallWarning: A search was cancelled."]'])
     results = load_results(out)
-    for include in ([], ["before_model_cutoff"], ["unanswered_call"]):
+    for flag in flags:
         with pytest.raises(NotScorableError, match="include="):
-            results.score(allow_failed=True, include=include)
-    assert (
-        results.score(allow_failed=True, include=["before_model_cutoff", "unanswered_call"]).brier
-        == old.brier
-    )
+            results.score(allow_failed=True, include=flags - {flag})
+    assert results.score(allow_failed=True, include=flags).brier == 0.0625
 
 
 def test_a_version_3_file_opens_whole(out):

@@ -27,9 +27,9 @@ from backsearch.backtesting import (
 DAY = "2026-01-15"
 OPTIONS = ["cut", "hike", "hold"]
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
-BINARY = Question("b", "Will it cut?", outcome=True)
-CHOICE = Question("c", "What will it do?", options=OPTIONS, outcome="cut")
-NUMERIC = Question("n", "Where will the rate be?", unit="percent", outcome=4)
+BINARY = Question("b", "Will it cut?", outcome=True, resolved_on="2030-01-01")
+CHOICE = Question("c", "What will it do?", options=OPTIONS, outcome="cut", resolved_on="2030-01-01")
+NUMERIC = Question("n", "Where will the rate be?", unit="percent", outcome=4, resolved_on="2030-01-01")
 ANSWERS = {"b": 0.7, "c": {"cut": 0.5, "hike": 0.3, "hold": 0.2}, "n": {0.1: 3, 0.5: 4.5, 0.9: 5}}
 
 
@@ -44,7 +44,10 @@ def random_quantiles(question):
 
 
 def test_choice_scores_agree_with_scikit_learn(run):
-    questions = [Question(n, "Which?", options=OPTIONS, outcome=OPTIONS[n % 5 % 3]) for n in range(40)]
+    questions = [
+        Question(n, "Which?", options=OPTIONS, outcome=OPTIONS[n % 5 % 3], resolved_on="2030-01-01")
+        for n in range(40)
+    ]
     scores = run(random_odds, questions, DAY).score(kind="choice")
     truth, said = [q.outcome for q in questions], [list(random_odds(q).values()) for q in questions]
     assert scores.brier == pytest.approx(brier_score_loss(truth, said))
@@ -54,7 +57,9 @@ def test_choice_scores_agree_with_scikit_learn(run):
 
 
 def test_numeric_scores_agree_with_scoringrules(run):
-    questions = [Question(n, "How many?", unit="cases", outcome=n + 1) for n in range(40)]
+    questions = [
+        Question(n, "How many?", unit="cases", outcome=n + 1, resolved_on="2030-01-01") for n in range(40)
+    ]
     scores = run(random_quantiles, questions, DAY).score(kind="numeric")
     truth = np.array([q.outcome for q in questions])
     said = np.array([list(random_quantiles(q).values()) for q in questions])
@@ -120,7 +125,13 @@ def test_rounding_and_unnamed_options_are_forgiven():
 
 
 def test_an_option_may_be_named_like_a_field():
-    question = Question("q", "Which word?", options=["probability", "rationale"], outcome="rationale")
+    question = Question(
+        "q",
+        "Which word?",
+        options=["probability", "rationale"],
+        outcome="rationale",
+        resolved_on="2030-01-01",
+    )
     assert score_forecast({"probability": 0, "rationale": 1}, question).brier == 0
 
 
@@ -133,7 +144,8 @@ def test_an_option_may_be_named_like_a_field():
 )
 def test_a_misleading_mean_has_a_caveat(run, outcomes, caveat):
     questions = [
-        Question(n, "How much?", unit=unit, outcome=value) for n, (unit, value) in enumerate(outcomes)
+        Question(n, "How much?", unit=unit, outcome=value, resolved_on="2030-01-01")
+        for n, (unit, value) in enumerate(outcomes)
     ]
     results = run(random_quantiles, questions, DAY)
     (said,) = results.score(kind="numeric").caveats
@@ -213,7 +225,9 @@ def test_rewards_run_from_0_to_1():
 
 
 def test_choosing_extreme_levels_earns_no_more_reward():
-    outcomes = [Question("n", "How many?", unit="cases", outcome=n) for n in range(1, 100)]
+    outcomes = [
+        Question("n", "How many?", unit="cases", outcome=n, resolved_on="2030-01-01") for n in range(1, 100)
+    ]
 
     def mean_reward(forecast):
         return statistics.fmean(score_forecast(forecast, question).reward for question in outcomes)

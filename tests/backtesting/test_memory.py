@@ -17,7 +17,14 @@ from tests.backtesting.reports import data_of, source_of, text_of
 from tests.support.service import EARLY
 
 MANY = [
-    Question(n, f"Will event {n} happen?", outcome=n % 2, market_price=0.5, market_price_at="2026-01-01")
+    Question(
+        n,
+        f"Will event {n} happen?",
+        outcome=n % 2,
+        resolved_on="2030-01-01",
+        market_price=0.5,
+        market_price_at="2026-01-01",
+    )
     for n in range(40)
 ]
 

@@ -24,18 +24,32 @@ from backsearch.backtesting import (
         "70 percent.",
         "About 70 %",
         "I'd say 70%.",
-        "I think there is a 70% chance of a cut.",
-        "The probability is 0.7, given inflation of 2.6%.",
-        "The probability that the bank cuts in 2026 is about 70%.",
+        "I think there is a 70% chance.",
+        "The probability is 0.7, given the fall in inflation.",
+        "### Base rate\nPrior probability: 15%\n\n### Update\nThe unions have accepted.\n\nFinal: 70%",
+        "Prior: 15%, final: 70%",
+        "Probability: 15%\nThen the news came.\n### Final forecast\n**70%**",
+        "Prior: 15%\nPosterior: 70%",
+        "Bottom line: ~70%",
+        "P(YES) = 0.7",
+        "| Prior | 15% |\n| Final | 70% |",
+        "Probability: 0.7 (70%)",
+        "Probability: 70%\n\nThe bank meets on 18 June 2026, and 5 members lean this way.",
+        "Probability: 70%\n\nThat 70% allows for a surprise.",
+        'Here it is:\n```json\n{"final_probability": 0.7, "confidence": 0.9}\n```',
+        "Market-implied probability: 60%.\nGiven the news, my final answer is 70%.",
+        "After weighing the evidence, I estimate a 70% probability.",
+        "If it were settled today, the answer is No.\nProbability: 70%",
+        "The answer is No.\nProbability: 70%",
         "I estimate a probability of 0.7 that it happens.",
         "Rates are at 4.25%, and markets give a 60% chance.\n\n**Probability:** 70%",
         "Probability: 70% (0.7)",
-        "Probability: 70% - they will not wait.",
+        "Probability: 70% - they are in a hurry.",
         "It has not happened yet.\n0.7",
         "1. Inflation is down.\n2. Jobs are weak.\nFinal answer: 0.7",
         '{"probability": 0.7, "rationale": "not 0.2"}',
-        "The inflation forecast: 2.6%. I'd say there is a 70% chance of a cut.",
-        "Base rate estimate: 10%\nAfter the news I'd put it at 70%.",
+        "The inflation forecast: 2.6%. I'd say there is a 70% chance.",
+        "Base rate estimate: 10%\nNow I'd put it at 70%.",
         "<probability>0.7</probability>",
         r"$\boxed{70\%}$",
         "1. The base rate is high. Probability: about 60%\n2. The news adds to it.\n\nProbability: 70%",
@@ -44,22 +58,16 @@ from backsearch.backtesting import (
         "First the base rate. Probability: about 60%. Then the news. Probability: 70%",
         "Probability: 60%\nFinal probability: 70%",
         "4. Initial probability: 0.6\n5. That seems too low.\n6. *0.7*",
-        "The bank has not cut yet, but there is a 70% chance.",
-        "It will not be easy, but I'd say 70%.",
         "They will not wait.\nProbability: 70%",
         "If the bank holds, this resolves no. There is a risk that it will not happen.\nProbability: 70%",
         "If the vote is put off, the answer is no. A delay looks remote.\n\nProbability: 70%",
         "Under the status quo the answer is no, but talks are advanced.\nProbability: 70%",
         "Bank failure is the likeliest end.\nProbability: 70%",
-        "On the risk of failure: probability: 70%",
         "There is a 30% chance of failure.\nProbability: 70%",
         "It will not happen unless jobs weaken, and they have.\nProbability: 70%",
         "There is a 30% chance of a hold.\nProbability: 70%",
-        "I expect a hold in March, probability: 70%",
         "The probability remains at 70%.",
         "I maintain a 70% chance.",
-        "After so long on hold I see a 70% chance of a cut.",
-        "Inflation remains low, 70% chance.",
     ],
 )
 def test_a_clear_probability_is_read(reply):
@@ -91,8 +99,16 @@ def test_a_clear_probability_is_read(reply):
         "The probability of no is 0.7.",
         "Inflation is 2.6%, so a cut is likely.",
         "Forecast: 2% growth",
-        "Market-implied probability: 60%.\nGiven the news, my final answer is 25%.",
-        "Unemployment:\n4.2%\nI'd say 30% chance",
+        "Unemployment:\n4.2%",
+        "### Base rate\n15%",
+        "Prior probability: 15%",
+        "On the risk of failure: probability: 70%",
+        "I expect a hold in March, probability: 70%",
+        "If they meet, I'd say 70%.",
+        "It is at 4.25%.",
+        "Probability: 10% (of a hold)",
+        "Probability: 70% ± 5%",
+        "Probability: 90% - it will not happen",
         "Answer: No, with 90% probability.",
         "I predict NO. 85% likely.",
         "I think it will not happen (90% likely).",
@@ -101,7 +117,6 @@ def test_a_clear_probability_is_read(reply):
         "I doubt it - probability: 90%",
         "A cut is unlikely, and I'd put it at 90%.",
         "There will be no cut (90% likely).",
-        "It will not happen. Probability: 90%",
         "It will not happen.\n\n90%",
         "I think it cannot happen (90% likely).",
         "It isn't going to happen. 90% likely.",
@@ -128,8 +143,6 @@ def test_a_clear_probability_is_read(reply):
         "There is a 90% chance that she loses.",
         "Probability: 90% chance of failure",
         "There is a 90% chance that rates stay unchanged.",
-        "Even if they meet, the answer is no.\nProbability: 90%",
-        "If they meet, it may pass. My answer is no.\nProbability: 90%",
         "If they meet, it may pass\nOutcome: No\nProbability: 90%",
         "There's a 90% chance the bank cannot cut.",
         "There is a 90% chance the U.S. will not cut.",
@@ -156,26 +169,42 @@ def test_a_bound_is_refused_as_a_bound(reply):
 
 
 @pytest.mark.parametrize(
-    ("question", "yes", "other"),
+    "ending",
     [
-        ("Will the bank cut?", "a rate cut at the next meeting", "a hold"),
-        ("Will the bank hold its rate?", "a hold", "a cut"),
-        ("Will the bank lower its rate?", "a cut", "the bank raising its rate"),
-        ("Will the bank, which held in May, cut in June?", "a cut", "a hold"),
-        ("Will the bank fail?", "failure", "a rescue"),
-        ("Will the bank avoid failure?", "this happening", "failure"),
-        ("Will inflation stay above 3%?", "inflation staying above that", "inflation staying below that"),
-        ("Will the bill become law?", "passage", "a filibuster"),
-        ("Will North win the final?", "victory", "a draw"),
-        ("Will the merger be approved?", "approval by June", "a lawsuit"),
-        ("Will it rain?", "yes", "sunshine"),
+        "Final: 55",
+        "Final: 50-60%",
+        "Final: <1%",
+        "Final: even odds",
+        "Forecast (0-100): 55",
+        "I would go with 55.",
+        "That makes it roughly 1 in 3.",
+        "That makes it fifty-five percent.",
+        "That lifts it to 55%.",
+        "Confidence: 80%",
+        "Probability of no: 45%",
     ],
 )
-@pytest.mark.parametrize("form", ["I see a 90% chance of {}.", "The probability of {} is about 90%."])
-def test_an_unlabelled_probability_must_be_of_the_questions_event(question, yes, other, form):
+def test_an_earlier_figure_never_stands_in_for_the_closing_one(ending):
+    with pytest.raises(InvalidForecastError):
+        parse_probability(f"Probability: 15%\nThe unions have since accepted the offer.\n{ending}")
+
+
+@pytest.mark.parametrize(
+    ("question", "same", "other"),
+    [
+        ("Will North beat South?", "that North beats South", "that South beats North"),
+        ("Will the bank cut in June?", "that the bank will cut in June", "that the bank will cut"),
+        ("Will the bank avoid failure?", "of this happening", "of failure"),
+        ("Will inflation exceed 3%?", "that inflation exceeds 3%", "that inflation exceeds 3.5%"),
+        ("Will North win?", "that North wins", "that North wins by a wide margin"),
+        ("Will it rain?", "of rain", "of sunshine"),
+    ],
+)
+@pytest.mark.parametrize("form", ["I see a 90% chance {}.", "The probability {} is about 90%."])
+def test_an_event_that_is_named_must_be_the_whole_question(question, same, other, form):
     asked = Question("q", question)
-    assert parse_forecast(form.format(yes), asked) == 0.9
-    with pytest.raises(InvalidForecastError, match="another event"):
+    assert parse_forecast(form.format(same), asked) == 0.9
+    with pytest.raises(InvalidForecastError, match="something else"):
         parse_forecast(form.format(other), asked)
     assert parse_forecast(f"{form.format(other)}\nProbability: 10%", asked) == 0.1
 
@@ -187,18 +216,11 @@ def test_an_unlabelled_probability_must_be_of_the_questions_event(question, yes,
         "I'd put it at 70%.",
         "70% likely overall",
         "I'd say 70% chance at this point.",
-        "A 70% chance seems more reasonable.",
-        "I assign a 70% probability to account for surprises.",
-        "70% chance of them acting",
-        "70% chance it gets there",
-        "I see a 70% chance of a cut after months on hold.",
         "I see a 70% chance based on higher unemployment.",
         "Probability: 70% that it happens",
         "There is a 70% chance that this question resolves positively.",
-        "I estimate a 70% probability based on recent polls.",
         "The chance that it does is roughly 70%.",
         "The probability has risen to 70% given the news. So a 70% chance in my view.",
-        "Jobs are weak and prices keep rising so I'd say 70%.",
     ],
 )
 def test_a_probability_that_names_no_event_is_of_yes(reply):
@@ -206,7 +228,8 @@ def test_a_probability_that_names_no_event_is_of_yes(reply):
 
 
 def test_a_low_figure_agrees_with_a_denial():
-    assert parse_probability("I think it will not happen (10% likely).") == 0.1
+    assert parse_probability("I think it will not happen. 10% likely.") == 0.1
+    assert parse_probability("Answer: No\nProbability: 10% (very unlikely)") == 0.1
 
 
 @pytest.mark.parametrize("scale", [" millions", " mil", "bln", "MM", " crore", " bps", " x 10^6", "*10^6"])

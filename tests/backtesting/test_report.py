@@ -17,7 +17,7 @@ from tests.backtesting.forecasters import DATES, EVERY_KIND, QUESTIONS, count_hi
 from tests.backtesting.reports import MARKUP, data_of, run_with_markup, source_of, text_of
 from tests.support.service import EARLY, EARLY_PAGE, capture
 
-MANY = [Question(n, f"Will event {n} happen?", outcome=n % 2) for n in range(40)]
+MANY = [Question(n, f"Will event {n} happen?", outcome=n % 2, resolved_on="2030-01-01") for n in range(40)]
 
 
 def leaning(edge):
@@ -79,7 +79,9 @@ def test_markup_is_escaped_everywhere(service, run, tmp_path):
 )
 def test_csv_holds_no_formula(run, text, saved):
     """Text that a spreadsheet would evaluate is marked as text, and numbers stay numbers."""
-    path = run(lambda _: Forecast(0.25, text), [Question(text, text, outcome=True)], EARLY).write_csv()
+    path = run(
+        lambda _: Forecast(0.25, text), [Question(text, text, outcome=True, resolved_on="2030-01-01")], EARLY
+    ).write_csv()
     with path.open(encoding="utf-8-sig", newline="") as file:
         (row,) = csv.DictReader(file)
     assert [row[name] for name in ("question_id", "question", "rationale")] == [saved] * 3
@@ -229,7 +231,10 @@ def test_questions_from_one_template_get_titles_that_differ(run):
         "first asked, in the bulletin that is due on {}?"
     )
     parts = [(series, day) for series in ("wages", "rents") for day in ("2026-03-01", "2026-09-01")]
-    questions = [Question(n, template.format(*part), outcome=True) for n, part in enumerate(parts)]
+    questions = [
+        Question(n, template.format(*part), outcome=True, resolved_on="2030-01-01")
+        for n, part in enumerate(parts)
+    ]
     shown = data_of(run(lambda _: 0.5, questions, EARLY).write_report())["questions"]
     for question, (series, day) in zip(shown, parts, strict=True):
         assert re.match(f"According to .*….* {series} .*{day}", question["title"])
@@ -274,7 +279,10 @@ def test_another_run_that_changed_midway_is_noted(run, tmp_path):
 
 @pytest.mark.parametrize(("units", "noted"), [("aab", True), ("aabb", False)])
 def test_a_baseline_that_is_the_outcome_is_noted(run, units, noted):
-    questions = [Question(n, "How many?", unit=unit, outcome=n) for n, unit in enumerate(units)]
+    questions = [
+        Question(n, "How many?", unit=unit, outcome=n, resolved_on="2030-01-01")
+        for n, unit in enumerate(units)
+    ]
     assert ("alone in its unit" in run(lambda _: {0.5: 1}, questions, DATES).summary()) == noted
 
 
@@ -301,7 +309,9 @@ def test_most_cells_outside_the_coverage_lead_the_headline(run, outside, leads):
 
 def test_a_choices_move_names_one_option(run):
     answers = [{"cut": 0.5, "hold": 0.45, "hike": 0.05}, {"cut": 0.5, "hold": 0.05, "hike": 0.45}]
-    question = Question("a", "Which?", options=["cut", "hold", "hike"], outcome="cut")
+    question = Question(
+        "a", "Which?", options=["cut", "hold", "hike"], outcome="cut", resolved_on="2030-01-01"
+    )
     report = run(lambda view: answers[DATES.index(str(view.as_of))], [question], DATES).write_report()
     assert data_of(report)["moves"] == [[0, 0, 1, "hike 5% to 45%"]]
 

@@ -12,7 +12,7 @@ from tests.support.service import EARLY
 
 pytestmark = pytest.mark.browser
 
-MANY = [Question(n, f"Will event {n} happen?", outcome=False) for n in range(40)]
+MANY = [Question(n, f"Will event {n} happen?", outcome=False, resolved_on="2030-01-01") for n in range(40)]
 
 
 @pytest.fixture
@@ -75,7 +75,10 @@ def test_markup_shows_as_text_and_only_web_links_are_links(service, run, tmp_pat
 
 def test_two_thousand_questions_are_paged_filtered_and_sorted(run, open_report):
     """Only a page of charts exists at a time, and any question can be found."""
-    questions = [Question(n, f"Will event number {n} happen?", outcome=False) for n in range(2000)]
+    questions = [
+        Question(n, f"Will event number {n} happen?", outcome=False, resolved_on="2030-01-01")
+        for n in range(2000)
+    ]
     page = open_report(run(lambda question: int(question.id) / 2000, questions, DATES).write_report())
     page.click("#next")
     assert page.inner_text("#position") == "13–24 of 2000"
@@ -153,7 +156,11 @@ def titles(page):
 
 def test_the_worst_scores_are_ranked_within_a_kind(run, open_report):
     """A CRPS of 10 cases is not worse than a Brier score of 0.56."""
-    questions = [*EVERY_KIND, Question("miss", "Missed?", outcome=False), Question("open", "Open?")]
+    questions = [
+        *EVERY_KIND,
+        Question("miss", "Missed?", outcome=False, resolved_on="2030-01-01"),
+        Question("open", "Open?"),
+    ]
     page = open_report(run(lambda view: ANSWERS.get(view.id, 0.75), questions, EARLY).write_report())
     page.select_option("#order", "missed")
     assert titles(page) == ["Missed?", "Will it cut?", "What will it do?", "How many?", "Open?"]

@@ -105,7 +105,7 @@ def test_two_runs_are_compared_on_their_common_cells(results, run):
 @pytest.mark.parametrize(
     ("questions", "message"),
     [
-        ([Question("x", "Else?", outcome=1)], "in common"),
+        ([Question("x", "Else?", outcome=1, resolved_on="2030-01-01")], "in common"),
         ([dataclasses.replace(QUESTIONS[1], outcome=1)], "differ"),
     ],
 )
@@ -122,21 +122,33 @@ def test_unlike_runs_are_not_compared(results, run, questions, message):
         ({"resolved_on": "2026-01-15T14:00Z"}, "2026-01-15T14:00Z", "resolved"),
         ({"resolved_on": "2026-01-15T14:00Z"}, "2026-01-15T13:59Z", None),
         ({"deadline": "2026-01-15"}, "2026-01-15", "resolved"),
-        ({"asked_on": "2026-01-15"}, "2026-01-15T12:00Z", "before_asked"),
-        ({"asked_on": "2026-01-15"}, "2026-01-15", None),
+        ({"asked_on": "2026-01-15", "deadline": "2026-01-16"}, "2026-01-15T12:00Z", "before_asked"),
+        ({"asked_on": "2026-01-15", "deadline": "2026-01-16"}, "2026-01-15", None),
         ({"outcome": None}, "2026-01-15", "no_outcome"),
     ],
 )
 def test_a_cell_that_may_know_too_much_is_left_out(run, fields, date, flag):
     """Where only the day is known, doubt counts against the cell."""
     results = run(lambda _: 0.5, [Question("a", "A?", **{"outcome": True, **fields})], date)
-    undated = "undated_outcome" if "asked_on" in fields else None
-    assert results.cells[0].flags == tuple(filter(None, [flag, "no_documents", undated]))
+    assert results.cells[0].flags == tuple(filter(None, [flag, "no_documents"]))
     if flag:
         with pytest.raises(NotScorableError, match="No cell can be scored: 1 "):
             results.score()
     else:
         assert (results.brier, results.score().brier_interval) == (0.25, None)
+
+
+def test_an_outcome_with_no_date_is_scored_only_on_request(run):
+    """The question may have resolved before the cell's date."""
+    results = run(lambda _: 0.5, [Question("a", "A?", outcome=True)], DATES)
+    with pytest.raises(NotScorableError, match=r"resolved_on.*include=\['undated_outcome'\]"):
+        results.score()
+    scores = results.score(include=["undated_outcome"])
+    assert (scores.brier, scores.included) == (0.25, {"undated_outcome": len(DATES)})
+    dated = run(
+        lambda _: 0.5, [Question("a", "A?", outcome=True, resolved_on="2030-01-01")], DATES, name=results.name
+    )
+    assert dated.brier == 0.25
 
 
 def test_a_misspelt_flag_is_refused(results):
@@ -190,7 +202,13 @@ def test_intervals_resample_groups(run, tmp_path):
 
     def score(copies, grouped):
         questions = [
-            Question(f"{n:02}/{copy}", str(n), outcome=n % 3 == 0, group=f"{n:02}" if grouped else None)
+            Question(
+                f"{n:02}/{copy}",
+                str(n),
+                outcome=n % 3 == 0,
+                resolved_on="2030-01-01",
+                group=f"{n:02}" if grouped else None,
+            )
             for n in range(30)
             for copy in range(copies)
         ]
@@ -204,9 +222,9 @@ def test_intervals_resample_groups(run, tmp_path):
 
 def test_scores_are_broken_down_by_tag(run):
     questions = [
-        Question("a", "A?", outcome=True, tags=["fred", "dataset"]),
-        Question("b", "B?", outcome=False, tags="dataset"),
-        Question("c", "C?", outcome=False),
+        Question("a", "A?", outcome=True, resolved_on="2030-01-01", tags=["fred", "dataset"]),
+        Question("b", "B?", outcome=False, resolved_on="2030-01-01", tags="dataset"),
+        Question("c", "C?", outcome=False, resolved_on="2030-01-01"),
     ]
     results = run(lambda _: 0.75, questions, DATES[0])
     by_tag = {tag: (each.n, each.brier) for tag, each in results.score().by_tag.items()}
@@ -216,7 +234,10 @@ def test_scores_are_broken_down_by_tag(run):
 
 def test_a_comparison_with_the_market_says_how_old_its_prices_are(run):
     questions = [
-        Question(n, "A?", outcome=n % 2, market_price=0.5, market_price_at="2025-10-16") for n in range(4)
+        Question(
+            n, "A?", outcome=n % 2, resolved_on="2030-01-01", market_price=0.5, market_price_at="2025-10-16"
+        )
+        for n in range(4)
     ]
     results = run(lambda view: 0.1 + 0.8 * (int(view.id) % 2), questions, ["2025-10-26", "2025-12-07"])
     assert results.score().market.price_age_days == (10, 31, 52)

@@ -24,8 +24,10 @@ from backsearch.tools import SearchTool, pin_tool, trust_tool
 from tests.support.service import EARLY, LATE, Fault, dates_in
 
 CUT = Question("cut", "Will it cut?", background="It held.", outcome=True, resolved_on="2026-04-01")
-CHOICE = Question("fomc", "What will it do?", options=["cut", "hold", "hike"], outcome="hold")
-NUMERIC = Question("flu", "How many?", kind="numeric", outcome=124)
+CHOICE = Question(
+    "fomc", "What will it do?", options=["cut", "hold", "hike"], outcome="hold", resolved_on="2030-01-01"
+)
+NUMERIC = Question("flu", "How many?", kind="numeric", outcome=124, resolved_on="2030-01-01")
 SEARCH = "backsearch", {"query": "rates"}
 
 
@@ -97,7 +99,9 @@ def test_what_the_policy_sees_does_not_depend_on_the_outcome(client):
         tools = [(tool.description, tool.parameters) for tool in episode.tools]
         return episode.prompt, tools, episode.question, repr(episode), episode.call(*SEARCH)
 
-    assert seen(outcome=True, resolved_on="2026-02-02", market_price=0.9) == seen(outcome=False)
+    assert seen(outcome=True, resolved_on="2026-02-02", market_price=0.9) == seen(
+        outcome=False, resolved_on="2026-03-03"
+    )
 
 
 def test_an_answer_cannot_be_tried_twice(client, service):
@@ -227,7 +231,11 @@ def test_a_search_tool_of_ones_own_replaces_the_default(client):
     [
         ({"question": "Will it cut?"}, "takes a Question"),
         ({"question": Question("open", "Cut?")}, "no outcome"),
-        ({"question": Question("new", "Cut?", outcome=True, asked_on=LATE)}, "was written after"),
+        ({"question": Question("undated", "Cut?", outcome=True)}, "Give it resolved_on"),
+        (
+            {"question": Question("new", "Cut?", outcome=True, resolved_on="2030-01-01", asked_on=LATE)},
+            "was written after",
+        ),
         ({"as_of": "2026-04-01"}, "has resolved"),
         ({"tools": [prices]}, "pin_tool"),
         ({"tools": [trust_tool(prices)] * 2}, "Two of"),

@@ -140,7 +140,10 @@ FORECASTERS = {
 
 
 def run(forecaster, count, out, **options):
-    questions = [Question(n, f"Will event {n} happen?", outcome=n % 3 == 0) for n in range(count)]
+    questions = [
+        Question(n, f"Will event {n} happen?", outcome=n % 3 == 0, resolved_on="2030-01-01")
+        for n in range(count)
+    ]
     return backtest(forecaster, questions, DATES, out=out, samples=SAMPLES, progress=False, **options)
 
 

@@ -18,7 +18,7 @@ def test_an_episode_replays_and_shows_no_key(file):
     def play(service, key, **options):
         client = service.client(api_key=key)
         tools = [*make_tools(client=client), pin_tool(partial(prices, api_key=KEY), date_key="date")]
-        question = Question("cut", "Will it cut?", outcome=True)
+        question = Question("cut", "Will it cut?", outcome=True, resolved_on="2030-01-01")
         episode = Episode(question, as_of=EARLY, client=client, tools=tools, cache=file, **options)
         assert KEY not in json.dumps([tool.parameters for tool in episode.tools])
         calls = [("backsearch", {"query": "rates"}), ("prices", {"symbol": "ARD"})]

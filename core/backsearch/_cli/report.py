@@ -32,7 +32,7 @@ def add_include_option(parser: argparse.ArgumentParser) -> None:
         "--include",
         action="append",
         default=[],
-        choices=("before_model_cutoff", "recalled", "unanswered_call"),
+        choices=("before_model_cutoff", "recalled", "undated_outcome", "unanswered_call"),
         help="score the cells with this flag, which are left out by default; may be repeated",
     )
 

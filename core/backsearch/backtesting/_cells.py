@@ -24,7 +24,7 @@ Flag = Literal[
 ]
 
 NEVER_SCORED: tuple[Flag, ...] = ("resolved", "before_asked", "no_outcome")
-LEFT_OUT: tuple[Flag, ...] = ("before_model_cutoff", "recalled", "unanswered_call")
+LEFT_OUT: tuple[Flag, ...] = ("before_model_cutoff", "recalled", "undated_outcome", "unanswered_call")
 """Scored only with `include=`. A cell with an unanswered call fails, but stored runs hold finished ones."""
 MEANINGS: dict[str, str] = {
     "resolved": "dated on or after resolution",
@@ -34,7 +34,7 @@ MEANINGS: dict[str, str] = {
     "coverage": "outside the archive's known coverage",
     "before_model_cutoff": "dated before the model's training cutoff",
     "recalled": "whose outcome the model claimed to remember",
-    "undated_outcome": "with no resolution date or deadline to check against",
+    "undated_outcome": "with an outcome but no resolved_on or deadline",
     "unpinned_tools": "used a tool that the cutoff does not pin",
     "unpinned_hosts": "called a host that the cutoff does not pin",
     "unanswered_call": "gave up on a call before it was answered",

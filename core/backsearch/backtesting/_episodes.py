@@ -367,6 +367,8 @@ def _require_open_with_outcome(question: Question, cutoff: Cutoff) -> None:
         raise ConfigurationError(f"An episode takes a Question, not {type(question).__name__}.")
     if question.outcome is None:
         problem = "has no outcome to give a reward by"
+    elif not (question.resolved_on or question.deadline):
+        problem = f"may have resolved by {cutoff}. Give it resolved_on or a deadline"
     elif is_resolved_at(question, cutoff):
         problem = f"has resolved by {cutoff}, so the policy could look up the outcome"
     elif is_before(cutoff, question.asked_on):

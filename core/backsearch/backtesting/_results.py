@@ -140,7 +140,7 @@ class Results:
         Args:
             allow_failed: Score what there is, though cells failed or have not run.
             include: Flags whose cells to score, though they are left out by default: `before_model_cutoff`,
-                `recalled` or `unanswered_call`.
+                `recalled`, `undated_outcome` or `unanswered_call`.
             exclude: More flags whose cells to leave out.
             kind: Which questions to score: `"binary"`, `"choice"` or `"numeric"`.
 

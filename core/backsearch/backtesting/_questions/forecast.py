@@ -97,12 +97,11 @@ def parse_probability(reply: str) -> float:
     """Read the probability in a model's reply, such as `"70%"`, `"I'd say 0.7"` or `"Probability: 70%"`.
 
     Args:
-        reply: The model's text. A closing or labelled answer outranks probabilities mentioned on the way.
+        reply: The model's text. Its closing figure is the answer, and an earlier one is never used instead.
 
     Raises:
-        InvalidForecastError: There is none, or several that differ, or it is a range, a bound, a bare `70`,
-            or the probability that something fails, stays as it is or does not happen. `parse_forecast`
-            knows the question, so it can tell more often whether a named event is the one asked about.
+        InvalidForecastError: There is no figure, or the closing one is a range, a bound or a bare `70`, or
+            the words around it may make it something else, as in "Prior: 15%" or "a 90% chance of a hold".
     """
     return cast(float, parse_forecast(reply, _ANY_BINARY))
 

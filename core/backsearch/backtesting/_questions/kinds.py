@@ -18,11 +18,11 @@ from pydantic import create_model
 
 from backsearch.backtesting._questions.parsing import (
     find_option_probabilities,
-    find_probability,
     find_quantiles,
     read_number,
     read_share,
 )
+from backsearch.backtesting._questions.probability import find_probability
 
 ForecastValue = float | dict[str, float] | dict[float, float]
 Outcome = bool | str | float
