@@ -139,6 +139,11 @@ def remove_secrets(value: T) -> T:
     return cast(T, _map_text(value, secret_remover()))
 
 
+def remove_known_credentials(text: str) -> str:
+    """Like `remove_secrets`, but only for credentials in the environment or in a recent request."""
+    return _replace_all(text, _longest_first([*_read_environment().credentials, *_sent_credentials]))
+
+
 def secret_remover() -> Callable[[str], str]:
     """Return a function that does to one text what `remove_secrets` does, for use on many texts."""
     credentials = _longest_first([*_read_environment().credentials, *_sent_credentials])
