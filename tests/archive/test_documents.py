@@ -43,6 +43,13 @@ def held(archive):
         ("a.md", "\n# Hotels\r\n\r\nUp to $150.", "Hotels", "\n# Hotels\n\nUp to $150."),
         ("a.md", '---\ntitle: "Hotels"\n---\n# Other', "Hotels", None),
         ("a.md", "---\ntags: a\n---\nHotels\n======\nText", "Hotels", None),
+        ("a.md", '+++\ntitle = "Hotels"\n[menu]\ntitle = "Other"\n+++\nText', "Hotels", None),
+        ("a.md", "+++\nnot TOML\n+++\n# Hotels", "Hotels", None),
+        ("a.md", "---\ntitle: >-\n  Hotels and\n  taxis\ntags: a\n---\nText", "Hotels and taxis", None),
+        ("a.md", "---\ntitle:\n  'Staff''s\n  hotels' # draft\n---\nText", "Staff's hotels", None),
+        ("a.md", '\n---\ntitle: "The \\"best\\" hotels"\n---\nText', 'The "best" hotels', None),
+        ("a.md", "---\ntitle: Travel: C# rules #2 # draft\n---\nText", "Travel: C# rules #2", None),
+        ("a.md", "---\ntitle:\ntags: a\n---\n# Hotels", "Hotels", None),
         ("a.md", "# Hotels\rUp to $150.", "Hotels", "# Hotels\nUp to $150."),
         ("notes.MD", "Text\n```\n# a comment\n```", "notes", None),
         ("a.txt", "url, text and so on", "a", None),
@@ -112,6 +119,7 @@ def test_a_table_saved_as_text_is_still_a_table(archive):
         ("page", "<p>One line.</p>", {}, "not a table"),
         ("a.md", "Café".encode("cp1252"), {}, "not UTF-8.*--encoding"),
         ("a.md", "Café".encode("cp1252"), {"encoding": "nope"}, "not a text encoding"),
+        ("a.html", "<div>" * 3000, {}, r"a\.html: its HTML is nested more than 2,000 deep"),
         ("a.md", "Text", {"date": "01/05/2026"}, "--date-order"),
         ("a.csv", "url,text\na,b", {"columns": {"crawl_date": "typo"}}, "No row has a column named 'typo'"),
     ],
@@ -152,3 +160,16 @@ def test_versions_stay_apart_and_scattered_parts_are_refused(archive):
         archive.add([part("a", "one"), part("b", "other"), part("a", "two")])
     archive.add([part("a", "one"), part("a", "two"), part("a", "three", "2023-01-01")])
     assert [row["text"] for row in archive.captures()] == ["one\n\ntwo", "three"]
+
+
+@pytest.mark.filterwarnings("ignore:.*langchain.community:DeprecationWarning")
+def test_notes_of_one_name_in_different_folders_stay_apart(archive):
+    from langchain_community.document_loaders import ObsidianLoader
+
+    write("vault/sales/index.md", "100")
+    write("vault/legal/index.md", "200")
+    notes = ObsidianLoader("vault").load()
+    with pytest.raises(ConfigurationError, match="same url and date"):
+        archive.add(notes, date="2022-01-01", columns={"url": "source"})
+    archive.add(notes, date="2022-01-01")
+    assert held(archive) == {"vault/sales/index.md": "100", "vault/legal/index.md": "200"}

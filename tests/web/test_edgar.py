@@ -283,6 +283,34 @@ def test_a_figure_is_not_replaced_by_a_lookalike(edgar, client):
     assert figures(client, "QNCE", "2021-06-01").splitlines()[2:4] == ["2019-12-31 | 19 | 3 | 2020-02-03", ""]
 
 
+CONTRACTS = "RevenueFromContractWithCustomerExcludingAssessedTax"
+
+
+@pytest.mark.parametrize(
+    ("millions", "revenue"),
+    [
+        ({CONTRACTS: 45, "InterestAndDividendIncomeOperating": 900, "NoninterestIncome": 120}, None),
+        ({CONTRACTS: 45, "NoninterestIncome": 120, "RevenuesNetOfInterestExpense": 700}, "700"),
+        ({CONTRACTS: 45, "PremiumsEarnedNet": 900}, None),
+        ({CONTRACTS: 45, "OperatingLeaseLeaseIncome": 9}, None),
+        ({CONTRACTS: 450, "OperatingLeaseLeaseIncome": 1}, "450"),
+        ({CONTRACTS: 45}, "45"),
+        ({"SalesRevenueGoodsNet": 45, "SalesRevenueServicesNet": 30}, None),
+        ({"SalesRevenueGoodsNet": 45, "SalesRevenueServicesNet": 30, "SalesRevenueNet": 75}, "75"),
+    ],
+)
+def test_a_part_of_revenue_is_never_shown_as_the_total(edgar, client, millions, revenue):
+    """Nor when a later filing repeats the part alone."""
+    company, year = edgar.add("Quince Inc.", "QNCE"), ("2019-01-01", "2019-12-31")
+    values = {concept: value * MILLION for concept, value in millions.items()}
+    company.report(company.file("10-K", "2020-02-03T10:00"), *year, NetIncomeLoss=MILLION, **values)
+    if CONTRACTS in values:
+        company.report(company.file("10-K", "2021-02-03T10:00"), *year, **{CONTRACTS: values[CONTRACTS]})
+    for day in ("2020-06-01", "2021-06-01"):
+        names, cells = (line.split(" | ") for line in figures(client, "QNCE", day).splitlines()[1:3])
+        assert dict(zip(names, cells, strict=True)).get("Revenue") == revenue
+
+
 def test_a_foreign_company_is_shown_in_its_own_currency(edgar, client):
     company = edgar.add("Kumquat SA", "KMQ")
     filing = company.file("20-F", "2020-04-01T10:00")
@@ -447,8 +475,13 @@ def test_the_addresses_of_a_filing_and_its_exhibits(edgar, client, quince):
         ("<html><pre>a   1\nb   2</pre></html>", "a   1\nb   2"),
         ("<table><tr><td>a<td><table><tr><td>1<td>2</table><td>b</table>", "a | 1 2 | b"),
         ("<font>" * 3000 + "<p>Deep.</p>", "Deep."),
+        ("<html><pre><S>  <C>\nSales  1</pre></html>", "  \nSales  1"),
+        (
+            "<p>4,210<font style='position:relative;top:-3pt'>1</font> <strike>4,100</strike>",
+            "4,210 1 ~~4,100~~",
+        ),
     ],
-    ids=["plain", "wrapped", "windows", "utf-8", "xhtml", "pre", "nested", "unclosed"],
+    ids=["plain", "wrapped", "windows", "utf-8", "xhtml", "pre", "nested", "unclosed", "columns", "styled"],
 )
 def test_documents_as_they_are_really_written(client, quince, content, text):
     filing = quince.file("10-K", "2020-05-04T10:00", exhibits={"main.htm": ("10-K", content)})

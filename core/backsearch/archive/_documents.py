@@ -3,9 +3,8 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from html import unescape
-from html.parser import HTMLParser
 from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Any
@@ -29,19 +28,13 @@ _MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 DOCUMENT_SUFFIXES = (*_MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".text", ".rst", ".adoc")
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
-_TITLE_FIELD = re.compile(r"^title:(.*)", re.I | re.M)
+_FRONT_MATTER = re.compile(
+    r"\s*+(?:---[ \t]*\n(?P<yaml>.*?)^(?:---|\.\.\.)|\+\+\+[ \t]*\n(?P<toml>.*?)^\+\+\+)[ \t]*$", re.S | re.M
+)
+_YAML_TITLE = re.compile(r"^title[ \t]*:(.*(?:\n++[ \t].*)*)", re.I | re.M)
 _OPENING_HEADING = re.compile(r"\s*+(?:#{1,6}[ \t](.*)|(.*)\n={3,})")
 # A loader that has no reader for a PDF or an Office file gives its bytes as text.
 _UNREAD_BYTES = ("%PDF-", "PK\x03\x04")
-
-_HIDDEN_TAGS = ("script", "style", "template", "title", "svg")
-# Without these, 10<sup>3</sup> would read as 103, and a figure that was struck out as one in force.
-_MARKS = {"sup": ("^", ""), **dict.fromkeys(("del", "s", "strike"), ("~~", "~~"))}
-_BLOCK_TAGS = re.compile(
-    r"address|article|aside|blockquote|br|caption|d[dlt]|details|div|fig\w+|footer|form|h[1-6r]|header|"
-    r"li|main|nav|[ou]l|option|p|pre|section|summary|table|tr"
-)
 
 
 def document_item(where: str, url: str, content: bytes, encoding: str | None) -> ImportItem | RowError:
@@ -58,7 +51,12 @@ def document_item(where: str, url: str, content: bytes, encoding: str | None) ->
     if "\0" in text:
         return RowError(f"{where}: it is not a text file.")
     if suffix in _HTML_SUFFIXES:
-        title, text = _HtmlText().read(text)
+        from backsearch._text.html import read_html  # only HTML needs the archive extra
+
+        try:
+            title, text = read_html(text)
+        except ValueError as reason:
+            return RowError(f"{where}: {reason}.")
     elif suffix in _MARKDOWN_SUFFIXES:
         title = _markdown_title(text)
     if not text.strip():
@@ -81,73 +79,31 @@ def _decode(content: bytes, encoding: str | None, *, is_html: bool) -> str:
 
 
 def _markdown_title(text: str) -> str:
-    """The title in the front matter, or else a heading that opens the text."""
+    """Return the title in the front matter, or else a heading that opens the text."""
     front = _FRONT_MATTER.match(text)
-    if front and (field := _TITLE_FIELD.search(front[1])):
-        return field[1].strip().strip("\"'")
+    if front and (title := _yaml_title(front["yaml"] or "") or _toml_title(front["toml"] or "")):
+        return title
     heading = _OPENING_HEADING.match(text, front.end() if front else 0)
     return (heading[1] or heading[2] or "") if heading else ""
 
 
-class _HtmlText(HTMLParser):
-    """All the text of an HTML file. An article extractor would drop a handbook's lists and side notes."""
+def _yaml_title(front_matter: str) -> str:
+    """Read the one field. A parser would refuse much that people write, such as "title: Travel: hotels"."""
+    field = _YAML_TITLE.search(front_matter)
+    value = field[1].strip() if field else ""
+    if quoted := re.match(r"""'((?:[^']|'')*+)'|"((?:[^"\\]|\\.)*+)\"""", value):
+        return quoted[1].replace("''", "'") if quoted[1] else re.sub(r'\\(["\\])', r"\1", quoted[2] or "")
+    if value.startswith((">", "|")):  # the text is on the lines below
+        return value.partition("\n")[2]
+    return re.sub(r"(?<!\S)# .*", "", value)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._title: list[str] = []
-        self._lines: list[list[str]] = [[]]
-        self._hidden: list[str] = []
-        self._is_preformatted = False
-        self._cells_in_row = 0
 
-    def read(self, page: str) -> tuple[str, str]:
-        """The title and the text."""
-        # The parser would fail on Word's "<![if ...]>", and search the rest anew for each tag or
-        # comment that is never closed.
-        end = page.rfind(">") + 1
-        self.feed(page[:end].replace("<![", "<! [") + "<!---->")
-        self.close()
-        self.handle_data(unescape(page[end:]))
-        lines = (" ".join("".join(parts).split()) for parts in self._lines)
-        return "".join(self._title), "\n".join(filter(None, lines))
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in _HIDDEN_TAGS:
-            self._hidden.append(tag)
-        elif tag in ("td", "th"):
-            self.handle_data(" | " if self._cells_in_row else "")
-            self._cells_in_row += 1
-        elif tag in _MARKS:
-            self.handle_data(_MARKS[tag][0])
-        else:
-            self._is_preformatted |= tag == "pre"
-            self._separate(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._hidden[-1:] == [tag]:
-            self._hidden.pop()
-        elif tag in _MARKS:
-            self.handle_data(_MARKS[tag][1])
-        self._is_preformatted &= tag != "pre"
-        self._separate(tag)
-
-    def handle_data(self, data: str) -> None:
-        if self._hidden == ["title"]:
-            self._title.append(data)
-        elif not self._hidden:
-            first, *others = data.split("\n") if self._is_preformatted else [data]
-            self._lines[-1].append(first)
-            self._lines += ([line] for line in others)
-
-    def _separate(self, tag: str) -> None:
-        """A table's row stays on one line, whatever its cells hold."""
-        if tag in ("tr", "table"):
-            self._cells_in_row = 0
-        if _BLOCK_TAGS.fullmatch(tag):
-            if self._cells_in_row:
-                self.handle_data(" ")
-            else:
-                self._lines.append([])
+def _toml_title(front_matter: str) -> str:
+    try:
+        fields = tomllib.loads(front_matter)
+    except (ValueError, RecursionError):
+        return ""
+    return str(fields.get("title") or fields.get("Title") or "")
 
 
 def file_url(file: Path, under: Path, prefix: str | None) -> str:
@@ -207,7 +163,7 @@ def listed_items(documents: Iterable[object], reader: CaptureReader) -> ImportIt
     """The items of the argument of `Archive.add`. The pages or chunks of one file become one document."""
 
     def whole(item: ImportItem) -> object:
-        return reader.url_and_date(item.document) if item.is_whole_document else item.where
+        return (item.file, reader.url_and_date(item.document)) if item.is_whole_document else item.where
 
     items = (_listed_item(f"Document {number}", each) for number, each in enumerate(documents, start=1))
     for _, group in groupby(items, whole):
@@ -229,6 +185,9 @@ def _listed_item(where: str, document: Any) -> ImportItem:
     row, file = {**metadata, "text": text}, None
     if source := metadata.get("source") or metadata.get("file_path"):
         source = os.fspath(source) if isinstance(source, PurePath) else source
+        # Some loaders give only the file's name, which notes in different folders may share.
+        paths = (str(metadata.get(key)) for key in ("file_path", "path"))
+        source = next((path for path in paths if PurePath(path).name == source), source)
         row, file = {"url": source, **row}, Path(str(source))
     return ImportItem(where, row, file=file, is_whole_document=True)
 

@@ -2,10 +2,9 @@
 
 import json
 import re
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import groupby
@@ -16,8 +15,9 @@ from backsearch._support.extras import requires_extra
 from backsearch.sources._edgar.api import DATA, READABLE, WWW, Company, Filing
 
 with requires_extra("web"):
-    from lxml import etree  # type: ignore[import-untyped, unused-ignore]
     from w3lib.encoding import html_to_unicode
+
+    from backsearch._text.html import read_html
 
 
 class Item(NamedTuple):
@@ -82,6 +82,24 @@ _ITEMS = (
     ),
 )
 _ITEM_OF = {concept: item for item in _ITEMS for concept in f"{item.concepts} {item.fallback}".split()}
+# These are all of a maker's or a retailer's revenue, but only a part of a bank's, an insurer's or a
+# landlord's. Each is listed with the kinds of revenue that it leaves out.
+_NOT_SALES = """InterestAndDividendIncomeOperating InterestIncomeOperating NoninterestIncome
+    InterestAndFeeIncomeLoansAndLeases FinancialServicesRevenue PremiumsEarnedNet OperatingLeaseLeaseIncome
+    OperatingLeasesIncomeStatementLeaseRevenue RealEstateRevenueNet RevenueNotFromContractWithCustomer
+    RevenueNotFromContractWithCustomerOther InsuranceRevenue RevenueFromInterest
+    InterestRevenueCalculatedUsingEffectiveInterestMethod RentalIncomeFromInvestmentProperty"""
+_LEFT_OUT_OF = {
+    "RevenueFromContractWithCustomerExcludingAssessedTax": _NOT_SALES.split(),
+    "RevenueFromContractWithCustomerIncludingAssessedTax": _NOT_SALES.split(),
+    "RevenueFromContractsWithCustomers": _NOT_SALES.split(),
+    "SalesRevenueNet": _NOT_SALES.split(),
+    "SalesRevenueGoodsNet": [*_NOT_SALES.split(), "SalesRevenueServicesNet"],
+}
+_TOTAL_REVENUE = {*_ITEMS[0].concepts.split()} - _LEFT_OUT_OF.keys()
+_CONCEPTS_READ = {*_ITEM_OF, *_LEFT_OUT_OF["SalesRevenueGoodsNet"]}
+# Many a company sublets an office, and counts that as other income.
+_NEGLIGIBLE_SHARE = Decimal("0.01")
 # Each kind of period, with its length in days and how many are shown. A retailer's quarter can be 17 weeks.
 _PERIODS = {"Year": (range(350, 381), 5), "Quarter": (range(77, 121), 8)}
 # A search tool shows this much of a snippet.
@@ -104,6 +122,8 @@ class _Fact(NamedTuple):
     value: Decimal
     accession: str
     filed: date
+    is_part: bool = False
+    """Whether its filing shows it to be only a part of the period's revenue."""
 
 
 def _read_facts(content: bytes) -> list[_Fact]:
@@ -112,7 +132,7 @@ def _read_facts(content: bytes) -> list[_Fact]:
         (concept, unit, row)
         for taxonomy in ("us-gaap", "ifrs-full")
         for concept, entry in taxonomies.get(taxonomy, {}).items()
-        if concept in _ITEM_OF
+        if concept in _CONCEPTS_READ
         for unit, listed in entry["units"].items()
         for row in listed
     )
@@ -129,7 +149,27 @@ def _read_facts(content: bytes) -> list[_Fact]:
         # A proxy statement repeats net income beside executives' pay, often at the wrong scale.
         if end <= filed and not re.search("14[AC]", form):
             facts.append(_Fact(concept, unit, period, end, Decimal(row["val"]), row["accn"], filed))
-    return facts
+    return _with_parts_marked(facts)
+
+
+def _with_parts_marked(facts: list[_Fact]) -> list[_Fact]:
+    """Return the facts that the table has a column for. Each is compared only with its own filing's."""
+    statements: defaultdict[object, dict[str, Decimal]] = defaultdict(dict)
+    for fact in facts:
+        statements[fact.accession, fact.period, fact.end, fact.unit][fact.concept] = fact.value
+
+    def is_part(fact: _Fact) -> bool:
+        beside = statements[fact.accession, fact.period, fact.end, fact.unit]
+        if totals := [beside[concept] for concept in _TOTAL_REVENUE & beside.keys()]:
+            return max(totals) > fact.value
+        others = (beside.get(concept, 0) for concept in _LEFT_OUT_OF[fact.concept])
+        return max(others) > abs(fact.value) * _NEGLIGIBLE_SHARE
+
+    return [
+        fact._replace(is_part=fact.concept in _LEFT_OUT_OF and is_part(fact))
+        for fact in facts
+        if fact.concept in _ITEM_OF
+    ]
 
 
 @dataclass
@@ -162,10 +202,13 @@ class Figures:
             is_exact = fact.concept in _ITEM_OF[fact.concept].concepts.split()
             return is_exact, fact.filed, times[fact.accession], fact.value
 
+        # A later filing may repeat a part without the figures that showed it to be one.
+        parts = {(fact.concept, fact.period, fact.end) for fact in facts if fact.is_part}
         chosen = {
             (fact.period, fact.end, _ITEM_OF[fact.concept]): fact
             for fact in sorted(facts, key=preference)
             if fact.unit in (currency, f"{currency}/shares", "shares")
+            and (fact.concept, fact.period, fact.end) not in parts
         }
         rows = {
             (period, end): {
@@ -285,143 +328,8 @@ def _as_text(document: str) -> str:
         return ""
     if not re.search(r"<(html|body|div|p|td)[\s>]", document, re.I):
         return re.sub(r"</?(PAGE|TABLE|CAPTION|S|C|FN|XML)>", lambda tag: " " * len(tag[0]), document).strip()
-    parser = etree.HTMLParser(target=_TextWriter(), huge_tree=True)
-    # Old filings leave thousands of these open, and each stray end tag costs a look at all that are.
-    document = re.sub(r"</?font\b[^<>]*>", "", document, flags=re.I)
-    for start in range(0, len(document), _CHUNK_CHARS):
-        parser.feed(document[start : start + _CHUNK_CHARS])
-    text: str = parser.close()
-    return text
-
-
-_BLOCKS = {"p", "div", "br", "hr", "li", "dt", "dd", "center", "blockquote", "pre", "caption", "table", "tr"}
-_BLOCKS |= {f"h{level}" for level in range(1, 7)}
-_UNSEEN = {"head", "title", "script", "style", "ix:header"}
-_DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.I)
-_CHUNK_CHARS = 65_536
-_DEEPEST = 2_000
-_MOST_COLUMNS = 200
-_LONGEST_HEADING = 80
-
-
-@dataclass
-class _Cell:
-    start: int
-    end: int
-    pieces: list[str] = field(default_factory=list)
-    text: str = ""
-
-
-class _Table:
-    """A filing's table, in which spacers, currency signs and closing brackets have cells of their own."""
-
-    def __init__(self) -> None:
-        self.rows: list[list[_Cell]] = [[]]
-        self._taken_until: dict[int, int] = {}
-
-    def add_cell(self, columns: int, rows: int) -> _Cell:
-        row = self.rows[-1]
-        start = row[-1].end if row else 0
-        while self._taken_until.get(start, 0) > len(self.rows):
-            start += 1
-        row.append(_Cell(start, start + columns))
-        if rows > 1:
-            taken = range(start, min(start + columns, _MOST_COLUMNS))
-            self._taken_until.update(dict.fromkeys(taken, len(self.rows) + rows))
-        return row[-1]
-
-    def lines(self) -> Iterator[str]:
-        """Its rows, in the fewest columns that keep each cell under its headings."""
-        rows = [cells for row in self.rows if (cells := _joined(row))]
-        columns: list[int] = []
-        for cell in sorted((cell for row in rows for cell in row), key=lambda cell: cell.end):
-            if not columns or columns[-1] < cell.start:
-                columns.append(cell.end - 1)
-        for row in rows:
-            texts: list[str] = []
-            for cell in row:
-                first, last = bisect_left(columns, cell.start), bisect_left(columns, cell.end)
-                is_heading = cell.start and len(cell.text) <= _LONGEST_HEADING and _is_heading(cell.text)
-                texts += [""] * (first - len(texts)) + [cell.text] * (last - first if is_heading else 1)
-            yield " | ".join(texts)
-
-
-def _is_heading(text: str) -> bool:
-    return bool(re.search(r"[A-Za-z]|^(19|20)\d\d$", text))
-
-
-def _joined(row: list[_Cell]) -> list[_Cell]:
-    """The cells that have text, with each figure's sign and brackets put back on it."""
-    cells: list[_Cell] = []
-    for cell in row:
-        cell.text = " ".join("".join(cell.pieces).split())
-        if cells and cell.text in (")", "%", ")%", "%)") and len(cells[-1].text) <= _LONGEST_HEADING:
-            cells[-1].text += cell.text
-        elif cells and cell.text and cells[-1].text in ("$", "(", "$(", "€", "£", "¥"):
-            cells[-1].text += cell.text
-            cells[-1].end = cell.end
-        elif cell.text:
-            cells.append(cell)
-    return cells
-
-
-class _TextWriter:
-    """Takes the events of lxml's parser. An extractor of articles would drop most of a filing's tables."""
-
-    def __init__(self) -> None:
-        self._lines: list[str] = []
-        self._pieces: list[str] = []
-        self._table = _Table()
-        self._cell: _Cell | None = None
-        self._open: Counter[str] = Counter()
-        self._depth = self._hidden_depth = 0
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        if self._depth > _DEEPEST:
-            raise PageUnavailableError(f"This document's HTML is nested more than {_DEEPEST:,} deep.")
-        if self._hidden_depth or tag in _UNSEEN or _DISPLAY_NONE.search(attributes.get("style", "")):
-            self._hidden_depth += 1
-            return
-        self._break_at(tag)
-        self._open[tag] += 1
-        if tag == "sup":  # A footnote's number must not become a figure's last digit.
-            self.data(" ")
-        elif tag == "tr" and self._open["table"] == 1:
-            self._table.rows.append([])
-        elif tag in ("td", "th") and self._open["table"] == 1:
-            self._cell = self._table.add_cell(_span(attributes, "colspan"), _span(attributes, "rowspan"))
-
-    def end(self, tag: str) -> None:
-        self._depth -= 1
-        if self._hidden_depth:
-            self._hidden_depth -= 1
-            return
-        if tag in ("td", "th", "table") and self._open["table"] == 1:
-            self._cell = None
-        self._break_at(tag)
-        self._open[tag] -= 1
-        if tag == "table" and not self._open["table"]:
-            self._lines += self._table.lines()
-            self._table = _Table()
-
-    def data(self, text: str) -> None:
-        if not self._hidden_depth:
-            (self._cell.pieces if self._cell else self._pieces).append(text.replace("\u200b", ""))
-
-    def close(self) -> str:
-        self._break_at("p")
-        return "\n".join(self._lines)
-
-    def _break_at(self, tag: str) -> None:
-        if self._cell and (tag in _BLOCKS or tag in ("td", "th")):
-            self._cell.pieces.append(" ")
-        elif tag in _BLOCKS or tag in ("td", "th"):
-            text, self._pieces = "".join(self._pieces), []
-            if text.strip():
-                self._lines.append(text.strip("\n") if self._open["pre"] else " ".join(text.split()))
-
-
-def _span(attributes: dict[str, str], name: str) -> int:
-    number = re.match(r"\s*([0-9]{1,4})", attributes.get(name, ""))
-    return min(max(int(number[1]), 1), _MOST_COLUMNS) if number else 1
+    try:
+        # In EDGAR's own markup for tables, <S> starts the first column and strikes nothing out.
+        return read_html(re.sub(r"<S>(?=\s*+<C>)", "", document, flags=re.I), is_filing=True)[1]
+    except ValueError as reason:
+        raise PageUnavailableError(f"This document cannot be read: {reason}.") from None
