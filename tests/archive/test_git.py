@@ -2,10 +2,11 @@
 
 import os
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backsearch import ConfigurationError
+from backsearch import ConfigurationError, as_of
 from backsearch._cli import main
 from backsearch.archive import Archive
 
@@ -144,3 +145,40 @@ def test_a_missing_or_partial_history_is_refused(repository, archive, tmp_path):
     (repository.path / "untracked").mkdir()
     with pytest.raises(ConfigurationError, match="No commit has a file"):
         archive.import_file(repository.path / "untracked", git=True)
+
+
+def test_a_commit_dated_after_the_import_is_refused_or_counts_from_the_next(repository, archive):
+    repository.commit("2021-01-01", {"a.md": "rule old"})
+    repository.commit("2096-01-01", {"b.md": "rule misdated"})
+    with pytest.raises(ConfigurationError, match=r"Commit \w{10} in .* is dated 2096-01-01.*--skip-bad"):
+        archive.import_file(repository.path, git=True)
+    assert len(archive.import_file(repository.path, git=True, skip_bad=True).skipped) == 1
+    repository.commit("2023-01-01", {"a.md": "rule new"})
+    archive.import_file(repository.path, git=True, skip_bad=True)
+    assert in_force(archive, "2022-12-31") == {"a.md": "old"}
+    assert in_force(archive, "2023-01-01") == {"a.md": "new", "b.md": "misdated"}
+    assert archive.import_file(repository.path, git=True).added == 0
+
+
+def test_a_commit_from_a_clock_that_is_a_minute_fast_is_imported(repository, archive):
+    repository.commit(f"{datetime.now(UTC) + timedelta(minutes=1):%Y-%m-%dT%H:%M:%S}", {"a.md": "rule"})
+    assert archive.import_file(repository.path, git=True).added == 1
+
+
+def test_an_archive_that_already_holds_a_future_commit_is_not_added_to(repository, archive, monkeypatch):
+    repository.commit("2096-01-01", {"a.md": "rule old"})
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("backsearch.archive._git._CLOCK_ERROR", timedelta(days=36_500))
+        archive.import_file(repository.path, git=True)
+    repository.commit("2023-01-01", {"a.md": "rule new"})
+    with pytest.raises(ConfigurationError, match=r"dated 2096-01-01.*new archive"):
+        archive.import_file(repository.path, git=True)
+
+
+def test_a_history_can_be_imported_inside_a_block(repository, archive):
+    repository.commit("2021-01-01", {"a.md": "rule old"})
+    repository.commit("2023-01-01", {"a.md": "rule new"})
+    with as_of("2022-01-01") as run:
+        assert archive.import_file(repository.path, git=True).added == 2
+        assert in_force(archive, "2022-01-01") == {"a.md": "old"}
+    assert not run.warnings

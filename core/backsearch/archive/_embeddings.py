@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from backsearch._block.calls import own_requests
 from backsearch._errors import ConfigurationError
 from backsearch._support.extras import requires_extra
 from backsearch._support.progress import ProgressBar
@@ -40,7 +41,8 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a thread pool would not survive a fork
         try:
-            weights, vocabulary = _files(name)
+            with own_requests():
+                weights, vocabulary = _files(name)
             self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
             tokenizer: Any = Tokenizer.from_file(str(vocabulary))
             if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later

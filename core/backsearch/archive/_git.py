@@ -8,10 +8,13 @@ import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from backsearch._block.calls import own_requests
+from backsearch._cutoff import real_now
 from backsearch._errors import ConfigurationError, RowError
 from backsearch._support.progress import ProgressBar
 from backsearch.archive._documents import (
@@ -21,10 +24,13 @@ from backsearch.archive._documents import (
     join_prefix,
     other_file_item,
 )
-from backsearch.archive._format import GIT_BOOKMARK, from_microseconds, is_placeholder
+from backsearch.archive._format import GIT_BOOKMARK, from_microseconds, is_placeholder, to_microseconds
 from backsearch.archive._ingest import Bookmark, ImportItem, ImportItems, Withdrawal
 
 _MICROSECONDS_IN_A_SECOND = 1_000_000
+_LAST_PRINTABLE_TIME = to_microseconds(datetime.max.replace(tzinfo=UTC))
+# A commit that was just made on another machine may be this far ahead of our clock.
+_CLOCK_ERROR = timedelta(minutes=5)
 # Git sets these for a hook, and they would override the folder that the user names.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 _LFS_POINTER = b"version https://git-lfs."
@@ -94,7 +100,9 @@ class _Repository:
     def blobs(self) -> Iterator[Callable[[str], bytes]]:
         """A function that reads a blob, or as much of it as shows that it is too large."""
         command, pipe = self._command("cat-file", "--batch"), subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment) as process:
+        with own_requests():
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment)
+        with process:
 
             def read(blob: str) -> bytes:
                 assert process.stdin is not None
@@ -115,10 +123,12 @@ class _Repository:
         return ["git", "-C", str(self._folder), "--literal-pathspecs", *arguments]
 
     def _run(self, *arguments: str, given: str = "") -> str:
+        command = self._command(*arguments)
         try:
-            done = subprocess.run(
-                self._command(*arguments), input=given.encode(), capture_output=True, env=self._environment
-            )
+            with own_requests():
+                done = subprocess.run(
+                    command, input=given.encode(), capture_output=True, env=self._environment
+                )
         except OSError as error:
             raise ConfigurationError(
                 f"Cannot run git ({error.strerror}). Install it, and try again."
@@ -145,7 +155,20 @@ def git_items(
     since = _Commit(stored.split()[0], int(stored.split()[1])) if stored else None
     if repository.is_shallow and not (since and repository.has(since)):
         yield RowError(f"{path} is a shallow clone, which lacks older versions. Run: git fetch --unshallow.")
-    if not (commits := _in_order(_new_commits(repository, path, since), since)):
+    commits, latest = _new_commits(repository, path, since), to_microseconds(real_now() + _CLOCK_ERROR)
+    if since and since.time > latest:
+        raise ConfigurationError(
+            f"An earlier import of {path} met a commit dated {_date_of(since)}, and dated all later versions "
+            "from then. Import the history into a new archive, with --skip-bad (skip_bad=True in Python)."
+        )
+    # No commit counts from before its parent, so one wrong clock would hold back all that follow it.
+    for commit in (each for each in commits if each.time > latest):
+        yield RowError(
+            f"Commit {commit.id[:10]} in {path} is dated {_date_of(commit)}, which is after this import. "
+            "With --skip-bad (skip_bad=True in Python), its changes count from the next commit that has a "
+            "real date."
+        )
+    if not (commits := _in_order([each for each in commits if each.time <= latest], since)):
         return
 
     changes = repository.changes(since, commits)
@@ -167,6 +190,10 @@ def git_items(
                 yield other_file_item(where, name)
     bookmarks[bookmark] = f"{commits[-1].id} {commits[-1].time}"  # for the next path of this same import
     yield Bookmark(bookmark, bookmarks[bookmark])
+
+
+def _date_of(commit: _Commit) -> str:
+    return f"{from_microseconds(min(commit.time, _LAST_PRINTABLE_TIME)):%Y-%m-%d %H:%M} UTC"
 
 
 def _new_commits(repository: _Repository, path: Path, since: _Commit | None) -> list[_Commit]:
