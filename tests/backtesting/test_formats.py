@@ -1,5 +1,7 @@
 """A run's file in each format. Every later release must read these fixtures: never write them again."""
 
+import functools
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -110,3 +112,20 @@ def test_a_version_3_file_opens_whole(out):
     assert (str(results.model_cutoff), results.manifest["model_dates"]) == ("2025-11-01", {"m": "2025-11-01"})
     assert results.manifest["config"] == {"prompt": "v3", "api_key": "***"}
     assert len(results.manifest["sources"][0]["fingerprints"]) == 1
+
+
+def test_a_version_3_file_resumes_as_a_run_with_no_pins(run, out):
+    copy_fixture(3, out)
+    old = load_results(out)
+    # The config's key is hidden, so it cannot be given again.
+    with closing(sqlite3.connect(out / "backtest.db", isolation_level=None)) as database:
+        query = "UPDATE settings SET value = json_set(value, '$.config', json(?), '$.config_hash', NULL)"
+        database.execute(f"{query} WHERE name = 'manifest'", ['{"prompt": "v3"}'])
+    arguments = (lambda view: ANSWERS[view.id], old.questions.values(), [old.cells[0].as_of, "2026-02-01"])
+    resume = functools.partial(run, *arguments, name=old.name, config={"prompt": "v3"})
+    with pytest.raises(ConfigurationError, match="pins have changed for quote"):
+        resume(pins={"quote": "None."})
+    with pytest.warns(BackSearchWarning, match="has changed"):
+        new = resume(allow_changes=True)
+    assert (new.cells[::2], new.failed) == (old.cells, [])
+    assert not re.search("pins|web|clock|allowed_files", " ".join(new.manifest["changes"]))

@@ -1,12 +1,12 @@
 """What a run records of itself, and what it says when that changes."""
 
-import functools
 import importlib
 import platform
+import sqlite3
 import sys
 import warnings
-from contextlib import nullcontext
-from datetime import date
+from contextlib import closing, nullcontext
+from datetime import date, timedelta
 from importlib.metadata import version
 
 import pytest
@@ -15,7 +15,6 @@ from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, 
 from backsearch._block.records import record_model
 from backsearch.archive import Archive
 from backsearch.backtesting import date_range, load_results
-from backsearch.backtesting._journal import Journal
 from backsearch.sources import Source
 from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits
 from tests.backtesting.processes import in_new_process
@@ -25,6 +24,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::backsearch.CoverageWarning")
 
 AGENT = """
 import functools
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
 import my_prompts
 from my_prompts import hedge
 
@@ -315,18 +317,43 @@ def test_taking_a_source_away_is_refused(service, archive, run, monkeypatch):
         run(count_hits, QUESTIONS, DATES)
 
 
-def test_the_manifest_is_not_written_again_at_each_date(archive, run, monkeypatch):
-    written = []
-    monkeypatch.setattr(
-        Journal, "_store_manifest", functools.partialmethod(_spy, Journal._store_manifest, written)
-    )
+def test_the_stored_manifest_does_not_grow_with_the_dates(archive, run, out):
+    """It is saved with each cell, so that would take quadratic time."""
     results = run(count_hits, QUESTIONS[:1], date_range(EARLY, "2026-02-03"))
-    assert (len(results.manifest["sources"][0]["fingerprints"]), len(written)) == (20, 2)
+    with closing(sqlite3.connect(out / "backtest.db")) as database:
+        (stored,) = database.execute("SELECT value FROM settings WHERE name = 'manifest'").fetchone()
+    assert (len(results.manifest["sources"][0]["fingerprints"]), EARLY in stored) == (20, False)
 
 
-def _spy(journal, method, calls, *arguments):
-    calls.append(arguments)
-    return method(journal, *arguments)
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({}, {"web": True}, "now runs with web="),
+        ({"clock": True}, {}, "now runs without clock="),
+        (
+            {"pins": {"quote": "None."}},
+            {"pins": {"quote": {"date_key": "day"}}},
+            "pins have changed for quote",
+        ),
+        ({}, {"pins": {"quote": "None."}}, "pins have changed for quote"),
+    ],
+)
+def test_resuming_with_other_pins_web_or_clock_is_refused(service, run, first, second, message):
+    run(count_hits, QUESTIONS[:1], EARLY, **first)
+    with pytest.raises(ConfigurationError, match=message):
+        run(count_hits, QUESTIONS[:1], DATES, **second)
+    assert run(count_hits, QUESTIONS[:1], DATES, **first).manifest["changes"] == []
+
+
+def test_equal_pins_resume_and_other_allowed_files_only_warn(run, tmp_path):
+    def resume(dates, **options):
+        pin = {"date_key": lambda row: row["day"], "delay": timedelta(days=2), "recoverable": [KeyError]}
+        return run(lambda _: 0.5, QUESTIONS, dates, pins={"quote": pin}, **options)
+
+    assert "Trusted files, not checked" in resume(EARLY, allowed_files=tmp_path / "prompts").summary()
+    with pytest.warns(BackSearchWarning, match="option allowed_files has changed"):
+        summary = resume(DATES, allowed_files=tmp_path / "notes").summary()
+    assert not summary.startswith("Do not believe")
 
 
 def test_going_back_to_the_first_code_still_warns_of_the_mixture(run, load_agent):

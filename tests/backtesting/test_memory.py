@@ -112,7 +112,7 @@ def test_the_training_date_comes_from_the_models_ids(service, run, models, expec
     report = results.write_report()
     assert str(results.model_cutoff) == expected
     assert ("banner good" in source_of(report, "audit")) == is_green
-    assert ("No training date is known" in text_of(report, "audit")) != is_green
+    assert ("No training date is known" in text_of(report, "summary")) != is_green
     assert results.summary().startswith("Do not believe") == bool(models and not is_green)
 
 
@@ -160,7 +160,7 @@ def test_claims_that_the_base_rate_explains_leave_nothing_out(run, guess):
     results = run(oracle, mostly_no, EARLY, recall=ask, max_concurrency=1)
     assert (results.recall.claimed, results.recall.remembers, results.score().n) == (40, False, 40)
     assert "Passing this check proves nothing" in results.summary()
-    assert "Passing this check proves nothing" in text_of(results.write_report(), "audit")
+    assert "Passing this check proves nothing" in text_of(results.write_report(), "notes")
 
 
 @pytest.mark.parametrize(

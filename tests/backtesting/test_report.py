@@ -9,7 +9,15 @@ from contextlib import closing
 
 import pytest
 
-from backsearch import BackSearchClient, BudgetExceededError, Cutoff, ToolCall, Usage
+from backsearch import (
+    BackSearchClient,
+    BudgetExceededError,
+    CoverageWarning,
+    Cutoff,
+    ToolCall,
+    Usage,
+    sample_archive,
+)
 from backsearch._cli import main
 from backsearch.backtesting import Forecast, Question, date_range, load_results, parse_probability
 from backsearch.sources import Source
@@ -44,8 +52,8 @@ def test_the_audit_is_computed_from_the_evidence(service, run, out):
         database.execute("UPDATE cells SET details = replace(details, '2026-01-10', '2026-01-16')")
     report = load_results(out).write_report()
     assert re.search(
-        rf"of which 1 came after the cutoff.*{EARLY_PAGE['url']}.*2026-01-16.*q0 at {EARLY}",
-        text_of(report, "audit"),
+        rf"of which 1 came after the cutoff.*{EARLY_PAGE['url']}.*2026-01-16.*bank 0 cut. at {EARLY}",
+        text_of(report, "summary"),
     )
     assert 'href="#question-0-0"' in source_of(report, "audit")
     assert text_of(report, "verdict").startswith("Do not believe this score: later data leaked")
@@ -55,7 +63,7 @@ def test_the_audit_is_computed_from_the_evidence(service, run, out):
 def test_a_run_with_nothing_to_score_still_has_a_report(run):
     """It says that the run is incomplete and that nothing was served."""
     report = run(lambda _: None, QUESTIONS, DATES).write_report()
-    assert "6 cells failed" in text_of(report, "incomplete")
+    assert re.match("This score may change.* 6 cells failed.* retry 6 cells", text_of(report, "verdict"))
     assert "served no documents" in text_of(report, "audit")
 
 
@@ -115,9 +123,11 @@ def test_the_verdict_comes_from_the_paired_difference(run, forecaster, questions
     [
         ("built_in", "good", "none postdates its cutoff. No cell is from before"),
         ("filtered", "good", "Filtered by date: prices (1 cell)"),
-        ("date_arg", "warn", "with output not checked: prices (1 cell)"),
+        ("wrapper", "good", "Only calls what is pinned: prices (1 cell)"),
+        ("web", "good", "dated source, and not the agent's own service: prices (1 cell)"),
+        ("date_arg", "warn", "with output not filtered: prices (1 cell)"),
         ("trusted", "warn", "Trusted, not checked: prices (1 cell)"),
-        ("unpinned", "bad", "Not pinned, so free to show later data: prices (1 cell)"),
+        ("unpinned", "bad", "prices (1 cell). Pin each with pin_tool or pins=, then run again"),
     ],
 )
 def test_the_banner_is_green_only_if_nothing_went_unchecked(service, run, pinning, level, expected):
@@ -127,8 +137,8 @@ def test_the_banner_is_green_only_if_nothing_went_unchecked(service, run, pinnin
     )
     report = results.write_report()
     assert f'class="banner {level}"' in source_of(report, "audit")
-    assert expected in text_of(report, "audit")
-    assert ("Audit: " in results.summary()) == (level == "warn")
+    assert text_of(report, "summary").count(expected) == 1
+    assert (expected in results.summary()) == (level != "good" or pinning == "web")
     assert results.summary().startswith("Do not believe this score: a tool was not") == (level == "bad")
 
 
@@ -149,7 +159,7 @@ def test_a_source_that_ranks_with_hindsight_is_noted(run):
 
     client = BackSearchClient(source=Wiki())
     report = run(lambda question: len(client.search(question.text).hits), QUESTIONS, EARLY).write_report()
-    assert "Searches of wiki rank with hindsight" in text_of(report, "hindsight")
+    assert "Searches of wiki rank with hindsight" in text_of(report, "notes")
 
 
 def test_dates_are_shown_in_their_own_zone(run):
@@ -213,7 +223,9 @@ def test_cells_that_did_not_run_are_shown(service, run, out):
     with pytest.raises(BudgetExceededError):
         run(count_hits, QUESTIONS, DATES, max_cost=0.02, max_concurrency=1)
     report = load_results(out).write_report()
-    assert "Did not run. The same call fills these in. 3 cells q0 at " in text_of(report, "missing")
+    assert "Did not run. The same call fills these in. 3 cells Will bank 0 cut? at " in text_of(
+        report, "missing"
+    )
     assert [question["cells"][1]["missing"] for question in data_of(report)["questions"]] == [1, 1, 1]
 
 
@@ -305,6 +317,43 @@ def test_most_cells_outside_the_coverage_lead_the_headline(run, outside, leads):
     ]
     assert f"{outside} of 4 cells" in results.summary()
     assert results.summary().startswith("Do not believe this score: most cells are outside") == leads
+
+
+def test_a_gap_in_coverage_is_told_once_with_the_dates_covered(run):
+    client = BackSearchClient(archive=sample_archive())
+    with pytest.warns(CoverageWarning):
+        results = run(
+            lambda _: len(client.search("rate").hits),
+            MANY[:2],
+            date_range("2020-01-01", "2020-01-09"),
+            name="old",
+        )
+    page = results.write_report().read_text(encoding="utf-8").partition("<dialog")[0]
+    start, end = client.sources[0].coverage()
+    for text in (results.summary(), page):
+        assert re.search(f"It covers {start:%F} to {end:%F}.*Use dates that it covers", text, re.DOTALL)
+        assert text.count("coverage") == 1
+
+
+@pytest.mark.parametrize(
+    ("record", "reason", "step"),
+    [
+        (
+            {"unpinned_programs": {"curl": "agent.py:3"}},
+            "a program was",
+            "curl from agent.py:3.*allowed_tools",
+        ),
+        ({"unpinned_files": {"notes.txt": "agent.py:3"}}, "a file was", "notes.txt from.*allowed_files"),
+        ({"warnings": ("LeakWarning: It shows today's date.",)}, "the forecaster reached", "today's date"),
+        ({"flags": ("undated_outcome",)}, "the questions may have", "Give those questions resolved_on"),
+        ({"flags": ("before_model_cutoff",)}, "the model may", "Use dates after 2025-01-01"),
+    ],
+)
+def test_each_reason_for_doubt_says_what_to_do(run, record, reason, step):
+    results = run(lambda _: 0.5, QUESTIONS[:1], EARLY, model_cutoff="2025-01-01")
+    results.cells[0] = dataclasses.replace(results.cells[0], **record)
+    for text in (results.summary(), text_of(results.write_report(), "verdict")):
+        assert re.match(f"Do not believe this score: {reason}.*{step}", text, re.DOTALL)
 
 
 def test_a_choices_move_names_one_option(run):

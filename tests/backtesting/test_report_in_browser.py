@@ -184,6 +184,7 @@ def test_the_reader_chooses_which_two_runs_to_compare(run, tmp_path, open_report
     page.select_option("#pair", label="run 1 against run 2")
     page.reload()
     assert titles(page)[-1] == "Will event 0 happen?"
+    assert "1.000 against 0.000 (run 1 against run 2)" in page.locator("#questions small").first.inner_text()
     assert page.locator("#pairs a:visible").all_inner_texts() == [
         "Will event 1 happen?",
         "Will event 2 happen?",
@@ -198,7 +199,7 @@ def test_a_late_document_is_marked_where_the_banner_links_to_it(service, run, op
     assert re.match("Cut from hosted, captured .* after the cutoff", page.inner_text("#detail[open] .late"))
 
 
-def test_on_a_phone_no_table_is_cut(run, tmp_path, open_report):
+def test_on_a_phone_no_table_is_cut_or_untitled_and_the_contents_stay_in_reach(run, tmp_path, open_report):
     priced = {
         "market_price": 0.3,
         "market_price_at": "2026-01-01",
@@ -211,3 +212,24 @@ def test_on_a_phone_no_table_is_cut(run, tmp_path, open_report):
     page.set_viewport_size({"width": 360, "height": 640})
     page.reload()
     assert page.eval_on_selector_all(".scroll", "all => all.filter(e => e.scrollWidth > e.clientWidth)") == []
+    assert page.locator("#tags thead th:visible").all_inner_texts() == ["By tag"]
+    for link in reversed(page.locator("nav a").all()):
+        link.click()
+        assert link.bounding_box()["y"] == 0
+        assert 0 < page.locator(link.get_attribute("href")).bounding_box()["y"] < 640
+
+
+def test_each_option_has_its_own_colour_and_a_hover_names_it(run, open_report):
+    options = ["<b>Other</b>", *"ABCDEFGHIJKLM"]
+    known = {"resolved_on": "2030-01-01"}
+    questions = [
+        Question("choice", "Which?", options=options, outcome=options[0], **known),
+        Question("small", "What share?", unit="share", outcome=0.0004, **known),
+    ]
+    answers = {"choice": {options[0]: 0.9, "A": 0.1}, "small": {0.5: 0.000368}}
+    page = open_report(run(lambda view: answers[view.id], questions, EARLY).write_report())
+    charts = page.locator("#questions .js-plotly-plot").all()
+    assert len(set(charts[0].evaluate("chart => chart.data.map(trace => trace.line.color)"))) == 14
+    for chart, says in zip(charts, ["<b>Other</b> 90%", "0.000368"], strict=True):
+        chart.locator(".point").first.hover(force=True)
+        assert chart.locator(".hovertext").text_content().endswith(f": {says}")

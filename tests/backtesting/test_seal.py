@@ -46,9 +46,9 @@ def test_by_default_a_direct_request_stops_the_run(feed, run, out):
     with pytest.raises(LeakError, match=feed.host):
         run(functools.partial(read_feed, feed.url), QUESTIONS, DATES, max_concurrency=1)
     assert not feed.requests
-    assert (
-        load_results(out).summary().startswith("Do not believe this score: the forecaster reached for later")
-    )
+    summary = load_results(out).summary()
+    assert summary.startswith("Do not believe this score: the forecaster reached for later")
+    assert sum(feed.host in line for line in summary.splitlines()) == 1
 
 
 @pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")
@@ -60,7 +60,7 @@ def test_a_survey_lists_each_host_with_its_line(feed, run):
     for text in (results.summary(), text_of(report, "verdict")):
         assert text.startswith("Do not believe this score: a host was called")
         assert f"{feed.host} from " in text
-    assert feed.host in data_of(report)["questions"][0]["cells"][0]["samples"][0]["unpinnedHosts"]
+    assert feed.host in data_of(report)["questions"][0]["cells"][0]["samples"][0]["unpinned"]
 
 
 def test_an_allowed_host_is_listed_as_trusted_and_a_blocked_one_is_not_called(feed, run, tmp_path):

@@ -1,12 +1,10 @@
 """A cell, which is one sample of one question at one date, and the flags that it may carry."""
 
-import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from backsearch import Cutoff, Evidence, ToolCall, Usage
-from backsearch._support.secrets import hide_secrets, scrub
 from backsearch.backtesting._questions import ForecastValue, Question, is_before, is_resolved_at
 
 Flag = Literal[
@@ -20,6 +18,8 @@ Flag = Literal[
     "undated_outcome",
     "unpinned_tools",
     "unpinned_hosts",
+    "unpinned_programs",
+    "unpinned_files",
     "unanswered_call",
 ]
 
@@ -37,11 +37,12 @@ MEANINGS: dict[str, str] = {
     "undated_outcome": "with an outcome but no resolved_on or deadline",
     "unpinned_tools": "used a tool that the cutoff does not pin",
     "unpinned_hosts": "called a host that the cutoff does not pin",
+    "unpinned_programs": "started a program that the cutoff does not pin",
+    "unpinned_files": "read a file that may hold later data",
     "unanswered_call": "gave up on a call before it was answered",
     "failed": "failed",
     "missing": "not yet run",
 }
-_MAY_HOLD_A_KEY = re.compile(r"""[=@"']""")
 
 
 class CellKey(NamedTuple):
@@ -74,6 +75,10 @@ class Cell:
         trusted_hosts: Those of `allowed_hosts` that it called.
         metadata: What the forecaster returned as `metadata`, as JSON values.
         reply: The model's whole reply, if the cell failed because it could not be parsed.
+        blocked_hosts: Those of `blocked_hosts` that it tried to call.
+        unpinned_programs: Each program that it started with nothing to vouch for it, and the calling line.
+        unpinned_files: Each file that it read though a survey or a later block wrote it, and the line.
+        coverage: The first and last day, as ISO text, of a source that did not cover the cell's date.
     """
 
     question_id: str
@@ -94,6 +99,10 @@ class Cell:
     trusted_hosts: tuple[str, ...] = field(default=(), repr=False)
     metadata: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     reply: str | None = field(default=None, repr=False)
+    blocked_hosts: tuple[str, ...] = field(default=(), repr=False)
+    unpinned_programs: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    unpinned_files: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    coverage: tuple[str, str] | None = field(default=None, repr=False)
 
     @property
     def probability(self) -> float | None:
@@ -115,6 +124,8 @@ def flags_of(
         "undated_outcome": question.outcome is not None and not (question.resolved_on or question.deadline),
         "unpinned_tools": any(call.pinning == "unpinned" for call in cell.tool_calls),
         "unpinned_hosts": bool(cell.unpinned_hosts),
+        "unpinned_programs": bool(cell.unpinned_programs),
+        "unpinned_files": bool(cell.unpinned_files),
         "unanswered_call": _was_warned(cell, "UnansweredCallWarning"),
     }
     return tuple(flag for flag, holds in applies.items() if holds)
@@ -122,33 +133,6 @@ def flags_of(
 
 def _was_warned(cell: Cell, category: str) -> bool:
     return any(warning.startswith(f"{category}:") for warning in cell.warnings)
-
-
-def without_secrets(cell: Cell) -> Cell:
-    """The cell as it may be saved and shared. An HTTP error's text, for one, holds the key in its URL."""
-    texts = {
-        name: scrub(text)
-        for name in ("error", "traceback", "rationale", "reply")
-        if (text := getattr(cell, name))
-    }
-    return replace(
-        cell,
-        **cast(Any, texts),
-        warnings=tuple(map(scrub, cell.warnings)),
-        metadata=hide_secrets(cell.metadata),
-        tool_calls=tuple(replace(call, arguments=scrub(call.arguments)) for call in cell.tool_calls),
-        evidence=tuple(map(_evidence_without_secrets, cell.evidence)),
-    )
-
-
-def _evidence_without_secrets(item: Evidence) -> Evidence:
-    # Most addresses and queries name no parameter, and there are many of them.
-    texts = {
-        name: text
-        for name in ("url", "query")
-        if (text := getattr(item, name)) and _MAY_HOLD_A_KEY.search(text)
-    }
-    return item.model_copy(update=hide_secrets(texts)) if texts else item
 
 
 def describe_spending(usage: Usage) -> str:

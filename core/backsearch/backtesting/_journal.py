@@ -8,19 +8,27 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from backsearch import ConfigurationError, Cutoff, Evidence, ToolCall, Usage
-from backsearch._support.secrets import hide_secrets, scrub
+from backsearch._support.secrets import hide_secrets, remove_secrets, scrub
 from backsearch._support.sqlite import FileFormat, is_busy
 from backsearch.backtesting._cells import Cell, CellKey
 from backsearch.backtesting._questions import Question
 
 FILE_NAME = "backtest.db"
 _USUAL_EVIDENCE = {"url", "title", "crawl_date", "query", "sha256", "as_of", "source"}
+# The fields of a cell that its `details` column holds. The others are columns, or follow from its question.
+_DETAILS = [
+    field.name
+    for field in fields(Cell)
+    if field.name not in ("question_id", "as_of", "sample", "forecast", "flags")
+]
+# These may quote a request, so they also lose whatever only looks like a key.
+_FREE_TEXT = ("error", "traceback", "warnings", "tool_calls", "rationale", "reply", "metadata")
 
 # `forecast` is NULL for a failed cell.
 _CELLS_TABLE = (
@@ -43,6 +51,10 @@ def empty_manifest() -> dict[str, Any]:
         "config": None,
         "config_hash": None,
         "strict": False,
+        "allowed_files": [],
+        "web": False,
+        "clock": False,
+        "pins": {},
         "sources": [],
         "default_sources": None,
         "models": [],
@@ -52,18 +64,14 @@ def empty_manifest() -> dict[str, Any]:
     }
 
 
+def hash_config(config: dict[str, Any] | None) -> str:
+    """Return a hash of the config. It shows a change even in a value that is hidden as a key."""
+    return hashlib.sha256(json.dumps(config or {}, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def config_entries(config: dict[str, Any] | None) -> dict[str, Any]:
-    """A config in the manifest. Keys are hidden, so its hash tells whether one of those values changed."""
-    digest = hashlib.sha256(json.dumps(config or {}, sort_keys=True).encode()).hexdigest()[:16]
-    shown = hide_secrets(config)
-    return {"config": shown, "config_hash": None if shown == config else digest}
-
-
-def changes_of_forecaster(manifest: dict[str, Any]) -> list[str]:
-    """Those of the manifest's changes that mix two forecasters, which an upgrade or an option does not."""
-    return [
-        change for change in manifest["changes"] if not change.startswith(("The version ", "The option "))
-    ]
+    """Return the entries of the manifest that record a config."""
+    return {"config": hide_secrets(config), "config_hash": hash_config(config)}
 
 
 def _migrate_from_1(database: sqlite3.Connection) -> None:
@@ -98,21 +106,25 @@ def _migrate_from_2(database: sqlite3.Connection) -> None:
     for (row,) in database.execute("SELECT rowid FROM cells").fetchall():
         (text,) = database.execute("SELECT details FROM cells WHERE rowid = ?", (row,)).fetchone()
         details = json.loads(text)
-        shown = {
-            name: details[name]
-            for name in ("error", "traceback", "warnings", "tool_calls")
-            if name in details
-        }
+        shown = {name: details[name] for name in details.keys() & _FREE_TEXT}
         if (hidden := hide_secrets(shown)) != shown:
             database.execute(
                 "UPDATE cells SET details = ? WHERE rowid = ?", (json.dumps(details | hidden), row)
             )
 
 
+def _migrate_from_3(database: sqlite3.Connection) -> None:
+    """Format 3 had no `allowed_files`, `web`, `clock` or `pins`, and hashed only a config with a key."""
+    for (text,) in database.execute("SELECT value FROM settings WHERE name = 'manifest'").fetchall():
+        manifest = empty_manifest() | json.loads(text)
+        manifest["config_hash"] = manifest["config_hash"] or hash_config(manifest["config"])
+        database.execute("REPLACE INTO settings VALUES ('manifest', ?)", (json.dumps(manifest),))
+
+
 FORMAT = FileFormat(
     name="backtest",
     application_id=0x42534254,
-    version=3,
+    version=4,
     schema=(
         "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         "CREATE TABLE questions (position INTEGER PRIMARY KEY, question TEXT NOT NULL)",
@@ -122,7 +134,7 @@ FORMAT = FileFormat(
         _FINGERPRINTS_TABLE,
         _RECALLS_TABLE,
     ),
-    migrations={1: _migrate_from_1, 2: _migrate_from_2},
+    migrations={1: _migrate_from_1, 2: _migrate_from_2, 3: _migrate_from_3},
 )
 
 
@@ -138,51 +150,32 @@ def reporting_damage(path: Path) -> Iterator[None]:
 
 
 def encode_cell(cell: Cell) -> tuple[str | None, str]:
-    """The cell's `forecast` and `details` columns."""
+    """Return the cell's `forecast` and `details` columns, with every credential removed."""
     # A mapping is stored as pairs, since JSON would turn the levels of quantiles into strings.
     forecast = list(cell.forecast.items()) if isinstance(cell.forecast, dict) else cell.forecast
-    details = {
-        "error": cell.error,
-        "traceback": cell.traceback,
-        "rationale": cell.rationale,
-        "warnings": cell.warnings,
-        "seconds": cell.seconds,
+    details = {name: getattr(cell, name) for name in _DETAILS} | {
         "usage": cell.usage.model_dump(mode="json", exclude_defaults=True),
         "evidence": [_encode_evidence(item, cell.as_of) for item in cell.evidence],
         "tool_calls": [astuple(call) for call in cell.tool_calls],
-        "unpinned_tools": cell.unpinned_tools,
-        "unpinned_hosts": cell.unpinned_hosts,
-        "trusted_hosts": cell.trusted_hosts,
-        "metadata": cell.metadata,
-        "reply": cell.reply,
     }
+    details = remove_secrets(details | hide_secrets({name: details[name] for name in _FREE_TEXT}))
     return None if forecast is None else json.dumps(forecast), json.dumps(details, separators=(",", ":"))
 
 
 def decode_cell(key: CellKey, forecast_column: str | None, details_column: str) -> Cell:
+    """Return the stored cell. A field that an earlier format did not have keeps its default."""
     forecast: Any = None if forecast_column is None else json.loads(forecast_column)
-    is_mapping = isinstance(forecast, list)
-    details = json.loads(details_column)
-    return Cell(
-        key.question_id,
-        key.as_of,
-        error=details["error"],
-        rationale=details["rationale"],
-        evidence=tuple(_decode_evidence(key.as_of, *item) for item in details["evidence"]),
+    details: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in json.loads(details_column).items()
+    }
+    details.update(
+        forecast=dict(forecast) if isinstance(forecast, list) else forecast,
         usage=Usage(**details["usage"]),
-        warnings=tuple(details["warnings"]),
-        traceback=details["traceback"],
-        seconds=details["seconds"],
-        sample=key.sample,
-        forecast=dict(forecast) if is_mapping else forecast,
-        # A cell from an earlier format lacks some of these.
+        evidence=tuple(_decode_evidence(key.as_of, *item) for item in details["evidence"]),
         tool_calls=tuple(ToolCall(*call) for call in details.get("tool_calls", ())),
-        unpinned_tools=details.get("unpinned_tools", {}),
-        unpinned_hosts=details.get("unpinned_hosts", {}),
-        trusted_hosts=tuple(details.get("trusted_hosts", ())),
-        metadata=details.get("metadata", {}),
-        reply=details.get("reply"),
     )
+    return Cell(key.question_id, key.as_of, sample=key.sample, **details)
 
 
 def _encode_evidence(item: Evidence, cell_cutoff: Cutoff) -> tuple[object, ...]:
@@ -332,6 +325,8 @@ class Journal:
                 database.execute("PRAGMA synchronous = NORMAL")
                 # A checkpoint does wait for the disk, and stalls every cell in flight.
                 database.execute("PRAGMA wal_autocheckpoint = 10000")
+                # The manifest may hold a key until a request shows that it is one.
+                database.execute("PRAGMA secure_delete = ON")
                 self.earlier = read_setup(database)
                 self.spent_before = read_usage(database)
                 (self._call,) = database.execute("SELECT count(*) FROM spending").fetchone()
@@ -341,6 +336,7 @@ class Journal:
                     position for (position,) in database.execute("SELECT question FROM recalls")
                 }
             self._opened = stack.pop_all()
+        self._stored_manifest = ""
         self.has_forecasts = bool(self._finished)
         earlier = self.earlier.questions if self.earlier else ()
         self._positions = {id: position for position, id in enumerate(earlier)}
@@ -358,15 +354,17 @@ class Journal:
         """
         self._positions = {id: position for position, id in enumerate(setup.questions)}
         questions = [json.dumps(vars(question), default=str) for question in setup.questions.values()]
+        settings = {
+            "name": setup.name,
+            "model_cutoff": setup.model_cutoff and str(setup.model_cutoff),
+            "model_cutoff_zone": setup.model_cutoff and setup.model_cutoff.zone,
+            "samples": setup.samples,
+        }
         firsts = (cell for cell in plan if cell.sample == 0)
         with self._transaction() as database:
             database.executemany("REPLACE INTO questions VALUES (?, ?)", enumerate(questions))
-            self._store_settings(
-                name=setup.name,
-                model_cutoff=setup.model_cutoff and str(setup.model_cutoff),
-                model_cutoff_zone=setup.model_cutoff and setup.model_cutoff.zone,
-                samples=setup.samples,
-            )
+            rows = [(name, json.dumps(value)) for name, value in settings.items()]
+            database.executemany("REPLACE INTO settings VALUES (?, ?)", rows)
             self._store_manifest(setup.manifest)
             database.execute("DELETE FROM fingerprints WHERE source >= ?", (len(setup.manifest["sources"]),))
             database.execute("DELETE FROM plan")
@@ -375,15 +373,14 @@ class Journal:
                 ((self._positions[id], str(cutoff), cutoff.zone) for id, cutoff, _ in firsts),
             )
 
-    def save(self, spent: Usage, cell: Cell | None = None, manifest: dict[str, Any] | None = None) -> None:
-        """Store all that this call has spent so far, with a finished cell and a new manifest if given."""
+    def save(self, spent: Usage, manifest: dict[str, Any], cell: Cell | None = None) -> None:
+        """Store all that this call has spent so far, the manifest, and a finished cell if one is given."""
         with self._transaction() as database:
             database.execute("REPLACE INTO spending VALUES (?, ?)", (self._call, spent.model_dump_json()))
+            self._store_manifest(manifest)
             if cell is not None:
                 key = self._positions[cell.question_id], str(cell.as_of), cell.sample
                 database.execute("REPLACE INTO cells VALUES (?, ?, ?, ?, ?)", (*key, *encode_cell(cell)))
-            if manifest is not None:
-                self._store_manifest(manifest)
 
     def save_fingerprint(self, source: int, cutoff: Cutoff, fingerprint: str) -> None:
         """Store what a source, given by its position in the manifest, held at a cutoff."""
@@ -404,11 +401,10 @@ class Journal:
 
     def _store_manifest(self, manifest: dict[str, Any]) -> None:
         sources = [{**source, "fingerprints": None} for source in manifest["sources"]]
-        self._store_settings(manifest={**manifest, "sources": sources})
-
-    def _store_settings(self, **settings: object) -> None:
-        rows = [(name, json.dumps(value)) for name, value in settings.items()]
-        self._connection.executemany("REPLACE INTO settings VALUES (?, ?)", rows)
+        text = json.dumps(remove_secrets({**manifest, "sources": sources}))
+        if text != self._stored_manifest:
+            self._connection.execute("REPLACE INTO settings VALUES ('manifest', ?)", (text,))
+            self._stored_manifest = text
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from backsearch.backtesting._cells import LEFT_OUT, Flag
-from backsearch.backtesting._journal import changes_of_forecaster
 from backsearch.backtesting._questions import Kind, NotScorableError
 from backsearch.backtesting._report.audit import Audit, ReportedRun, audit
-from backsearch.backtesting._report.words import Verdict, count_of, number, verdict
+from backsearch.backtesting._report.words import Verdict, number, verdict
 from backsearch.backtesting._scores import Comparison, Scores, Standing
 from backsearch.backtesting._scoring import (
     Selection,
@@ -27,13 +25,6 @@ from backsearch.backtesting._scoring import (
 )
 
 
-class Doubt(NamedTuple):
-    """A reason not to believe a score, in a few words and then in full."""
-
-    reason: str
-    detail: str
-
-
 @dataclass(frozen=True, eq=False)
 class Entrant:
     """One of the runs in a report."""
@@ -44,27 +35,6 @@ class Entrant:
     selections: dict[str, Selection]
     """By kind, for those that have a cell to score."""
     cells_scored: int
-
-    @cached_property
-    def incompleteness(self) -> str:
-        failed, missing = len(self.run.failed), len(self.run.missing)
-        return f"{count_of(failed, 'cell')} failed and {missing:,} did not run" if failed or missing else ""
-
-    @property
-    def doubts(self) -> list[Doubt]:
-        """The reasons not to believe its scores."""
-        doubts = [Doubt(finding.doubt, finding.sentence) for finding in self.audit.doubts]
-        if self.incompleteness:
-            detail = f"{self.incompleteness}. The scores leave them out, and may be biased."
-            doubts.append(Doubt("the run is incomplete", detail))
-        if changes := changes_of_forecaster(self.run.manifest):
-            doubts.append(Doubt("the forecaster changed during the run", " ".join(changes)))
-        return doubts
-
-    @property
-    def warning(self) -> str:
-        """The first of the doubts, as a headline."""
-        return f"Do not believe this score: {self.doubts[0].reason}." if self.doubts else ""
 
 
 class Disagreement(NamedTuple):
@@ -107,12 +77,13 @@ class Section:
     @property
     def verdicts(self) -> list[Verdict]:
         """Against the baseline, and the market if there is one."""
-        baseline, name, in_doubt = self.scores.baseline, self.kind.baseline_name, bool(self.ours.doubts)
+        baseline, name, in_doubt = self.scores.baseline, self.kind.baseline_name, bool(self.ours.audit.doubts)
         if baseline.theirs.loss == 0:
-            detail = f"{self.loss_name} {number(self.scores.loss)}; lower is better. The outcomes do not vary"
-            verdicts = [
-                Verdict("even", f"No comparison with {name}.", f"{detail}, so hindsight makes it perfect.")
-            ]
+            detail = (
+                f"{self.loss_name} {number(self.scores.loss)}; lower is better. That baseline is taken from "
+                "the outcomes, which are all the same, so nothing could beat it."
+            )
+            verdicts = [Verdict("doubted" if in_doubt else "even", f"No comparison with {name}.", detail)]
         else:
             verdicts = [verdict(baseline, name, self.loss_name, in_doubt=in_doubt)]
         if market := self.scores.market:
@@ -123,9 +94,11 @@ class Section:
         return verdicts
 
     def verdict_on(self, pair: Pair) -> Verdict:
-        doubted = [entrant for entrant in (pair.one, pair.other) if entrant.doubts]
+        doubted = [entrant for entrant in (pair.one, pair.other) if entrant.audit.doubts]
         said = verdict(pair.comparison, pair.other.name, self.loss_name, in_doubt=bool(doubted))
-        reasons = (f"In {each.name}, {each.doubts[0].reason}." for each in doubted if each is not self.ours)
+        reasons = (
+            f"In {each.name}, {each.audit.doubts[0].doubt}." for each in doubted if each is not self.ours
+        )
         return replace(said, detail=" ".join([said.detail, *reasons]))
 
     @property

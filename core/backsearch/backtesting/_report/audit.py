@@ -7,23 +7,43 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from backsearch import Cutoff, Evidence, Usage
-from backsearch.backtesting._cells import MEANINGS, Cell, Flag
+from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell, Flag
 from backsearch.backtesting._memory import Recall, training_date
 from backsearch.backtesting._report.words import count_of
 from backsearch.backtesting._scoring import ScorableRun
 
 Level = Literal["good", "note", "warn", "bad"]
 """A note is always told, but does not keep the audit from being green."""
-_LEAKED = "later data leaked into the run"
 _MAY_REMEMBER = "the model may remember the outcomes"
-_REMEMBERS = "the model remembers outcomes"
+_RUN_AGAIN = "run again in a new folder"
 # How far each kind of pinning can be relied on, and what to say of the tools that had it.
 _PINNINGS: dict[str, tuple[Level, str]] = {
-    "unpinned": ("bad", "Not pinned, so free to show later data"),
     "trusted": ("warn", "Trusted, not checked"),
-    "date_arg": ("warn", "Given the date, with output not checked"),
+    "date_arg": ("warn", "Given the date, with output not filtered"),
+    "web": ("note", "Searched backsearch's dated source, and not the agent's own service"),
+    "replaced": ("note", "Not run, and replaced by a fixed text"),
     "filtered": ("good", "Filtered by date"),
+    "wrapper": ("good", "Only calls what is pinned"),
 }
+# For each field of a cell that lists what a survey let through: the reason to doubt, and the way out.
+_UNPINNED = {
+    "unpinned_tools": ("a tool was not pinned to the date", "Pin each with pin_tool or pins="),
+    "unpinned_hosts": (
+        "a host was called that is not pinned to the date",
+        "Call each from a pinned tool, or list it in blocked_hosts",
+    ),
+    "unpinned_programs": (
+        "a program was started that is not pinned to the date",
+        "Start each from a pinned tool, or list it in allowed_tools if it shows nothing later",
+    ),
+    "unpinned_files": (
+        "a file was read that may hold later data",
+        "Delete each, or list it in allowed_files if it holds nothing later",
+    ),
+}
+# The audit explains these warnings and all other flags, so the report does not list them again.
+_AUDITED_WARNINGS = ("CoverageWarning:", "LeakWarning:", "UnpinnedToolWarning:")
+UNAUDITED_FLAGS: tuple[Flag, ...] = (*NEVER_SCORED, "no_documents")
 # The parts of a message that differ from one occurrence to the next. An HTTP status is not one of them.
 _PARTICULARS = re.compile(
     r"""(?<=\ from\ )(['"]).*\1(?=:\ )          # a reply that could not be parsed
@@ -57,7 +77,20 @@ class Finding:
     level: Level
     sentence: str
     doubt: str = ""
-    """A headline, if this is a reason not to believe the score."""
+    """A few words for a headline, if this is a reason not to believe the score."""
+    step: str = ""
+    """What to do about it."""
+    is_temporary: bool = False
+    """True if finishing the run settles it."""
+
+    @property
+    def headline(self) -> str:
+        opening = "This score may change" if self.is_temporary else "Do not believe this score"
+        return f"{opening}: {self.doubt}."
+
+    @property
+    def text(self) -> str:
+        return f"{self.sentence} {self.step}".strip()
 
 
 @dataclass(frozen=True)
@@ -66,9 +99,6 @@ class Audit:
 
     late: list[tuple[Cell, Evidence]]
     findings: list[Finding]
-    """The first is about the documents."""
-    hindsight_sources: list[str]
-    """The sources whose choice or order of hits can depend on later data."""
 
     @property
     def level(self) -> Level:
@@ -76,37 +106,31 @@ class Audit:
         return "bad" if "bad" in levels else "warn" if "warn" in levels else "good"
 
     @property
-    def problems(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.level != "good"]
-
-    @property
     def doubts(self) -> list[Finding]:
         """The reasons not to believe the score, the gravest first."""
-        return sorted((each for each in self.findings if each.doubt), key=lambda each: each.level != "bad")
+        doubts = (each for each in self.findings if each.doubt)
+        return sorted(doubts, key=lambda each: (each.is_temporary, each.level != "bad"))
+
+    @property
+    def remarks(self) -> list[Finding]:
+        """All other findings."""
+        return [each for each in self.findings if not each.doubt]
 
 
 def audit(run: ReportedRun, scored: Sequence[Cell]) -> Audit:
     served = [(cell, item) for cell in run.cells for item in cell.evidence]
     late = [(cell, item) for cell, item in served if is_late(item, cell)]
-    opening = f"backsearch served {count_of(len(served), 'document')}"
-    if late:
-        documents = Finding("bad", f"{opening}, of which {len(late):,} came after the cutoff.", _LEAKED)
-    elif served:
-        distinct = len({(item.url, item.crawl_date if item.url else item.sha256) for _, item in served})
-        documents = Finding("good", f"{opening} ({distinct:,} distinct), and none postdates its cutoff.")
-    else:
-        documents = Finding("warn", "backsearch served no documents in this run.")
     findings = [
-        documents,
+        _check_documents([item for _, item in served], len(late)),
         *_check_leaks(run),
-        *_check_tools(run),
-        *_check_hosts(run),
+        *_check_calls(run),
         *_check_training(run, scored),
         *_check_recall(run, scored),
-        *_check_coverage(run, scored),
+        *_check_outcomes(run, scored),
+        *_check_sources(run, scored),
     ]
-    hindsight = (source["name"] for source in run.manifest["sources"] if source["ranks_with_hindsight"])
-    return Audit(late, findings, list(dict.fromkeys(hindsight)))
+    findings += _check_history(run, needs_new_run=any(each.level == "bad" for each in findings))
+    return Audit(late, findings)
 
 
 def is_late(item: Evidence, cell: Cell) -> bool:
@@ -114,61 +138,87 @@ def is_late(item: Evidence, cell: Cell) -> bool:
     return item.crawl_date > min(cell.as_of.instant, item.as_of.instant)
 
 
+def is_leak(error: str | None) -> bool:
+    return error is not None and error.startswith("LeakError:")
+
+
+def _check_documents(served: Sequence[Evidence], late: int) -> Finding:
+    if not served:
+        return Finding("warn", "backsearch served no documents in this run.")
+    opening = f"backsearch served {count_of(len(served), 'document')}"
+    if late:
+        sentence = f"{opening}, of which {late:,} came after the cutoff."
+        step = f"Mend or remove the source that served them, then {_RUN_AGAIN}."
+        return Finding("bad", sentence, "later data leaked into the run", step)
+    distinct = len({(item.url, item.crawl_date if item.url else item.sha256) for item in served})
+    return Finding("good", f"{opening} ({distinct:,} distinct), and none postdates its cutoff.")
+
+
 def _check_leaks(run: ReportedRun) -> Iterator[Finding]:
-    """A strict run fails the cell that leaks, but the same forecaster made the others."""
-    if errors := [cell.error for cell in run.cells if (cell.error or "").startswith("LeakError")]:
-        sentence = f"{count_of(len(errors), 'cell')} failed with an error such as {errors[0]}"
-        yield Finding("bad", sentence, "the forecaster reached for later data")
+    # A strict run fails the cell that leaks, but the same forecaster made the others.
+    refused = [(cell.error, cell) for cell in run.cells if cell.error and is_leak(cell.error)]
+    others = [cell for cell in run.cells if not is_leak(cell.error)]
+    warned = [(each, cell) for cell in others for each in cell.warnings if each.startswith("LeakWarning:")]
+    for messages, verb in ((refused, "Refused"), (warned, "Let through")):
+        for group in _group(run, messages):
+            sentence = f"{verb} in {count_of(len(group.cells), 'cell')}: {group.example.partition(': ')[2]}"
+            step = f"Do as that message says, then {_RUN_AGAIN}."
+            yield Finding("bad", sentence, "the forecaster reached for later data", step)
+    for field, (doubt, step) in _UNPINNED.items():
+        if calls := Counter(call for cell in others for call in _unpinned_calls(cell, field)):
+            sentence = f"Free to show later data: {_with_cell_counts(calls)}."
+            yield Finding("bad", sentence, doubt, f"{step}, then {_RUN_AGAIN}.")
 
 
-def _check_tools(run: ReportedRun) -> Iterator[Finding]:
+def _unpinned_calls(cell: Cell, field: str) -> list[str]:
+    lines: dict[str, str] = getattr(cell, field)
+    if field == "unpinned_tools":  # Older runs have these only among the tool calls, with no line.
+        lines = {call.name: "" for call in cell.tool_calls if call.pinning == "unpinned"} | lines
+    return [f"{name} from {line}" if line else name for name, line in lines.items()]
+
+
+def _check_calls(run: ReportedRun) -> Iterator[Finding]:
     cells_by_tool: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for cell in run.cells:
         for pinned_by, name in {(call.pinning, call.name) for call in cell.tool_calls}:
-            line = pinned_by == "unpinned" and cell.unpinned_tools.get(name)
-            cells_by_tool[pinned_by][f"{name} from {line}" if line else name] += 1
+            cells_by_tool[pinned_by][name] += 1
     for pinning, (level, meaning) in _PINNINGS.items():
         if tools := cells_by_tool[pinning]:
-            doubt = "a tool was not pinned to the date" if level == "bad" else ""
-            yield Finding(level, f"{meaning}: {_with_cell_counts(tools)}.", doubt)
-    if cells := run.flag_counts.get("unanswered_call"):
-        yield Finding("warn", f"{count_of(cells, 'cell')} {MEANINGS['unanswered_call']}.")
-    if run.manifest["predates_manifest"]:
-        yield Finding("warn", "An earlier release began this run, and did not record other tools.")
-
-
-def _check_hosts(run: ReportedRun) -> Iterator[Finding]:
-    calls = (f"{host} from {line}" for cell in run.cells for host, line in cell.unpinned_hosts.items())
-    if unpinned := Counter(calls):
-        sentence = f"Hosts that were not pinned, so free to show later data: {_with_cell_counts(unpinned)}."
-        yield Finding("bad", sentence, "a host was called that is not pinned to the date")
+            yield Finding(level, f"{meaning}: {_with_cell_counts(tools)}.")
     if trusted := Counter(host for cell in run.cells for host in cell.trusted_hosts):
         yield Finding("warn", f"Trusted hosts, not checked: {_with_cell_counts(trusted)}.")
+    if files := run.manifest["allowed_files"]:
+        yield Finding("warn", f"Trusted files, not checked: {', '.join(files)}.")
+    if blocked := Counter(host for cell in run.cells for host in cell.blocked_hosts):
+        yield Finding(
+            "warn", f"Blocked hosts, which the forecaster went without: {_with_cell_counts(blocked)}."
+        )
+    if cells := run.flag_counts.get("unanswered_call"):
+        yield Finding("warn", f"{count_of(cells, 'cell')} {MEANINGS['unanswered_call']}.")
 
 
 def _check_training(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     released, model, undated = training_date(run.manifest["models"], run.manifest["model_dates"])
     stated = run.stated_model_cutoff
     if stated is None and undated:
-        sentence = (
-            f"No training date is known for {', '.join(undated)}. Pass its release date as model_cutoff."
-        )
-        yield Finding("warn", sentence, _MAY_REMEMBER)
+        sentence = f"No training date is known for {', '.join(undated)}."
+        step = "Call backtest again with its release date as model_cutoff. No finished cell runs again."
+        yield Finding("warn", sentence, _MAY_REMEMBER, step)
     elif run.model_cutoff is None:
-        sentence = "No training date is known. If the forecaster is a language model, it may remember these"
-        yield Finding("warn", f"{sentence} outcomes: pass its release date as model_cutoff.")
+        step = "If the forecaster is a language model, pass its release date as model_cutoff."
+        yield Finding("warn", "No training date is known.", step=step)
     if run.model_cutoff is None:
         return
     basis = f"{stated.label}, as stated" if stated else f"{released}, going by {model}"
     ended = f"the model's training ended ({basis})"
     early = run.flag_counts.get("before_model_cutoff", 0)
-    if included := sum("before_model_cutoff" in cell.flags for cell in scored):
-        yield Finding(
-            "bad", f"The score includes {count_of(included, 'cell')} from before {ended}.", _MAY_REMEMBER
-        )
+    step = f"Use dates after {run.model_cutoff.label}, or an older model."
+    if included := _count_flagged(scored, "before_model_cutoff"):
+        sentence = f"The score includes {count_of(included, 'cell')} from before {ended}."
+        yield Finding("bad", sentence, _MAY_REMEMBER, step)
     elif early:
         sentence = f"The score leaves out {count_of(early, 'cell')} from before {ended}."
-        yield Finding("warn", f"{sentence} {_way_in('before_model_cutoff')}", "" if scored else _MAY_REMEMBER)
+        yield Finding("warn", sentence, "" if scored else _MAY_REMEMBER, step)
     else:
         yield Finding("good", f"No cell is from before {ended}.")
     if (
@@ -195,11 +245,13 @@ def _check_recall(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]
         verdict = "That may be chance, so no cell is left out. " if recall.right > recall.expected else ""
         level: Level = "warn" if recall.right > recall.expected + 1 else "note"
         yield Finding(level, f"{counts}. {verdict}Passing this check proves nothing.")
-    elif any("recalled" in cell.flags for cell in scored):
-        yield Finding("bad", f"{counts}. The score includes those questions.", _REMEMBERS)
     else:
-        left_out = "Those questions are left out, right or wrong, but it may remember others."
-        yield Finding("bad", f"{counts}. {left_out} {_way_in('recalled')}", _REMEMBERS)
+        if _count_flagged(scored, "recalled"):
+            effect = "The score includes those questions."
+        else:
+            effect = "Those questions are left out, right or wrong, but it may remember others."
+        step = "Use questions that resolved after its training ended, or an older model."
+        yield Finding("bad", f"{counts}. {effect}", "the model remembers outcomes", step)
     planned = {cell.question_id for cell in run.cells} | {id for id, _ in run.missing}
     if unasked := len(planned) - recall.asked:
         yield Finding("warn", f"The recall check has not covered {count_of(unasked, 'question')}.")
@@ -207,16 +259,57 @@ def _check_recall(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]
         yield Finding("warn", f"Of the replies to the recall check, {recall.unreadable:,} could not be read.")
 
 
-def _check_coverage(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+def _check_outcomes(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+    doubt, meaning = "the questions may have resolved already", MEANINGS["undated_outcome"]
+    step = "Give those questions resolved_on, and call backtest again. No finished cell runs again."
+    if included := _count_flagged(scored, "undated_outcome"):
+        yield Finding("warn", f"The score includes {count_of(included, 'cell')} {meaning}.", doubt, step)
+    elif undated := run.flag_counts.get("undated_outcome"):
+        sentence = f"The score leaves out {count_of(undated, 'cell')} {meaning}."
+        yield Finding("warn", sentence, "" if scored else doubt, step)
+
+
+def _check_sources(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     cells = scored or run.cells
-    if outside := sum("coverage" in cell.flags for cell in cells):
+    if outside := _count_flagged(cells, "coverage"):
         sentence = f"Outside the dates that a source covers: {outside:,} of {count_of(len(cells), 'cell')}."
-        is_most = 2 * outside > len(cells)
-        yield Finding("warn", sentence, "most cells are outside the source's coverage" if is_most else "")
+        doubt = "most cells are outside the source's coverage" if 2 * outside > len(cells) else ""
+        if spans := sorted({" to ".join(cell.coverage) for cell in cells if cell.coverage}):
+            sentence += f" It covers {' and '.join(spans)}."
+        yield Finding("warn", sentence, doubt, "Use dates that it covers, or another source.")
+    if names := sorted({each["name"] for each in run.manifest["sources"] if each["ranks_with_hindsight"]}):
+        sentence = (
+            f"Searches of {' and '.join(names)} rank with hindsight. Their text is from before the cutoff, "
+            "but which pages are found, and in what order, can depend on later data."
+        )
+        yield Finding("note", sentence)
 
 
-def _way_in(flag: Flag) -> str:
-    return f'To score them, pass include=["{flag}"] or --include {flag}.'
+def _check_history(run: ReportedRun, needs_new_run: bool) -> Iterator[Finding]:
+    """Say whether the run is whole, and whether one forecaster made all of it."""
+    failed, missing = len(run.failed), len(run.missing)
+    if failed or missing:
+        counts = {"failed": failed, "did not run": missing}
+        gaps = " and ".join(f"{count_of(count, 'cell')} {verb}" for verb, count in counts.items() if count)
+        sentence = f"{gaps}, which can bias the score."
+        retry = f"Call backtest again with the same folder to retry {count_of(failed + missing, 'cell')}."
+        step = "The next run will retry them." if needs_new_run else retry
+        yield Finding("warn", sentence, "the run is incomplete", step, is_temporary=True)
+    if changes := run.manifest["changes"]:
+        sentence = f"The run was resumed after a change, so its cells may not be alike. {' '.join(changes)}"
+        # An upgrade, or another value of `strict`, does not make another forecaster.
+        if all(change.startswith(("The version ", "The option ")) for change in changes):
+            yield Finding("note", sentence)
+        else:
+            yield Finding(
+                "warn", sentence, "the forecaster changed during the run", "Run again in a new folder."
+            )
+    if run.manifest["predates_manifest"]:
+        yield Finding("warn", "An earlier release began this run, and did not record other tools.")
+
+
+def _count_flagged(cells: Iterable[Cell], flag: Flag) -> int:
+    return sum(flag in cell.flags for cell in cells)
 
 
 def _with_cell_counts(cells: Counter[str]) -> str:
@@ -237,7 +330,8 @@ def group_failures(run: ReportedRun) -> list[Group]:
 
 
 def group_warnings(run: ReportedRun) -> list[Group]:
-    return _group(run, ((warning, cell) for cell in run.cells for warning in cell.warnings))
+    warnings = ((warning, cell) for cell in run.cells for warning in cell.warnings)
+    return _group(run, (pair for pair in warnings if not pair[0].startswith(_AUDITED_WARNINGS)))
 
 
 def _group(run: ReportedRun, messages: Iterable[tuple[str, Cell]]) -> list[Group]:

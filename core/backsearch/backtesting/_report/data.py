@@ -98,14 +98,17 @@ class PageData:
             "markedFlags": [flag for flag in LEFT_OUT if flag not in self._analysis.unwanted],
         }
 
-    def _pairs(self) -> dict[str, list[int]]:
-        """For each two runs, the questions that they differ on: within each kind, the widest gap first."""
-        numbers: defaultdict[str, list[int]] = defaultdict(list)
+    def _pairs(self) -> dict[str, list[tuple[int, str]]]:
+        """For each two runs, the questions that they differ on, with both scores, the widest gap first."""
+        pairs: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
         for section in self._analysis.sections:
             for pair in section.pairs:
-                ids = (row.question_id for row in pair.disagreements)
-                numbers[self.pair_key(pair)] += [self._numbers[id] for id in ids if id in self._numbers]
-        return numbers
+                pairs[self.pair_key(pair)] += [
+                    (self._numbers[id], f"{number(one)} against {number(other)}")
+                    for id, (one, other) in pair.disagreements
+                    if id in self._numbers
+                ]
+        return pairs
 
     def _question(self, question: Question) -> Json:
         kind, id = kind_of(question), question.id
@@ -192,8 +195,9 @@ class PageData:
                 "flags": cell.flags,
                 "metadata": cell.metadata,
                 "calls": list(map(self._calls.index, cell.tool_calls)),
-                "unpinnedHosts": cell.unpinned_hosts,
+                "unpinned": cell.unpinned_hosts | cell.unpinned_programs | cell.unpinned_files,
                 "trustedHosts": cell.trusted_hosts,
+                "blockedHosts": cell.blocked_hosts,
                 "documents": list(dict.fromkeys(documents)),
             }
         )

@@ -11,7 +11,7 @@ from backsearch._support.extras import requires_extra
 from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending, dollars
 from backsearch.backtesting._questions import percent
 from backsearch.backtesting._report.analysis import analyse
-from backsearch.backtesting._report.audit import ReportedRun, group_failures, group_warnings
+from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, ReportedRun, group_failures, group_warnings
 from backsearch.backtesting._report.data import PageData
 from backsearch.backtesting._report.words import count_of, local_time, number, span
 
@@ -61,6 +61,7 @@ def render_page(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Coll
         missing=missing,
         settings=settings_of(run),
         differences=differences([run, *against]),
+        flags={flag: count for flag, count in run.flag_counts.items() if flag in UNAUDITED_FLAGS},
         meanings=MEANINGS,
         style=_asset("page.css"),
         scripts=scripts,

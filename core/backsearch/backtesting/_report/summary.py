@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending
 from backsearch.backtesting._report.analysis import Analysis, Section, analyse
-from backsearch.backtesting._report.audit import ReportedRun, group_failures
+from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, ReportedRun, group_failures, is_leak
 from backsearch.backtesting._report.words import count_of, number, span
 from backsearch.backtesting._scores import Score
 
@@ -19,30 +19,30 @@ def render_summary(run: ReportedRun, against: Sequence[ReportedRun], unwanted: C
 
 def _lines(analysis: Analysis) -> Iterator[str]:
     ours, run = analysis.ours, analysis.ours.run
-    if ours.doubts:
-        yield ours.warning
-        yield from (f"  {doubt.detail}" for doubt in ours.doubts)
+    if doubts := ours.audit.doubts:
+        yield doubts[0].headline
+        yield from (f"  {doubt.text}" for doubt in doubts)
     yield f"{run.name}: {len(run.cells)} cells, {len(run.failed)} failed, {len(run.missing)} not run"
-    failures = group_failures(run)
+    # A leak has been told above.
+    failures = [group for group in group_failures(run) if not is_leak(group.example)]
     for group in failures[:_ERRORS_SHOWN]:
         errors = f"errors like {group.example}" if group.wordings > 1 else group.example
         yield f"  {len(group.cells)} failed with {errors}"
     if others := sum(len(group.cells) for group in failures[_ERRORS_SHOWN:]):
         yield f"  {others} failed with other errors"
     for flag, count in run.flag_counts.items():
-        yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in analysis.unwanted else ''}"
+        if flag in UNAUDITED_FLAGS:
+            yield f"  {count} {MEANINGS[flag]}{' (not scored)' if flag in analysis.unwanted else ''}"
     yield f"Spent: {describe_spending(run.usage)}"
-    yield from (f"Audit: {finding.sentence}" for finding in ours.audit.problems if not finding.doubt)
-    if sources := analysis.ours.audit.hindsight_sources:
-        yield f"Searches of {' and '.join(sources)} rank with hindsight."
+    yield from (f"Audit: {finding.text}" for finding in ours.audit.remarks if finding.level != "good")
     if not analysis.sections:
         yield "No cell can be scored."
     for section in analysis.sections:
         if len(analysis.sections) > 1:
             yield f"{section.kind.title}:"
-        yield from _section_lines(section, incomplete=bool(analysis.ours.incompleteness))
+        yield from _section_lines(section, incomplete=bool(run.failed or run.missing))
     for rival in analysis.rivals:
-        yield from (f"In {rival.name}, {doubt.reason}: {doubt.detail}" for doubt in rival.doubts)
+        yield from (f"In {rival.name}, {doubt.doubt}: {doubt.sentence}" for doubt in rival.audit.doubts)
 
 
 def _section_lines(section: Section, incomplete: bool) -> Iterator[str]:

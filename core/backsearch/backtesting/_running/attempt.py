@@ -24,6 +24,7 @@ from backsearch import (
     BalanceExhaustedError,
     BudgetExceededError,
     ConfigurationError,
+    CoverageWarning,
     Cutoff,
     FatalError,
     LeakError,
@@ -34,7 +35,8 @@ from backsearch import (
 from backsearch._block.history import note_answer
 from backsearch._http import background_loop
 from backsearch._replay import name_run
-from backsearch.backtesting._cells import Cell, without_secrets
+from backsearch.backtesting._cells import Cell, CellKey
+from backsearch.backtesting._journal import decode_cell, encode_cell
 from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
 from backsearch.sources import Source
 
@@ -153,6 +155,10 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
         unpinned_tools=run.unpinned_calls,
         unpinned_hosts=run.unpinned_hosts,
         trusted_hosts=tuple(run.trusted_hosts),
+        blocked_hosts=tuple(run.blocked_hosts),
+        unpinned_programs=run.unpinned_programs,
+        unpinned_files=run.unpinned_files,
+        coverage=_coverage_missed(run),
         usage=run.usage,
         warnings=tuple(map(describe, run.warnings)),
         seconds=time.perf_counter() - started,
@@ -161,7 +167,7 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
     if stop is None:
         for failure in errors:
             _release_frames(failure)
-    return Attempt(without_secrets(cell), stop, tuple(run.models), run.model_dates, tuple(run.sources))
+    return Attempt(cell, stop, tuple(run.models), run.model_dates, tuple(run.sources))
 
 
 def require_uncapped(run: Run, cutoff: Cutoff) -> None:
@@ -182,6 +188,14 @@ def note_question(view: QuestionView) -> None:
 
 def has_unanswered_call(run: Run) -> bool:
     return any(isinstance(warning, UnansweredCallWarning) for warning in run.warnings)
+
+
+def _coverage_missed(run: Run) -> tuple[str, str] | None:
+    """Return the first and last day of a source that warned of the run's date, if one did."""
+    for warning in run.warnings:
+        if isinstance(warning, CoverageWarning) and warning.start and warning.end:
+            return warning.start.isoformat(), warning.end.isoformat()
+    return None
 
 
 def describe(error: BaseException) -> str:
@@ -292,7 +306,10 @@ class Job:
         attempt = run_to_end(self.attempt(self.task, self.budget_left))
         cutoffs = [self.task.view.as_of] if self.wants_fingerprints else []
         snapshots = tuple(take_snapshot(source, cutoffs) for source in attempt.sources)
-        return replace(attempt, sources=snapshots, remote=True)
+        # Only this process knows the credentials that its requests carried, so it must remove them.
+        key = CellKey(self.task.view.id, self.task.view.as_of, self.task.sample)
+        cell = decode_cell(key, *encode_cell(attempt.cell))
+        return replace(attempt, cell=cell, sources=snapshots, remote=True)
 
 
 async def run_on(executor: Executor, job: Job) -> Attempt:
@@ -318,7 +335,7 @@ def _not_run(task: CellTask, cause: BaseException, *, stops: bool) -> Attempt:
     )
     error.__cause__ = cause
     cell = Cell(task.view.id, task.view.as_of, error=describe(error), sample=task.sample)
-    return Attempt(without_secrets(cell), error if stops else None)
+    return Attempt(cell, error if stops else None)
 
 
 async def call_in_thread(function: Callable[[], T]) -> T:

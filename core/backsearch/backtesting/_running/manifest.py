@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import functools
+import json
 import platform
 import re
 import reprlib
@@ -10,19 +11,21 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from datetime import date, time, timedelta, tzinfo
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from backsearch import BackSearchClient, BackSearchWarning, ConfigurationError, Cutoff
+from backsearch._block.block import current_block
 from backsearch._support.options import SOURCE_VARIABLE, from_environment
-from backsearch._support.secrets import scrub
+from backsearch._support.secrets import remove_secrets, scrub
 from backsearch.backtesting._journal import Journal, Setup, config_entries, empty_manifest
 from backsearch.backtesting._memory import is_new_model
 from backsearch.backtesting._questions import Question, QuestionView
 from backsearch.backtesting._running.attempt import Attempt, SourceLike, call_in_thread, fingerprint_of
 from backsearch.backtesting._running.code_hash import hash_code
-from backsearch.backtesting._running.plan import Plan
+from backsearch.backtesting._running.plan import Plan, name_of
 from backsearch.sources import Source
 
 _PACKAGES = ("backsearch", "langchain", "langchain-core", "langgraph", "llama-index-core")
@@ -57,15 +60,14 @@ class Manifest:
         self._changes: list[str] = []
         self._fingerprints: dict[Cutoff, dict[tuple[str, str | None], asyncio.Task[str | None]]] = {}
         self._has_added_cells = False
-        self._needs_saving = False
 
-    async def check_before_running(self, strict: bool) -> None:
+    async def check_before_running(self, options: dict[str, Any]) -> None:
         """Notice what has changed, as far as that can be known before anything is spent."""
         now = {
             "versions": _versions(),
             "code": hash_code(self._plan.forecaster),
             **config_entries(self._plan.config),
-            "strict": strict,
+            **options,
             "default_sources": _default_sources(),
         }
         if self.values["versions"]:
@@ -113,15 +115,12 @@ class Manifest:
         for model in attempt.models:
             if model not in self.values["models"]:
                 self.values["models"].append(model)
-                self._needs_saving = True
         for model, day in attempt.model_dates.items():
             if day.isoformat() > self.values["model_dates"].get(model, ""):
                 self.values["model_dates"][model] = day.isoformat()
-                self._needs_saving = True
         for source in attempt.sources:
             if self._position_of(source, attempt.sources) is None:
                 self.values["sources"].append(_new_entry(source))
-                self._needs_saving = True
         self._warn_of(changes)
 
     async def add_fingerprints(self, sources: Sequence[SourceLike], cutoff: Cutoff) -> None:
@@ -141,11 +140,6 @@ class Manifest:
     def has_fingerprinted(self, cutoff: Cutoff) -> bool:
         return cutoff in self._fingerprints
 
-    def take_unsaved(self) -> dict[str, Any] | None:
-        """`values` if they have changed since this was last called, or else `None`."""
-        changed, self._needs_saving = self._needs_saving, False
-        return self.values if changed else None
-
     def _changes_of_forecaster(self, now: dict[str, Any]) -> Iterator[str]:
         # Each minor version of Python has bytecode of its own.
         pythons = {each["versions"]["python"].rpartition(".")[0] for each in (self.values, now)}
@@ -154,14 +148,21 @@ class Manifest:
         old, new = self.values["default_sources"], now["default_sources"]
         if self._earlier_sources and old and new and old != new:
             yield f"The default sources have changed from {', '.join(old)} to {', '.join(new)}."
+        for option in ("web", "clock"):
+            if self.values[option] != now[option]:
+                yield f"The forecaster now runs {'with' if now[option] else 'without'} {option}=."
+        old, new = remove_secrets((self.values["pins"], now["pins"]))
+        if changed := [name for name in {**old, **new} if old.get(name) != new.get(name)]:
+            yield f"The pins have changed for {name_a_few(changed)}."
 
     def _changes_of_setting(self, now: dict[str, Any]) -> Iterator[str]:
         old, new = self.values["versions"], now["versions"]
         for package in old:
             if package in new and old[package] != new[package]:
                 yield f"The version of {package} has changed from {old[package]} to {new[package]}."
-        if self.values["strict"] != now["strict"]:
-            yield f"The option strict has changed from {self.values['strict']} to {now['strict']}."
+        for option in ("strict", "allowed_files"):
+            if self.values[option] != now[option]:
+                yield f"The option {option} has changed from {self.values[option]} to {now[option]}."
 
     async def _changes_of_archives(self) -> list[str]:
         changes = []
@@ -228,7 +229,26 @@ class Manifest:
     def _store_changes(self) -> None:
         if self._has_added_cells:
             self.values["changes"] = list(dict.fromkeys([*self.values["changes"], *self._changes]))
-            self._needs_saving = True
+
+
+def options_in_force() -> dict[str, Any]:
+    """Return the options of the current block that a manifest records, inherited ones included."""
+    block = current_block()
+    assert block is not None
+    return {
+        "strict": bool(block.settings.strict),
+        "allowed_files": sorted(map(str, block.settings.allowed_files)),
+        "web": block.settings.web is not None,  # Each cell tells which sources it used.
+        "clock": block.settings.clock,
+        "pins": json.loads(json.dumps(dict(block.settings.pins), default=_describe_pin_option)),
+    }
+
+
+def _describe_pin_option(value: object) -> object:
+    """Return a JSON value that is the same in every process, which most objects' `repr` is not."""
+    if isinstance(value, date | time | timedelta | tzinfo | Path):
+        return str(value)
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else name_of(value)
 
 
 def _default_sources() -> list[str] | None:
@@ -280,18 +300,18 @@ def require_same_forecaster(earlier: Setup, plan: Plan) -> None:
     if not earlier.manifest["versions"]:
         return
     now = config_entries(plan.config)
+    if earlier.manifest["config_hash"] == now["config_hash"]:
+        return
     old, new = earlier.manifest["config"] or {}, now["config"] or {}
-    if old == new and earlier.manifest["config_hash"] != now["config_hash"]:
-        raise ConfigurationError(
-            f"{plan.folder} holds a run with another config: a value that is hidden as a key has changed. "
-            "Use another folder, or the same config. Keep keys out of it, so that they can change."
-        )
-    if old != new:
-        key = next(key for key in {**old, **new} if key not in old or key not in new or old[key] != new[key])
-        raise ConfigurationError(
-            f"{plan.folder} holds a run with another config: {key!r} was {_shown(old, key)} and is now "
-            f"{_shown(new, key)}. Use another folder, or the same config."
-        )
+    changes = (
+        f"{key!r} was {_shown(old, key)} and is now {_shown(new, key)}"
+        for key in {**old, **new}
+        if key not in old or key not in new or old[key] != new[key]
+    )
+    change = next(changes, "a value that is hidden as a key has changed, so keep keys out of it")
+    raise ConfigurationError(
+        f"{plan.folder} holds a run with another config: {change}. Use another folder, or the same config."
+    )
 
 
 def merge_questions(earlier: Setup, plan: Plan) -> dict[str, Question]:

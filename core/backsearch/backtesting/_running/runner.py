@@ -12,6 +12,7 @@ from typing import Unpack
 
 from backsearch import BudgetExceededError, ConfigurationError, FatalError, Run, Usage, as_of
 from backsearch._support.progress import ProgressBar
+from backsearch._support.secrets import scrub
 from backsearch.backtesting._cells import Cell, CellKey, dollars
 from backsearch.backtesting._journal import Journal, Setup
 from backsearch.backtesting._memory import recall_prompt
@@ -31,6 +32,7 @@ from backsearch.backtesting._running.attempt import (
 from backsearch.backtesting._running.manifest import (
     Manifest,
     merge_questions,
+    options_in_force,
     require_same_forecaster,
     warn_about_run,
 )
@@ -61,8 +63,8 @@ def backtest(
         questions: See `load_questions`. A later call may add questions and fill in outcomes.
         dates: A list, a `date_range`, or a function from a `Question` to either.
         out: The run's folder.
-        options: Those below, and `strict`, `allowed_tools`, `allowed_hosts`, `blocked_hosts`,
-            `allow_real_date`, `cache` and `offline` as for `as_of`. A leak stops a strict run.
+        options: Those below, and those of `as_of` from `strict` on, such as `pins` and `cache`. A leak stops
+            a strict run.
 
     Keyword Args:
         name: What is being tested. A folder refuses any other. Default: the function's name.
@@ -73,7 +75,7 @@ def backtest(
             latest date in the id or the LangChain profile of a model that was called.
         recall: A function, sync or async, from a prompt to the reply of the model with no tools. It is asked
             once about each question, to find the outcomes that the model remembers.
-        allow_changes: Whether to resume though the forecaster's code, model or sources have changed.
+        allow_changes: Whether to resume though the forecaster's code, model, sources or pins have changed.
         max_concurrency: The most cells in flight. Default: 8.
         timeout: Seconds for one cell, after which it fails. Default: 600. `None` sets no limit.
         max_cost: The most dollars of searches and fetches, over all calls with this `out`.
@@ -112,6 +114,7 @@ async def _run_plan(plan: Plan) -> BaseException | None:
     latest = plan.cells[-1].as_of
     with as_of(latest, **plan.options) as probe:  # refuses the dates and options before anything is written
         require_uncapped(probe, latest)
+        options = options_in_force()
     with closing(Journal(plan.folder)) as journal:
         questions, model_cutoff = plan.questions, plan.model_cutoff
         if earlier := journal.earlier:
@@ -119,7 +122,7 @@ async def _run_plan(plan: Plan) -> BaseException | None:
             questions, model_cutoff = merge_questions(earlier, plan), model_cutoff or earlier.model_cutoff
         to_do = [cell for cell in plan.cells if not journal.is_finished(cell)]
         manifest = Manifest(plan, journal, has_cells_to_run=bool(to_do))
-        await manifest.check_before_running(probe.strict)
+        await manifest.check_before_running(options)
         journal.begin(Setup(plan.name, model_cutoff, questions, plan.samples, manifest.values), plan.cells)
         budget = budget_left(plan.max_cost, journal.spent_before)
         # Each cell's block is nested in this one, so it has these options, and spends from the one cap.
@@ -192,10 +195,8 @@ class _Runner:
         )
         attempt = await attempt_cell(CellTask(ask, view, 0, plan.timeout, _read_recall))
         if attempt.cell.error is not None:
-            problem = (
-                f"The recall check failed on question {question.id!r} ({attempt.cell.error}). Call again."
-            )
-            self._stop_with(attempt.stop or FatalError(problem))
+            problem = f"The recall check failed on question {question.id!r} ({scrub(attempt.cell.error)})."
+            self._stop_with(attempt.stop or FatalError(f"{problem} Call again."))
         elif attempt.cell.tool_calls or attempt.sources:
             problem = "The recall function used a tool, so it cannot tell what the model remembers."
             self._stop_with(ConfigurationError(f"{problem} Give it the model alone."))
@@ -256,7 +257,7 @@ class _Runner:
 
     def _save(self, cell: Cell | None = None) -> None:
         self._spent_when_saved = self._spent_in_this_call()
-        self._journal.save(self._spent_when_saved, cell, self._manifest.take_unsaved())
+        self._journal.save(self._spent_when_saved, self._manifest.values, cell)
 
     def _stop_with(self, error: BaseException) -> None:
         if self._stop is None:

@@ -1,9 +1,12 @@
-// Plotly reads markup, so it gets only numbers, dates and our own words. Legends are HTML above each chart.
+// Plotly reads markup, so a name from the run is escaped for it. Legends are HTML above each chart.
 
 const DAY = 86_400_000;
-const SERIES_COLOURS = ["--orange", "--green", "--purple", "--pink", "--teal", "--brown"];
+const SERIES_COLOURS = ["--orange", "--green", "--purple", "--pink", "--teal", "--brown", "--olive", "--ink", "--muted"];
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
-const seriesColour = (index) => colour(SERIES_COLOURS[index % SERIES_COLOURS.length]);
+// Past the named colours, steps of the golden angle never repeat a hue.
+const seriesColour = (index) => (index < SERIES_COLOURS.length ? colour(SERIES_COLOURS[index]) : `hsl(${(index * 137.5) % 360}, 65%, 55%)`);
+const escapeMarkup = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const amount = (value, digits) => value.toLocaleString("en", Math.abs(value) < 10 ** digits ? { maximumSignificantDigits: digits } : { maximumFractionDigits: 0 });
 const toTime = (date) => Date.parse(date.length > 10 && !date.endsWith("Z") ? `${date}Z` : date);
 
 function plot(node, traces, { xaxis, yaxis, ...layout }) {
@@ -84,8 +87,8 @@ function questionTraces(question) {
   const answered = question.cells.filter((cell) => cell.y);
   const x = answered.map((cell) => axisDate(cell.at));
   const values = (curve) => answered.map((cell) => cell.y[curve]);
-  const hover = (y) => ({
-    text: y.map((value) => (question.amounts ? value.toLocaleString("en") : percent(value))),
+  const hover = (y, name) => ({
+    text: y.map((value) => (name ? `${escapeMarkup(name)} ` : "") + (question.amounts ? amount(value, 6) : percent(value))),
     hovertemplate: "%{x}: %{text}<extra></extra>",
   });
   const line = (curve) => {
@@ -97,17 +100,18 @@ function questionTraces(question) {
       color: answered.map((cell, at) => (cell.score ? edges[at] : fill)),
       line: { color: edges, width: 1.5 },
     };
-    return { x, y, ...hover(y), mode: "lines+markers", line: { color, width: curve ? 1.2 : 2 }, marker };
+    const name = !question.amounts && question.curves.length > 1 && question.curves[curve];
+    return { x, y, ...hover(y, name), mode: "lines+markers", line: { color, width: curve ? 1.2 : 2 }, marker };
   };
   const drawn = question.amounts ? [0] : (question.curves ?? []).keys();
   const traces = [...drawn].map(line);
   if (question.amounts && x.length && question.curves.length > 1) traces.push(...band(x, values(1), values(2)));
   const samples = answered.flatMap((cell) => cell.samples.filter((each) => each.y).map((each) => [cell.at, each.y[0]]));
-  const through = (points) => ({ x: column(points, 0).map(axisDate), y: column(points, 1), ...hover(column(points, 1)) });
-  if (samples.length) traces.push({ ...through(samples), mode: "markers", marker: { color: colour("--blue"), size: 5, opacity: 0.35 } });
+  const through = (points, name) => ({ x: column(points, 0).map(axisDate), y: column(points, 1), ...hover(column(points, 1), name) });
+  if (samples.length) traces.push({ ...through(samples, "one sample"), mode: "markers", marker: { color: colour("--blue"), size: 5, opacity: 0.35 } });
   question.rivals?.forEach(({ points }, at) => {
     const dashed = { color: seriesColour(at), width: 1.5, dash: "dash" };
-    traces.push({ ...through(points), mode: "lines+markers", line: dashed, marker: { size: 4 } });
+    traces.push({ ...through(points, data.rivals[at]), mode: "lines+markers", line: dashed, marker: { size: 4 } });
   });
   return traces;
 }
@@ -166,11 +170,11 @@ function plotScoreCurve(node, section, points, balanced, xaxis) {
   const curve = (rows, value, line) => ({
     x: column(rows, "at"),
     y: column(rows, value),
-    customdata: column(rows, "n"),
+    text: rows.map((row) => `${amount(row[value], 3)}, n=${row.n}`),
     line,
     mode: "lines+markers",
     marker: { size: 5 },
-    hovertemplate: "%{x}: %{y:.3f}, n=%{customdata}<extra></extra>",
+    hovertemplate: "%{x}: %{text}<extra></extra>",
   });
   const ranged = points.filter((point) => point.interval);
   const intervals = column(ranged, "interval");

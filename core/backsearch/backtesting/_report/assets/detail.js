@@ -3,6 +3,9 @@
 const PINNINGS = {
   filtered: ["good", "filtered"],
   date_arg: ["warn", "given the date"],
+  wrapper: ["good", "calls pinned tools"],
+  web: ["good", "answered by the dated source"],
+  replaced: ["plain", "replaced by a fixed text"],
   trusted: ["warn", "trusted"],
   unpinned: ["bad", "not pinned"],
 };
@@ -13,11 +16,12 @@ function toolCall(index) {
   return element("li", {}, element("code", {}, `${name} ${values}`), " ", label && tag(style, label));
 }
 
-function hosts({ unpinnedHosts = {}, trustedHosts = [] }) {
-  const host = (name, ...notes) => element("li", {}, element("code", {}, name), " ", ...notes);
+function otherCalls({ unpinned = {}, trustedHosts = [], blockedHosts = [] }) {
+  const call = (name, ...notes) => element("li", {}, element("code", {}, name), " ", ...notes);
   return [
-    ...Object.entries(unpinnedHosts).map(([name, line]) => host(name, tag(...PINNINGS.unpinned), element("small", {}, ` from ${line}`))),
-    ...trustedHosts.map((name) => host(name, tag(...PINNINGS.trusted))),
+    ...Object.entries(unpinned).map(([name, line]) => call(name, tag(...PINNINGS.unpinned), element("small", {}, ` from ${line}`))),
+    ...trustedHosts.map((name) => call(name, tag(...PINNINGS.trusted))),
+    ...blockedHosts.map((name) => call(name, tag("warn", "blocked"))),
   ];
 }
 
@@ -38,7 +42,7 @@ function describeSample(sample, cell, open) {
     sample.note && element("p", {}, sample.note),
     sample.metadata && element("p", {}, element("code", {}, JSON.stringify(sample.metadata))),
     folded("Tool calls", (sample.calls ?? []).map(toolCall), open),
-    folded("Hosts", hosts(sample), open),
+    folded("Hosts, programs and files", otherCalls(sample), open),
     folded("Evidence", documents.map((index) => article(index, fresh.has(index))), open || documents.some(isLate)),
     element("small", {}, notes.join(" · ")),
   );

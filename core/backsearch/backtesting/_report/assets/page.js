@@ -11,7 +11,7 @@ const ORDERS = {
   moved: () => (question) => [-(question.move?.[2] ?? 0)],
   missed: () => (question) => [question.loss === undefined, question.kind, question.unit ?? "", -(question.loss ?? 0)],
   disputed: () => {
-    const places = new Map(data.pairs[listed.pair].map((number, place) => [number, place]));
+    const places = new Map(data.pairs[listed.pair].map(([number], place) => [number, place]));
     return (_, number) => [places.get(number) ?? Infinity];
   },
   incomplete: () => (question) => [-(question.cells ?? []).filter((cell) => cell.missing || hasFailure(cell)).length],
@@ -22,10 +22,18 @@ function compareKeys(one, other) {
   return at < 0 ? 0 : one[at] < other[at] ? -1 : 1;
 }
 
+// A card shows the score that the list is sorted by.
+function scoreOnCard(question, number) {
+  if (listed.order !== "disputed") return question.score ?? "not scored";
+  const [, scores] = data.pairs[listed.pair].find(([each]) => each === number) ?? [];
+  return scores ? `${scores} (${byId("pair").selectedOptions[0].text})` : "no difference";
+}
+
 function card(question, number, chart) {
   const title = element("button", { title: question.text }, question.title ?? question.text);
-  const facts = element("small", {}, element("b", {}, question.score ?? "not scored"), ` · ${question.id}`);
-  const keys = curveKeys(question).slice(0, LEGEND_KEYS_ON_CARD);
+  const facts = element("small", {}, element("b", {}, scoreOnCard(question, number)), ` · ${question.id}`);
+  const keys = curveKeys(question);
+  if (keys.length > LEGEND_KEYS_ON_CARD + 1) keys.splice(LEGEND_KEYS_ON_CARD, Infinity, [`and ${keys.length - LEGEND_KEYS_ON_CARD} more`, "transparent"]);
   const properties = { className: "card", onclick: () => (location.hash = `question-${number}`) };
   return element("div", properties, element("header", {}, title, outcomeTag(question)), facts, keys.length && legend(keys), chart);
 }
