@@ -36,25 +36,38 @@ def responses(world, text, **options):
     return list(reply)[-1].response.output_text if options.get("stream") else reply.output_text
 
 
+def claude_client(world):
+    return anthropic.Anthropic(base_url=world.url, api_key="unused", max_retries=0)
+
+
 def claude(world, text, **options):
-    client = anthropic.Anthropic(base_url=world.url, api_key="unused", max_retries=0)
-    reply = client.beta.messages.create(model="claude", max_tokens=9, messages=user(text), **options)
+    reply = claude_client(world).beta.messages.create(
+        model="claude", max_tokens=9, messages=user(text), **options
+    )
     if options.get("stream"):
         return "".join(event.delta.text for event in reply if event.type == "content_block_delta")
     return reply.content[0].text
 
 
+def gemini_client(world):
+    return genai.Client(api_key="unused", http_options={"base_url": world.url})
+
+
 def gemini(world, text, stream=False, **config):
-    with genai.Client(api_key="unused", http_options={"base_url": world.url}) as client:
+    with gemini_client(world) as client:
         asked = {"model": "gemini-2.5-flash", "contents": text, "config": config}
         if stream:
             return "".join(each.text for each in client.models.generate_content_stream(**asked))
         return client.models.generate_content(**asked).text
 
 
-def bedrock(world, text, stream=False, **options):
+def bedrock_client(world):
     keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused"}
-    client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=world.url, **keys)
+    return boto3.client("bedrock-runtime", "us-east-1", endpoint_url=world.url, **keys)
+
+
+def bedrock(world, text, stream=False, **options):
+    client = bedrock_client(world)
     asked = {"modelId": "us.amazon.nova-pro-v1:0", "messages": user([{"text": text}]), **options}
     if stream:
         deltas = filter(

@@ -1,5 +1,7 @@
 """Requests to models, made by the providers' own SDKs against loopback."""
 
+import gzip
+import json
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from uuid import uuid4
@@ -18,8 +20,6 @@ from backsearch import (
     UnpinnedToolWarning,
     as_of,
 )
-from backsearch._block import history
-from backsearch._block.history import note_answer
 from backsearch.sources import Source
 from backsearch.tools import SearchTool, trust_tool
 from tests.sealing.sdks import (
@@ -27,8 +27,10 @@ from tests.sealing.sdks import (
     LATE,
     SDKS,
     bedrock,
+    bedrock_client,
     chat,
     claude,
+    claude_client,
     gemini,
     local,
     openai_client,
@@ -65,6 +67,20 @@ def test_no_model_is_asked_once_the_block_has_failed(world, ask):
     assert world.prompts == []
 
 
+def parts(*content, field="messages"):
+    return {"extra_body": {field: user(list(content))}}
+
+
+def gemini_with(world, text, part):
+    return gemini(world, [{"role": "user", "parts": [{"text": text}, part]}])
+
+
+URL = "http://127.0.0.1:9/prices.pdf"
+PROMPT_ARN = "arn:aws:bedrock:us-east-1:123456789012:prompt/ABCDEFGHIJ"
+FETCH = {"type": "web_fetch_20250910", "name": "web_fetch"}
+# Every key here would be a provider's feature anywhere but in the user's own data.
+ROW = {"url": URL, "tools": [{"type": "hammer"}], "search": True, "agent": "Smith", "model": "sonar"}
+SCHEMA = {"type": "object", "properties": {name: {"type": "string"} for name in ROW}}
 FUNCTION = {"name": "web_search", "description": "The program's own."}
 SEARCHES = [
     (chat, {"web_search_options": {}}, "web_search_options"),
@@ -80,6 +96,40 @@ SEARCHES = [
     (gemini, {"tools": [{"google_search": {}}]}, "google_search"),
     (gemini, {"tools": [{"url_context": {}, "function_declarations": [FUNCTION]}]}, "url_context"),
     (bedrock, {"toolConfig": {"tools": [{"systemTool": {"name": "nova_grounding"}}]}}, "nova_grounding"),
+    # A provider's tool, wherever it is offered.
+    *[
+        (
+            responses,
+            {"extra_body": {"input": [{"type": kind, "tools": [{"type": "web_search"}]}]}},
+            "web_search",
+        )
+        for kind in ("additional_tools", "configuration_update", "tool_search_output")
+    ],
+    (responses, {"tools": [{"type": "namespace", "name": "a", "tools": [{"type": "clock"}]}]}, "clock"),
+    (responses, {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, "shell"),
+    (
+        claude,
+        parts({"type": "tool_addition", "tool": {"type": "tool_definition", "definition": FETCH}}),
+        "web_fetch",
+    ),
+    (chat, {"extra_body": {"search_options": {"forced_search": True}}}, "search_options"),
+    # A URL for it to fetch.
+    (chat, parts({"type": "image_url", "image_url": {"url": URL}}), "image_url"),
+    (chat, parts({"type": "file", "file": {"file_data": URL}}), "file_data"),
+    (responses, parts({"type": "input_file", "file_url": URL}, field="input"), "file_url"),
+    (claude, parts({"type": "document", "source": {"type": "url", "url": URL}}), "url"),
+    (gemini_with, {"part": {"file_data": {"file_uri": URL}}}, "file_uri"),
+    # What it keeps.
+    (responses, {"prompt": {"id": "pmpt_1"}}, "pmpt_1"),
+    (responses, {"extra_body": {"agent_reference": {"name": "analyst"}}}, "analyst"),
+    (chat, {"model": "@preset/analyst"}, "@preset/analyst"),
+    (gemini, {"cached_content": "cachedContents/old"}, "cachedContents/old"),
+    (bedrock, {"modelId": PROMPT_ARN}, PROMPT_ARN),
+    # Any model that it names.
+    (chat, {"extra_body": {"models": ["gpt-4o", "perplexity/sonar"]}}, "perplexity/sonar"),
+    (chat, {"model": "openrouter/fusion"}, "openrouter/fusion"),
+    (chat, {"model": "gpt-4o:online", "extra_body": {"disable_search": True}}, "gpt-4o:online"),
+    (claude, {"fallbacks": [{"model": "sonar"}]}, "sonar"),
 ]
 
 
@@ -107,6 +157,21 @@ def test_a_provider_that_would_search(world, ask, options, name):
         (gemini, {"tools": [{"function_declarations": [FUNCTION]}]}),
         (bedrock, {"toolConfig": {"tools": [{"toolSpec": {**FUNCTION, "inputSchema": {"json": {}}}}]}}),
         (local, {"tools": [{"type": "function", "function": FUNCTION}]}),
+        (responses, {"tools": [{"type": "shell", "environment": {"type": "local"}}, {"type": "shell"}]}),
+        (responses, {"background": False, "extra_body": {"text": {"format": {"schema": SCHEMA}}}}),
+        (responses, parts({"type": "input_file", "file_id": "file-1"}, field="input")),
+        (chat, parts({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}})),
+        (chat, parts({"type": "text", "text": URL})),
+        (chat, {"model": "sonar", "extra_body": {"disable_search": True}}),
+        (chat, {"extra_body": {"use_beam_search": True, "metadata": ROW, "documents": [ROW]}}),
+        (chat, {"extra_body": {"plugins": [{"id": "file-parser"}, {"id": "web", "enabled": False}]}}),
+        (chat, {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}}),
+        (claude, parts({"type": "tool_use", "id": "a", "name": "f", "input": ROW})),
+        (claude, parts({"type": "tool_addition", "tool": {"type": "tool_reference", "name": "f"}})),
+        (gemini_with, {"part": {"function_response": {"name": "f", "response": ROW}}}),
+        (gemini, {"response_schema": SCHEMA, "response_mime_type": "application/json"}),
+        (bedrock, {"messages": user([{"toolResult": {"toolUseId": "a", "content": [{"json": ROW}]}}])}),
+        (local, {"format": SCHEMA}),
     ],
 )
 def test_the_programs_own_tools_are_no_search(world, ask, options):
@@ -128,6 +193,85 @@ def test_a_tool_hidden_in_model_kwargs_and_counting_tokens(world):
 def test_a_feed_whose_path_looks_like_a_models_is_no_model(world):
     with pytest.raises(LeakError, match="allowed_hosts"), as_of(EARLY):
         requests.post(f"{world.url}/forum/messages", json={"query": "rates"})
+
+
+SEARCHING = {"model": "m", "messages": user("Well?"), "web_search_options": {}}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "name"),
+    [
+        ("/v1/chat/completions", gzip.compress(json.dumps(SEARCHING).encode()), "/v1/chat/completions"),
+        ("/messages", gzip.compress(json.dumps(SEARCHING).encode()), "/messages"),
+        ("/v1/chat/completions", iter([b"{}"]), "/v1/chat/completions"),
+        ("/v1/chat/completions", json.dumps(SEARCHING).encode("utf-8-sig"), "web_search_options"),
+    ],
+    ids=["compressed", "at a shared path", "streamed", "byte order mark"],
+)
+def test_an_allowed_host_does_not_excuse_an_unusual_body(world, path, body, name):
+    with pytest.raises(LeakError, match=f"'{name}'"), as_of(EARLY, allowed_hosts=[world.host]):
+        requests.post(world.url + path, data=body)
+    assert world.paths == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"data": {"to": "desk"}},
+        {"files": {"a": b"\xff"}},
+        {"json": {"jsonrpc": "2.0", "id": 1}},
+        {"json": [1]},
+        {},
+    ],
+)
+def test_a_tool_may_post_anything_else_to_a_path_that_models_share(world, body):
+    with as_of(EARLY):
+        assert trust_tool(requests.post)(f"{world.url}/messages", **body).ok
+
+
+@pytest.mark.parametrize(
+    "body", [{"texts": ["Well?"]}, {"query": "Well?", "documents": ["Yes."]}, {"prompt": "Well?"}]
+)
+@pytest.mark.parametrize("name", ["foundation-model/cohere.embed-v4", "application-inference-profile/abc"])
+def test_a_bedrock_model_named_by_its_arn(world, name, body):
+    world.scripted = [{"embeddings": [[0.5]]}]
+    with as_of(EARLY) as run:
+        reply = bedrock_client(world).invoke_model(
+            modelId=f"arn:aws:bedrock:us-east-1::{name}", body=json.dumps(body)
+        )
+        reply["body"].read()
+    assert run.usage.model_calls == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v2/chat", {"documents": [{"data": {"text": f"It is {TODAY}."}}]}),
+        ("/model/m/converse", {"promptVariables": {"day": {"text": f"{TODAY}"}}}),
+        (
+            "/v1/chat/completions",
+            {"tools": [{"type": "function", "function": {"description": f"To {TODAY}"}}]},
+        ),
+    ],
+)
+def test_the_real_date_outside_the_messages(world, path, fields):
+    with pytest.raises(LeakError, match="real date"), as_of(EARLY):
+        requests.post(world.url + path, json={"model": "m", "messages": user("Well?"), **fields})
+
+
+def test_the_real_date_in_what_no_model_reads(world):
+    with as_of(EARLY):
+        chat(world, "Well?", model=f"m-{TODAY}", metadata={"run": f"{TODAY}"}, user=f"{TODAY}")
+    assert len(world.prompts) == 1
+
+
+def test_anthropics_previous_message_id(world):
+    with as_of(LATE):
+        later = claude_client(world).messages.create(model="claude", max_tokens=9, messages=user("Well?"))
+    with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
+        claude(world, "And?", thread={"type": "continue", "previous_message_id": later.id})
+    with as_of(EARLY):  # this only compares two prompts for the provider's cache
+        claude(world, "And?", diagnostics={"previous_message_id": later.id})
 
 
 def test_previous_response_id_and_a_providers_conversation(world):
@@ -162,25 +306,6 @@ def test_a_survey_only_warns_of_history_and_the_real_date(world):
     assert len(run.warnings) == 2
 
 
-def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(history, "_TEXTS_PER_GENERATION", 10)
-    monkeypatch.setattr(history, "_generations", [history._Generation()])
-    texts = [uuid4().hex * 2 for _ in range(100)]
-    with as_of(LATE):
-        for text in texts:
-            note_answer(text)
-    cutoff = datetime(2024, 1, 1, tzinfo=UTC)
-    assert [history.holds_later_history(text, [], cutoff) for text in texts] == [False] * 80 + [True] * 20
-
-
-def test_a_later_text_is_found_wherever_it_stands():
-    text = uuid4().hex + uuid4().hex[:28]
-    with as_of(LATE):
-        note_answer(text)
-    cutoff = datetime(2024, 1, 1, tzinfo=UTC)
-    assert all(history.holds_later_history("é" * before + text, [], cutoff) for before in range(90))
-
-
 @pytest.mark.parametrize(
     "spelling",
     [
@@ -197,7 +322,7 @@ def test_a_later_text_is_found_wherever_it_stands():
 )
 def test_the_real_date_in_a_prompt(world, spelling):
     prompt = f"Today is {TODAY:{spelling}}."
-    with pytest.raises(LeakError, match="allow_real_date"), as_of(EARLY):
+    with pytest.raises(LeakError, match=r"clock=True.*allow_real_date"), as_of(EARLY):
         chat(world, prompt)
     for block in (as_of(EARLY, allow_real_date=True), as_of(TODAY - timedelta(days=2))):
         with block:

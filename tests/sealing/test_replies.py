@@ -1,11 +1,11 @@
-"""Telling a model's answer from a failure that came with status 200."""
+"""What a model's reply may show: a failure that came with status 200, or a search that nobody asked for."""
 
 import json
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
-from backsearch import as_of
+from backsearch import LeakError, as_of
 from backsearch._gateway.protocols import ModelReply, read_model_request
 from tests.sealing.sdks import EARLY, bedrock, chat, claude, gemini, local, responses
 from tests.support.providers import amazon_frame
@@ -118,3 +118,68 @@ def test_an_exception_in_a_stream_from_bedrock():
     assert not ModelReply(200, "application/vnd.amazon.eventstream", content, False).reports_failure
     content += amazon_frame({"message": "Too many requests."})
     assert ModelReply(200, "application/vnd.amazon.eventstream", content, False).reports_failure
+
+
+URL = "https://news.example/rates"
+CITED = {"content": "Ho", "annotations": [{"type": "url_citation", "url_citation": {"url": URL}}]}
+
+
+def claude_citing(citation):
+    return {"type": "message", "content": [{"type": "text", "text": "Ho", "citations": [citation]}]}
+
+
+SEARCHED = [
+    (chat, choice(message=CITED)),
+    (chat, [choice(delta=CITED)]),
+    (chat, {**choice(), "citations": [URL]}),
+    (chat, {**choice(), "model": "perplexity/sonar"}),
+    (responses, {"status": "completed", "output": [{"type": "web_search_call"}]}),
+    (responses, {"status": "completed", "output": [{"type": "stock_quote_call"}]}),
+    (gemini, candidate(groundingMetadata={"webSearchQueries": ["rates"]})),
+]
+
+
+@pytest.mark.parametrize(("ask", "reply"), SEARCHED)
+def test_a_reply_that_shows_a_search(world, tmp_path, ask, reply):
+    world.scripted, options = [reply, reply], {"stream": isinstance(reply, list)}
+    # The refused reply is not reused online, and a replay is checked as a live reply is.
+    for offline, allowed in ((False, []), (False, ["web_search"]), (True, [])):
+        block = as_of(EARLY, cache=tmp_path / "evidence.db", offline=offline, allowed_tools=allowed)
+        with nullcontext() if allowed else pytest.raises(LeakError, match="provider searched"), block:
+            ask(world, "Well?", **options)
+    assert len(world.prompts) == 2
+
+
+def test_vouching_for_a_search_covers_its_reply_but_vouching_for_a_stored_prompt_does_not(world):
+    world.scripted = [choice(message=CITED), {"status": "completed", "output": [{"type": "web_search_call"}]}]
+    with as_of(EARLY, allowed_tools=["sonar"]):
+        chat(world, "Well?", model="sonar")
+    with pytest.raises(LeakError, match="provider searched"), as_of(EARLY, allowed_tools=["pmpt_1"]):
+        responses(world, "Well?", prompt={"id": "pmpt_1"})
+
+
+@pytest.mark.parametrize(
+    ("ask", "reply"),
+    [
+        (claude, claude_citing({"type": "search_result_location", "source": URL})),
+        (
+            claude,
+            {
+                **claude_citing({"type": "char_location"}),
+                "usage": {"server_tool_use": {"web_search_requests": 0}},
+            },
+        ),
+        (gemini, candidate(citationMetadata={"citationSources": [{"uri": URL}]}, groundingMetadata={})),
+        (
+            gemini,
+            candidate(content={"parts": [{"functionCall": {"name": "f", "args": {"web_search": True}}}]}),
+        ),
+        (responses, {"output": [{"type": "function_call", "name": "web_search", "arguments": "{}"}]}),
+        (chat, {**choice(), "citations": [], "search_results": []}),
+    ],
+)
+def test_citing_a_supplied_document_or_calling_the_programs_tool_is_no_search(world, ask, reply):
+    world.scripted = [reply]
+    with as_of(EARLY) as run:
+        ask(world, "Well?")
+    assert run.tool_calls == []

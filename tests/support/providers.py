@@ -15,7 +15,7 @@ class World(ThreadingHTTPServer):
     """`/feed` tells the future. `/status/N`, `/cut`, `/hang-up` and `/go?URL` misbehave as they say.
 
     A model says `reply`, or else something long and new. With `calls` set, an OpenAI chat model first calls
-    those tools. Replies in `scripted` are sent first, as they stand.
+    those tools. Replies in `scripted` are sent first, as they stand, at any path.
     """
 
     def __init__(self):
@@ -42,8 +42,6 @@ class World(ThreadingHTTPServer):
 
     def answer(self, path, body):
         """A reply's JSON, or a list of a stream's events, or `None` if no model is at the path."""
-        if self.scripted:
-            return self.scripted.pop(0)
         text, model, is_stream = self.say(body), body.get("model", "m"), body.get("stream")
         words = [text[: len(text) // 2], text[len(text) // 2 :]]
         if path.endswith("/chat/completions"):
@@ -56,7 +54,7 @@ class World(ThreadingHTTPServer):
             deltas = [{"type": "response.output_text.delta", "delta": word} for word in words]
             return [*deltas, {"type": "response.completed", "response": whole}] if is_stream else whole
         if path.endswith("/messages"):
-            whole = {"id": "msg_1", "type": "message", "role": "assistant", "model": model}
+            whole = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant", "model": model}
             whole |= {
                 "content": [{"type": "text", "text": text}],
                 "usage": {"input_tokens": 9, "output_tokens": 9},
@@ -127,13 +125,23 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(302, b"", {"location": query})
         elif path.startswith("/status/"):
             self._send(int(path[8:]), b"{}")
+        elif self.server.scripted:
+            self.server.prompts.append(json.dumps(body))
+            self._reply(path, self.server.scripted.pop(0))
         elif body is None or (reply := self.server.answer(path, body)) is None:
             self._send(200, json.dumps({"news": MARK, "data": [], "input_tokens": 1}).encode())
         else:
             self.server.prompts.append(json.dumps(body))
-            self._stream(path, reply) if isinstance(reply, list) else self._send(
-                200, json.dumps(reply).encode()
-            )
+            self._reply(path, reply)
+
+    def _reply(self, path, reply):
+        if isinstance(reply, list):
+            self._stream(path, reply)
+        else:
+            content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+            # Gemini's SDK starts an upload, and sends the file where the reply tells it to.
+            upload = {"x-goog-upload-url": f"{self.server.url}{path}", "x-goog-upload-status": "final"}
+            self._send(200, content, upload if path.startswith("/upload/") else None)
 
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))

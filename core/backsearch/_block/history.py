@@ -8,26 +8,34 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from datetime import UTC, date, datetime
-from functools import lru_cache
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import chain, compress, count
 from struct import Struct
 
-from pydantic_core import from_json
-
 from backsearch._block.block import current_block
-from backsearch._cutoff import Cutoff, real_now
-from backsearch._dates import MONTH_NAMES
-from backsearch._errors import CutoffError
+from backsearch._block.calls import open_call
+from backsearch._block.failing import report_leak
+from backsearch._block.real_date import note_real_date
+from backsearch._cutoff import Cutoff
+from backsearch._errors import CutoffError, LeakError, LeakWarning
+from backsearch._support.json import parse_json
 
-# Two generations are kept. When the newer is full, the older is forgotten.
+_LATER_HISTORY = (
+    "A request to a model holds an answer or a reply that was made at a later cutoff than {}, so it may tell "
+    "of the future. Start a new thread, memory, chat engine, node cache or model cache for each date, or go "
+    "through the dates in ascending order."
+)
+
+# Replies, tools' answers, pages and system prompts each have these limits, so that none pushes out another.
 _TEXTS_PER_GENERATION = 4_000
 _CHARACTERS_PER_GENERATION = 8_000_000
 _IDS_PER_GENERATION = 50_000
 _LONGEST_TEXT = 20_000
+_LONGEST_QUESTION = 2_000
 _ROWS_AT_EACH_END = 50
 _MOST_FIELDS = 2_000
 
@@ -43,32 +51,53 @@ _SAMPLER = Struct(f"{_SAMPLE}s{_STRIDE - _SAMPLE}x" * 64)
 # The title tells a fetched page from a model's arguments to `backfetch`, which may ask for any date.
 _OUR_ANSWER = re.compile(r'"as_of\\?":\\?"([^"\\]+)\\?",\\?"(?:hits|url\\?":\\?"[^"]*",\\?"title)')
 
+# A conversation that a program has written into one prompt, as LlamaIndex does to condense a question.
+_QUOTED_TURNS = re.compile(r"\n(?i:user|human): (.+)\n+(?i:assistant|ai): (.+)")
+_ROW_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](?!00:00)\d\d:\d\d)?")
+_ROW_SAMPLE = 12
+
+Turns = Sequence[tuple[bool, str]]
+"""For each turn of a conversation: whether it is the model's, and its text."""
+
+_BEFORE_ANY_CUTOFF = datetime.min.replace(tzinfo=UTC)
+_order = count()
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
+@dataclass(slots=True)
+class _Text:
+    text: str
+    made: datetime
+    order: int
+    """Its place among all the texts that the process has noted."""
+
+
 class _Generation:
+    """Texts of one kind, with an index of their pieces."""
+
     def __init__(self) -> None:
-        self.ids: dict[str, datetime] = {}
-        self.texts: dict[str, datetime] = {}
-        self.characters = 0
-        self.latest = datetime.min.replace(tzinfo=UTC)
+        self.texts: dict[Hashable, _Text] = {}
+        self.questions: dict[int, list[tuple[str, datetime]]] = {}
+        """By the hash of a whole reply: what the model had been asked each time that it gave it, and when."""
+        self.size = self.characters = 0
+        self.latest = _BEFORE_ANY_CUTOFF
         # A run that only moves forward in time never needs the index, so it is built on demand.
-        self.unindexed: list[tuple[Iterable[str], datetime]] = []
+        self._unindexed: list[tuple[Iterable[str], datetime]] = []
         self._samples: set[int] = set()
         self._pieces_by_head: dict[bytes, dict[str, datetime]] = {}
 
-    @property
-    def is_full(self) -> bool:
-        return (
-            len(self.texts) >= _TEXTS_PER_GENERATION
-            or self.characters >= _CHARACTERS_PER_GENERATION
-            or len(self.ids) >= _IDS_PER_GENERATION
-        )
+    def has(self, key: Hashable, made: datetime) -> bool:
+        return (known := self.texts.get(key)) is not None and known.made <= made
+
+    def add(self, key: Hashable, text: str, pieces: Iterable[str], made: datetime) -> None:
+        if len(text) >= _SHORTEST_PIECE and not self.has(key, made):
+            self.texts[key] = _Text(text, made, next(_order))
+            self._unindexed.append((pieces, made))
 
     def later_pieces_in(self, prompt: str, cutoff: datetime) -> Iterator[str]:
-        """The pieces in a prompt that were made after the cutoff. The time is linear in its length."""
+        """Yield the pieces in a prompt that were made after the cutoff, in time linear in its length."""
         if self.latest <= cutoff:
             return
         self._index()
@@ -77,30 +106,57 @@ class _Generation:
         samples = chain.from_iterable(_SAMPLER.iter_unpack(padded))
         for at in compress(count(0, _STRIDE), map(self._samples.__contains__, map(hash, samples))):
             for start in range(max(0, at - _STRIDE + 1), at + 1):
-                for piece, made in self._pieces_by_head.get(
-                    content[start : start + _SHORTEST_PIECE], {}
-                ).items():
+                head = content[start : start + _SHORTEST_PIECE]
+                for piece, made in self._pieces_by_head.get(head, {}).items():
                     if made > cutoff and content.startswith(_encoded(piece), start):
                         yield piece
 
     def _index(self) -> None:
-        while self.unindexed:
-            pieces, made = self.unindexed.pop()
+        while self._unindexed:
+            pieces, made = self._unindexed.pop()
             for piece in pieces:
                 head = _encoded(piece)[:_SHORTEST_PIECE]
                 self._samples.update([hash(head[at : at + _SAMPLE]) for at in range(_STRIDE)])
                 known = self._pieces_by_head.setdefault(head, {})
                 known[piece] = min(made, known.get(piece, made))
 
-    def settle(self, piece: str, made: datetime) -> None:
+    def backdate(self, piece: str, made: datetime) -> None:
         self._pieces_by_head[_encoded(piece)[:_SHORTEST_PIECE]][piece] = made
+
+
+class _Memory:
+    """The latest two generations of one kind of text. When the newer is full, the older is forgotten."""
+
+    def __init__(self) -> None:
+        self.generations = [_Generation()]
+
+    def make_room(self, characters: int, made: datetime) -> _Generation:
+        """Count one more reply, answer or page, and return the generation that it belongs in."""
+        newest = self.generations[-1]
+        if newest.size >= _TEXTS_PER_GENERATION or newest.characters >= _CHARACTERS_PER_GENERATION:
+            self.generations = [newest, _Generation()]
+            newest = self.generations[-1]
+        newest.size += 1
+        newest.characters += characters
+        newest.latest = max(newest.latest, made)
+        return newest
+
+    def texts_with(self, piece: str) -> list[_Text]:
+        return [
+            each
+            for generation in self.generations
+            for each in generation.texts.values()
+            if piece in each.text
+        ]
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-_generations = [_Generation()]
+_replies, _answers, _pages, _instructions = _Memory(), _Memory(), _Memory(), _Memory()
+_ids: list[dict[str, datetime]] = [{}, {}]
+"""When each id was made: the older generation, then the newer."""
 
 
 def note_answer(answer: object, *, request: object = "", checked: bool = False) -> None:
@@ -109,16 +165,46 @@ def note_answer(answer: object, *, request: object = "", checked: bool = False) 
     Args:
         answer: Text, or a value that a framework will turn into text.
         request: What it was asked. An echo of that proves nothing.
-        checked: Whether its dates are the cutoff's world's own, as those of filtered rows or a question are.
+        checked: True if the text was already filtered by the cutoff, as pinned rows and a question are.
             If it names the real date, the run's prompts may then do so too.
     """
     note_served([answer])
-    _note(answer, request, checked)
+    if (block := current_block()) is not None:
+        spellings = _as_texts(answer)
+        for text in spellings if checked else ():
+            note_real_date(text)
+        _remember(_answers, [*spellings, _long_fields(answer)], str(request), block.settings.cutoff.instant)
 
 
-def note_reply(reply: str, prompt: str) -> None:
-    """Remember what a model said. It does not count as served, since anything may have been in the prompt."""
-    _note(reply, prompt, checked=True)
+def note_reply(reply: str | Sequence[str], prompt: str, turns: Turns = ()) -> None:
+    """Remember what a model said at the enclosing block's cutoff.
+
+    Args:
+        reply: Its text, or each of its texts.
+        prompt: All the text that it was sent. An echo of that proves nothing.
+        turns: The conversation that it was sent, if that is known.
+    """
+    texts = [text.strip() for text in ([reply] if isinstance(reply, str) else reply) if text.strip()]
+    if (block := current_block()) is None or not texts:
+        return
+    note_real_date("\n".join(texts))
+    made, examples = block.settings.cutoff.instant, list(_exchanges(prompt, turns))
+    question = next((text for is_models, text in reversed(turns) if not is_models), prompt)
+    with _lock:
+        generation = _remember(_replies, [*texts, *map(_long_fields, texts)], prompt, made)
+        for text in {*texts, "".join(texts)}:
+            # A prompt's worked examples are older than any reply to it.
+            if not any(said == text and _is_quoted(asked, question) for asked, said in examples):
+                known = generation.questions.setdefault(hash(text), [])
+                known.append((_clipped(question, _LONGEST_QUESTION), made))
+
+
+def note_instructions(text: str) -> None:
+    """Remember a system prompt, so that it stays the program's own if a reply or an answer quotes it."""
+    text = _clipped(text)
+    with _lock:
+        if text and not _instructions.generations[-1].has(text, _BEFORE_ANY_CUTOFF):
+            _instructions.make_room(len(text), _BEFORE_ANY_CUTOFF).add(text, text, (), _BEFORE_ANY_CUTOFF)
 
 
 def note_served(answers: Sequence[object]) -> None:
@@ -127,30 +213,35 @@ def note_served(answers: Sequence[object]) -> None:
         collected.extend(answers)
 
 
-def _note(answer: object, request: object, checked: bool) -> None:
-    if (block := current_block()) is None:
-        return
-    texts = {}
-    for text in _as_texts(answer):
-        if checked:
-            _note_real_date(text)
-        text = _clipped(text)
-        texts[text] = _pieces(text)
-    # A program often passes on one field, such as a headline or a rationale, in a layout of its own.
-    if fields := _long_fields(answer):
-        texts["\n".join(fields)] = set(fields)
-    asked = str(request)
-    for text, pieces in texts.items():
-        _remember(text, [piece for piece in pieces if piece not in asked], block.settings.cutoff.instant)
-
-
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
     """Remember served documents, each as made when it was captured."""
     note_served(documents)
-    _note_real_date("\n".join([f"{title} {text}" for _, title, _, text in documents]))
-    for _, _, captured, text in documents:
-        # Not by its sentences: a question may well quote one that a page keeps through its revisions.
-        _remember(_clipped(text), _ends(text), captured)
+    note_real_date("\n".join([part for _, title, _, text in documents for part in (title, text)]))
+    with _lock:
+        for url, _, captured, text in documents:
+            # This is much cheaper than hashing the text, which a cached search serves again and again.
+            key = (url, captured, len(text), text[:_SHORTEST_PIECE])
+            if not _pages.generations[-1].has(key, captured):
+                kept = _clipped(text)
+                # Not by its sentences: a question may well quote one that a page keeps through its revisions.
+                _pages.make_room(len(kept), captured).add(key, kept, _ends(kept), captured)
+
+
+def _remember(memory: _Memory, texts: list[str | list[str]], request: str, made: datetime) -> _Generation:
+    """Remember one reply or answer: its texts, and its lists of fields."""
+    found: dict[str, Iterable[str]] = {}
+    for each in texts:
+        if isinstance(each, str):
+            text = _clipped(each)
+            found[text] = _pieces(text)
+        else:
+            # A program often passes on one field, such as a headline or a rationale, in a layout of its own.
+            found["\n".join(each)] = set(each)
+    with _lock:
+        generation = memory.make_room(sum(map(len, found)), made)
+        for text, pieces in found.items():
+            generation.add(text, text, [piece for piece in pieces if piece not in request], made)
+    return generation
 
 
 def note_ids(ids: Iterable[str], *, accumulates: bool = False) -> None:
@@ -160,12 +251,23 @@ def note_ids(ids: Iterable[str], *, accumulates: bool = False) -> None:
     made = block.settings.cutoff.instant
     with _lock:
         for each in ids:
-            dates = [known for generation in _generations if (known := generation.ids.get(each))]
-            _newest().ids[each] = (max if accumulates else min)([made, *dates[-1:]])
+            _ids[-1][each] = (max if accumulates else min)(made, _date_of_id(each) or made)
+        if len(_ids[-1]) >= _IDS_PER_GENERATION:
+            _ids[:] = [_ids[-1], {}]
+
+
+def is_known_id(name: str) -> bool:
+    """Return whether a provider gave this id to any block of this process."""
+    return _date_of_id(name) is not None
+
+
+def _date_of_id(name: str) -> datetime | None:
+    older, newer = _ids
+    return newer.get(name) or older.get(name)
 
 
 def cutoffs_named_in(text: str) -> list[Cutoff]:
-    """The cutoffs of the answers of our own tools that a text holds. Each answer opens with its cutoff."""
+    """Return the cutoffs of our own tools' answers in a text. Each such answer opens with its cutoff."""
     cutoffs = []
     for stamp in set(_OUR_ANSWER.findall(text) if '"as_of' in text else ()):
         with suppress(CutoffError):
@@ -173,49 +275,112 @@ def cutoffs_named_in(text: str) -> list[Cutoff]:
     return cutoffs
 
 
-def holds_later_history(prompt: str, ids: Iterable[str], cutoff: datetime) -> bool:
-    """Whether a request has an answer or a reply that was only ever made after the cutoff."""
-    if any(each.instant > cutoff for each in cutoffs_named_in(prompt)):
-        return True
+def refuse_later_history(prompt: str, cutoff: Cutoff, ids: Iterable[str] = (), turns: Turns = ()) -> None:
+    """Refuse a request that has an answer or a reply which was only ever made after the cutoff.
+
+    Args:
+        prompt: All its text.
+        cutoff: The cutoff at which it is sent.
+        ids: The ids of the replies, tool calls and stored objects that it names.
+        turns: Its conversation.
+    """
     with _lock:
-        for each in ids:
-            dates = [known for generation in _generations if (known := generation.ids.get(each))]
-            if dates and dates[-1] > cutoff:
-                return True
-        for generation in _generations:
-            for piece in generation.later_pieces_in(prompt, cutoff):
-                if (made := _first_made(piece)) is None or made > cutoff:
-                    return True
-                generation.settle(piece, made)
-    return False
-
-
-def _first_made(piece: str) -> datetime | None:
-    """Models and tools repeat themselves, so a piece may also stand somewhere in an earlier text."""
-    texts = (pair for generation in _generations for pair in generation.texts.items())
-    return min((made for text, made in texts if piece in text), default=None)
-
-
-def _remember(text: str, pieces: list[str], made: datetime) -> None:
-    if len(text) < _SHORTEST_PIECE:
+        found = next(_later_history(prompt, cutoff, ids, turns), None)
+    if found is None:
         return
+    message, block = _LATER_HISTORY.format(cutoff), current_block()
+    # A tool's error is shown to its model, and so may be any error of a block that goes on after it.
+    if block is not None and block.settings.on_error == "raise" and open_call() is None:
+        message += f" It holds: {found!r}"
+    try:
+        report_leak(message, LeakWarning)
+    except LeakError as error:
+        error.detail = found
+        raise
+
+
+def _later_history(prompt: str, cutoff: Cutoff, ids: Iterable[str], turns: Turns) -> Iterator[str]:
+    """Yield each text or id in a request that was only ever made after the cutoff."""
+    instant = cutoff.instant
+    yield from (f'"as_of":"{each}"' for each in cutoffs_named_in(prompt) if each > cutoff)
+    yield from (each for each in ids if (_date_of_id(each) or instant) > instant)
+    for generation in (*_replies.generations, *_answers.generations, *_pages.generations):
+        for piece in generation.later_pieces_in(prompt, instant):
+            if (made := _first_made(piece)) <= instant:
+                generation.backdate(piece, made)
+            elif not _is_earlier_part_of_table(piece, prompt, cutoff):
+                yield piece
+    if any(generation.latest > instant for generation in _replies.generations):
+        yield from (
+            said[:_LONGEST_PIECE]
+            for asked, said in _exchanges(prompt, turns)
+            if _is_later(asked, said, instant)
+        )
+
+
+def _exchanges(prompt: str, turns: Turns) -> Iterator[tuple[str, str]]:
+    """Yield each of the model's turns, after the last thing that the user had said."""
+    asked = ""
+    for is_models, text in turns:
+        if not is_models:
+            asked = text
+        elif asked:
+            yield asked, text.strip()
+    for asked, said in _QUOTED_TURNS.findall(f"\n{prompt}"):
+        yield asked, said.strip()
+
+
+def _is_later(asked: str, said: str, cutoff: datetime) -> bool:
+    """Return whether a model has given this whole reply to this question, and only after the cutoff."""
+    known = (each for generation in _replies.generations for each in generation.questions.get(hash(said), ()))
+    dates = [made for question, made in known if _is_quoted(asked, question)]
+    return bool(dates) and min(dates) > cutoff
+
+
+def _is_quoted(asked: str, question: str) -> bool:
+    # A program may keep the user's bare words, and send them inside a template.
+    asked = asked.strip()
+    return asked[:_LONGEST_PIECE] in question and asked[-_LONGEST_PIECE:] in question
+
+
+def _first_made(piece: str) -> datetime:
+    """Return when a piece was first made. Models and tools repeat themselves, and quote system prompts."""
+    texts = [each for memory in (_replies, _answers, _pages) for each in memory.texts_with(piece)]
+    first = min(each.order for each in texts)
+    texts += [each for each in _instructions.texts_with(piece) if each.order < first]
+    return min(each.made for each in texts)
+
+
+def _is_earlier_part_of_table(piece: str, prompt: str, cutoff: Cutoff) -> bool:
+    """Return whether a prompt shares only rows from before the cutoff with a tool's later table.
+
+    Anyone may have those rows. The table itself is known by both of its ends, or by any later row.
+    """
+    day = cutoff.local.date().isoformat()
+    later_rows = [
+        (row[0], prompt[row.start() : row.end() + _ROW_SAMPLE])
+        for row in _ROW_DATE.finditer(prompt)
+        if row[0] > day
+    ]
+    for table in _answers.texts_with(piece):
+        if not _ROW_DATE.search(piece) or len(set(_ROW_DATE.findall(table.text))) < 3:
+            return False
+        if all(end in prompt for end in _ends(table.text)):
+            return False
+        for stamp, row in later_rows:
+            was_cut_out = stamp not in table.text and stamp <= table.made.isoformat()
+            if row in table.text or was_cut_out:
+                return False
+    return not (_replies.texts_with(piece) or _pages.texts_with(piece))
+
+
+def holds_later_history(prompt: str, ids: Iterable[str], cutoff: datetime) -> bool:
     with _lock:
-        generation = _newest()
-        if (known := generation.texts.get(text)) is None or made < known:
-            generation.texts[text] = made
-            generation.characters += len(text)
-            generation.latest = max(generation.latest, made)
-            generation.unindexed.append((pieces, made))
-
-
-def _newest() -> _Generation:
-    if _generations[-1].is_full:
-        _generations[:] = [_generations[-1], _Generation()]
-    return _generations[-1]
+        return any(_later_history(prompt, Cutoff(cutoff), ids, ()))
 
 
 def _as_texts(answer: object) -> set[str]:
-    """The ways in which the frameworks would write an answer. Of a long table, only the ends are read."""
+    """Return the ways in which the frameworks would write an answer, or the ends of a long table."""
     if isinstance(answer, str):
         return {answer}
     if isinstance(answer, list | tuple) and len(answer) > 2 * _ROWS_AT_EACH_END:
@@ -227,12 +392,9 @@ def _as_texts(answer: object) -> set[str]:
 
 
 def _long_fields(answer: object) -> list[str]:
-    """The longer strings in rows or in JSON. Of a very large answer, none: a part would give false alarms."""
+    """Return the longer strings in rows or JSON. A very large answer has none: a part gives false alarms."""
     if isinstance(answer, str):
-        try:
-            answer = from_json(answer) if answer.startswith(("{", "[")) else None
-        except ValueError:
-            return []
+        answer = parse_json(answer) if answer.startswith(("{", "[")) else None
     fields, values = [], [answer]
     for value in values:
         if isinstance(value, str) and len(value) >= _SHORTEST_PIECE:
@@ -244,10 +406,8 @@ def _long_fields(answer: object) -> list[str]:
     return fields
 
 
-def _clipped(text: str) -> str:
-    return (
-        text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT // 2]}\n{text[-_LONGEST_TEXT // 2 :]}"
-    )
+def _clipped(text: str, longest: int = _LONGEST_TEXT) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}\n{text[-longest // 2 :]}"
 
 
 def _ends(text: str) -> list[str]:
@@ -256,7 +416,7 @@ def _ends(text: str) -> list[str]:
 
 
 def _pieces(text: str) -> set[str]:
-    """A text's two ends, and its first and last whole sentences that are long enough."""
+    """Return a text's two ends, and its first and last whole sentences that are long enough."""
     sentences = [each for each in _SENTENCE_BREAK.split(text.strip()) if len(each) >= _SHORTEST_PIECE]
     return {*_ends(text), *(each[:_LONGEST_PIECE] for each in (*sentences[:1], *sentences[-2:]))}
 
@@ -273,45 +433,3 @@ def collecting_answers() -> Iterator[list[object]]:
         yield collected
     finally:
         _collectors.reset(token)
-
-
-def holds_real_date(text: str) -> bool:
-    """Whether a text has today's date, though nothing that was served in this run had."""
-    block = current_block()
-    return block is not None and not block.root.real_date_was_served and _names_today(text)
-
-
-def _note_real_date(text: str) -> None:
-    if _names_today(text) and (block := current_block()) is not None:
-        block.root.real_date_was_served = True
-
-
-def _names_today(text: str) -> bool:
-    now = real_now()
-    return any(
-        str(day.year) in text and _spellings_of(day).search(text)
-        for day in {now.date(), now.astimezone().date()}
-    )
-
-
-@lru_cache(maxsize=4)
-def _spellings_of(day: date) -> re.Pattern[str]:
-    """It starts with the year and looks back from there, since a search for a fixed start is much faster."""
-    name = MONTH_NAMES[day.month - 1]
-    names = {name, name[:3], f"{name[:3]}.", name[:4]}
-    suffix = "th" if 11 <= day.day <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
-    days, months = {f"{day.day}", f"{day.day:02}"}, {f"{day.month}", f"{day.month:02}"}
-    before = {
-        spelling
-        for each in (*days, f"{day.day}{suffix}")
-        for month in names
-        for spelling in (f"{month} {each}", f"{each} {month}", f"{each} of {month}")
-    }
-    behind = [rf"\b{re.escape(each)}{gap}" for each in before for gap in (" ", ", ")]
-    behind += [rf"\b{each}-{name[:3]}-" for each in days]
-    # C and `time.ctime` write the clock before the year.
-    behind += [rf"{name[:3]} {day.day:2} \d\d:\d\d:\d\d ", rf"{name[:3]} {day.day:02} \d\d:\d\d:\d\d "]
-    behind += [each for d in days for m in months for each in (rf"\b{m}/{d}/", rf"\b{d}[-/.]{m}[-/.]")]
-    ahead = rf"[-/.年]0?{day.month}[-/.月]0?{day.day}(?!\d)"
-    looks = "|".join(f"(?<=(?i:{each}){day.year})" for each in sorted(set(behind)))
-    return re.compile(rf"{day.year}(?:{ahead}|(?![-\d])(?:{looks}))")

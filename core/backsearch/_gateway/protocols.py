@@ -8,27 +8,36 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, Literal
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
+from backsearch._gateway.conversation import ID_KEYS, NOT_PROSE, Conversation, objects_in
+from backsearch._gateway.searches import ProviderAccess
 from backsearch._support.json import parse_json
 
 Protocol = Literal["openai", "responses", "anthropic", "gemini", "bedrock", "ollama", "other"]
-Job = Literal["chat", "completion", "embedding", "reranking"]
+Job = Literal["chat", "completion", "embedding", "reranking", "storage"]
 
 # The end of the path, the fields that the body must have (`a|b` is either), the protocol and the job.
 # A model is known by these on any host. The first match counts.
 _ENDPOINTS: tuple[tuple[str, str, Protocol, Job], ...] = (
     (r"/chat/completions", "messages", "openai", "chat"),
     (r"/completions?", "prompt", "openai", "completion"),
-    (r"/responses(/compact)?", "model|prompt input|previous_response_id|prompt", "responses", "chat"),
+    (r"/responses(/compact)?", "model|prompt|agent input|previous_response_id|prompt", "responses", "chat"),
+    (r"/responses", "model|models|preset|agent_reference input|conversation", "responses", "chat"),
+    (r"/messages/batches", "requests", "anthropic", "chat"),
+    (r"/batches", "input_file_id completion_window", "openai", "chat"),
+    (r":batchGenerateContent", "batch", "gemini", "chat"),
     (r"/messages", "model messages", "anthropic", "chat"),
     (r":(rawPredict|streamRawPredict)", "messages", "anthropic", "chat"),
     (r":(generateContent|streamGenerateContent)", "contents", "gemini", "chat"),
     (r"/interactions", "model|agent input", "gemini", "chat"),
     (r":(embedContent|batchEmbedContents)", "content|requests", "gemini", "embedding"),
     (r"/models/[^/]*embedding[^/]*:predict", "instances", "gemini", "embedding"),
-    (r"/model/[^/]*embed[^/]*/invoke", "", "bedrock", "embedding"),
-    (r"/model/[^/]*rerank[^/]*/invoke", "", "bedrock", "reranking"),
+    (r"/model/(arn:.*/)?[^/]*embed[^/]*/invoke", "", "bedrock", "embedding"),
+    (r"/model/(arn:.*/)?[^/]*rerank[^/]*/invoke", "", "bedrock", "reranking"),
+    # The ARN of a profile or of provisioned throughput does not say what its model does.
+    (r"/model/arn:.+/invoke", "texts|input_type|inputImage|singleEmbeddingParams", "bedrock", "embedding"),
+    (r"/model/arn:.+/invoke", "query documents", "bedrock", "reranking"),
     (r"/model/.+/converse(-stream)?", "", "bedrock", "chat"),
     (r"/model/.+/invoke(-with-response-stream)?", "messages|prompt|inputText|message", "bedrock", "chat"),
     (r"/api/chat", "model messages", "ollama", "chat"),
@@ -41,50 +50,19 @@ _ENDPOINTS: tuple[tuple[str, str, Protocol, Job], ...] = (
     (r"/rerank(ing)?", "query|queries documents|texts|passages|sources", "other", "reranking"),
 )
 _ANY_ENDPOINT = re.compile(f"(?:{'|'.join(path for path, *_ in _ENDPOINTS)})/?$")
+# Nothing but a model answers at these. A feed may share any other path.
+_CERTAIN_ENDPOINT = re.compile(
+    r"(/chat/completions|/v1/responses|[gG]enerateContent|/model/.+/converse(-stream)?)$"
+)
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):|/model/(.+)/[^/]+$|/deployments/([^/]+)/")
+# Where a provider keeps replies, conversations, batches, caches and uploads. They count only on its host.
+_STORED_OBJECT = re.compile(
+    r"(?:/(?:responses|conversations|batches|files|uploads)/(?=(?:resp|conv|(?:msg)?batch|file|upload)[-_])"
+    r"|/v\d\w*/(?:interactions|batches|files)/|/cachedContents/)"
+    r"(?P<id>[^/:]+)(?:[/:](?P<part>cancel|complete|content|download|input_items|items|parts|results)(/[^/]+)?)?$"
+)
+_NEW_STORED_OBJECT = re.compile(r"(/conversations|/cachedContents|(/v\d\w*|/openai)/(files|uploads))$")
 
-_SEARCH_MODEL = re.compile(
-    r"(^|[-/:_])(search|online|deep-research)($|[-:_])|(^|/)(sonar|perplexity/|pplx-|compound($|-)|exa($|-))",
-    re.I,
-)
-_SEARCH_HOSTS = ("perplexity.ai", "asknews.app", "exa.ai", "you.com", "linkup.so", "parallel.ai")
-# Options that have the provider search, if they are set at all; and those that do if they are true.
-_SEARCH_SETTINGS = ("web_search_options", "search_parameters")
-_SEARCH_SWITCHES = (
-    "enable_search",
-    "enable_web_search",
-    "web_search",
-    "mcp_servers",
-    "data_sources",
-    "connectors",
-)
-_NESTED_OPTIONS = (
-    "extra_body",
-    "additionalModelRequestFields",
-    "parameters",
-    "venice_parameters",
-    "toolConfig",
-)
-_HARMLESS_PLUGINS = ("file-parser", "response-healing", "context-compression")
-# Tools that the program runs: its own functions, and those whose schema the provider only supplies.
-_PROGRAM_TOOL_TYPE = re.compile(
-    r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|computer|memory|tool_search)(_.*)?"
-)
-_PROGRAM_TOOL_KEYS = frozenset(
-    "function function_declarations input_schema parameter_definitions tool_spec cache_point".split()  # noqa: SIM905
-)
-
-_CONVERSATION = frozenset(
-    """messages message chat_history contents input inputs inputText instructions preamble prompt system
-    systemInstruction system_instruction""".split()  # noqa: SIM905
-)
-_MESSAGE_FIELDS = ("messages", "contents", "input", "inputs", "message", "prompt", "inputText")
-_TOOL_RESULT_KEYS = frozenset(["tool_use_id", "toolResult", "functionResponse", "function_response"])
-_ID_KEYS = frozenset(["id", "call_id", "tool_call_id", "tool_use_id", "toolUseId"])
-_NOT_PROSE = frozenset(
-    """role type cache_control image_url images file_data inlineData inline_data bytes signature
-    thoughtSignature encrypted_content logprobs""".split()  # noqa: SIM905
-)
 _REPLY_TEXT_KEYS = frozenset(
     """content text delta response generation generated_text outputText completion arguments
     partial_json""".split()  # noqa: SIM905
@@ -92,12 +70,15 @@ _REPLY_TEXT_KEYS = frozenset(
 # The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
 _INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
 _OUTPUT_COUNTS = ("eval_count", "generation_token_count")
+_ASIDE_KEYS = ("arguments", "partial_json", "reasoningContent", "reasoning_details")
+_REPLY_ID_KEYS = frozenset(["output_file_id", "error_file_id", "responsesFile", *ID_KEYS])
 # A reply that has none of these fields holds no output, whatever its status.
 _OUTPUT_FIELDS = frozenset(
     """candidates choices completion content data embedding embeddings generated_text generation generations
     output outputs predictions rankings response results scores steps text""".split()  # noqa: SIM905
 )
-_PENDING_STATES = ("queued", "in_progress")
+_PENDING_STATES = ("queued", "validating", "in_progress")
+_FAILED_TYPES = ("error", "errored", "expired", "canceled")
 _LAST_EVENT = re.compile(
     r"response\.(completed|incomplete)|message_stop|(message|stream)-end|interaction\.completed?"
 )
@@ -112,174 +93,150 @@ _ORDINARY_STOP = re.compile(
 
 
 @dataclass
-class Conversation:
-    """What a request shows a model."""
-
-    given: str
-    """The system, user and tool text."""
-    text: str
-    """That, and the model's own earlier turns."""
-    ids: list[str]
-    """The ids of the earlier replies and tool calls that it names."""
-
-
-@dataclass
 class ModelRequest:
-    """A POST to a model. Its headers are left out, since they hold the user's key."""
+    """A request to a model, or to its provider's storage. Its headers, with the user's key, are left out."""
 
     url: str
     host: str
     body: bytes
     fields: dict[str, Any]
-    """The body, parsed."""
+    """The body, parsed. One that is not JSON is stood in for by its digest."""
     protocol: Protocol
     job: Job
     model: str
     """The name that it asks for, or an empty string."""
+    is_readable: bool = True
 
     @property
     def writes_text(self) -> bool:
         return self.job in ("chat", "completion")
 
+    @property
+    def shows_text(self) -> bool:
+        """True if a model that writes text will read it, now or from the provider's storage."""
+        return self.writes_text or self.job == "storage"
+
+    @cached_property
+    def path(self) -> str:
+        return unquote(urlsplit(self.url).path).rstrip("/")
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
+        return _read_upload(self.body) if self.job == "storage" and "sha256" in self.fields else self.fields
+
+    @cached_property
+    def access(self) -> ProviderAccess:
+        return ProviderAccess(self._content, self.model, self.host)
+
     def searches(self) -> list[str]:
-        """The names of the tools, options and model with which the provider could read today's world."""
-        if not self.writes_text:
-            return []
-        found = list(_provider_features(self.fields))
-        is_search_host = any(self.host == each or self.host.endswith(f".{each}") for each in _SEARCH_HOSTS)
-        if (is_search_host or _SEARCH_MODEL.search(self.model)) and self.fields.get(
-            "disable_search"
-        ) is not True:
-            found.append(self.model or self.host)
-        return list(dict.fromkeys(found))
+        """Return the name of everything with which the provider could read today's web."""
+        return list(dict.fromkeys([*self.access.searches, *self.access.urls])) if self.writes_text else []
 
     @cached_property
     def conversation(self) -> Conversation:
-        given: list[str] = []
-        replies: list[str] = []
-        ids = [
-            self.fields.get("previous_response_id"),
-            self.fields.get("previous_interaction_id"),
-            self.thread,
-        ]
-
-        def read(value: Any, texts: list[str]) -> None:
-            if type(value) is str:
-                texts.append(value)
-            elif type(value) is list:
-                for each in value:
-                    read(each, texts)
-            elif type(value) is dict and value.get("type") != "base64":
-                if _is_models_turn(value):
-                    texts = replies
-                for key, each in value.items():
-                    if key in _ID_KEYS:
-                        ids.append(each)
-                    elif key not in _NOT_PROSE:
-                        read(each, texts)
-
-        read([value for key, value in self.fields.items() if key in _CONVERSATION], given)
-        text = "\n".join(given)
-        return Conversation(
-            text, "\n".join([text, *replies]), [each for each in ids if isinstance(each, str)]
-        )
+        return Conversation(self._content)
 
     @cached_property
     def last_message(self) -> str:
-        """A digest of the last message's text, which is the same in every provider's protocol."""
-        asked = next((self.fields[name] for name in _MESSAGE_FIELDS if self.fields.get(name)), self.fields)
-        if self.writes_text and (messages := _dicts_in(asked)):
-            asked = next((each for each in reversed(messages) if not _is_models_turn(each)), messages[-1])
-            # Some protocols put the results of parallel tool calls in one message, and some in several.
-            parts = _dicts_in(asked.get("content") or asked.get("parts"))
-            if parts and (parts[-1].keys() & _TOOL_RESULT_KEYS):
-                asked = parts[-1]
-        text = "".join("".join(_texts_in(asked)).split()) or repr(asked)
-        return sha256(text.encode(errors="replace")).hexdigest()
+        """What it shares with a retry or a fallback, even in another provider's protocol."""
+        return f"{self.path} {self.fields}" if self.job == "storage" else self.conversation.last_message
+
+    @cached_property
+    def _stored_object(self) -> tuple[str, str] | tuple[None, None]:
+        """The id in its path, and the part of that object that it asks for."""
+        found = _STORED_OBJECT.search(self.path) if self.job == "storage" else None
+        return (found["id"], found["part"] or "") if found else (None, None)
+
+    @property
+    def ids(self) -> list[str]:
+        """The ids of the earlier replies, tool calls and stored objects that it reads."""
+        named = None if self.fields.get("method") == "DELETE" else self._stored_object[0]
+        return [*self.conversation.ids, *filter(None, [named])]
+
+    @property
+    def downloads(self) -> list[str]:
+        """The id of the file whose content it asks for, if any."""
+        name, part = self._stored_object
+        return [name] if name and part in ("content", "download") else []
 
     @property
     def thread(self) -> str | None:
-        """The id of a conversation that the provider keeps and adds to."""
-        named = self.fields.get("conversation")
+        """The id of a conversation that the provider keeps, and that this request adds to."""
+        name, part = self._stored_object
+        if part == "items" and self.fields["method"] == "POST":
+            return name
+        named = self.fields.get("conversation") or self.fields.get("conversation_id")
         named = named.get("id") if isinstance(named, dict) else named
         return named if isinstance(named, str) else None
 
 
 def may_be_model(method: str, path: str) -> bool:
-    """Whether a request's body is worth reading."""
-    return method == "POST" and _ANY_ENDPOINT.search(unquote(path)) is not None
+    """Return whether a request may be for a model or its provider's storage, so that its body is needed."""
+    path = unquote(path).rstrip("/")
+    return _is_for_storage(method, path) or (method == "POST" and _ANY_ENDPOINT.search(path) is not None)
 
 
-def read_model_request(url: str, host: str, path: str, body: bytes) -> ModelRequest | None:
-    """The request, or `None` if it is not one to a model."""
+def _is_for_storage(method: str, path: str) -> bool:
+    return bool(_STORED_OBJECT.search(path) or (method == "POST" and _NEW_STORED_OBJECT.search(path)))
+
+
+def read_model_request(
+    url: str, host: str, path: str, body: bytes, *, method: str = "POST", is_provider: bool = False
+) -> ModelRequest | None:
+    """Return the request, or `None` if it is for neither a model nor its provider's storage.
+
+    Args:
+        url: The whole URL.
+        host: Its host.
+        path: Its path.
+        body: The whole body, or an empty one if it cannot be had.
+        method: The HTTP method, in capitals.
+        is_provider: Whether the host is known to serve models.
+    """
     fields, path = parse_json(body, keep_surrogates=True), unquote(path).rstrip("/")
-    if not isinstance(fields, dict):
-        return None
-    for ending, required, protocol, job in _ENDPOINTS:
-        if re.search(f"{ending}$", path) and all(
-            fields.keys() & each.split("|") for each in required.split()
-        ):
+    if _is_for_storage(method, path):
+        # A file may be JSON too, but it is the user's data and not a set of options.
+        is_json = isinstance(fields, dict) and not path.endswith("/files")
+        fields = {**(fields if is_json else _digest_of(body)), "method": method}
+        return ModelRequest(url, host, body, fields, "other", "storage", "") if is_provider else None
+    endpoints = [each for each in _ENDPOINTS if re.search(f"{each[0]}$", path)]
+    for _, required, protocol, job in endpoints if isinstance(fields, dict) else ():
+        if all(fields.keys() & each.split("|") for each in required.split()):
             in_path = _MODEL_IN_PATH.search(path)
             model = (
                 fields.get("model") or fields.get("agent") or (in_path and in_path[in_path.lastindex or 0])
             )
             return ModelRequest(url, host, body, fields, protocol, job, str(model or ""))
+    is_suspect = fields is None and (is_provider or not _is_form_or_text(body))
+    if endpoints and (is_suspect or _CERTAIN_ENDPOINT.search(path)):
+        _, _, protocol, job = endpoints[-1]
+        return ModelRequest(url, host, body, _digest_of(body), protocol, job, "", is_readable=False)
     return None
 
 
-def _provider_features(fields: dict[str, Any]) -> Iterator[str]:
-    for tool in _dicts_in(fields.get("tools")):
-        if isinstance(kind := tool.get("type"), str):
-            if not _PROGRAM_TOOL_TYPE.fullmatch(kind):
-                yield str(tool.get("name") or kind)
-        elif not ("name" in tool and tool.keys() & {"parameters", *_PROGRAM_TOOL_KEYS}):
-            # Gemini and Bedrock name each kind of tool by a key.
-            for key, value in tool.items():
-                if (name := re.sub("[A-Z]", r"_\g<0>", key).lower()) == "system_tool":
-                    yield str(value.get("name"))
-                elif value is not None and name not in _PROGRAM_TOOL_KEYS:
-                    yield name
-    if any(
-        each.get("id") not in _HARMLESS_PLUGINS and each.get("enabled", True)
-        for each in _dicts_in(fields.get("plugins"))
-    ):
-        yield "plugins"
-    for name in _SEARCH_SETTINGS:
-        if (value := fields.get(name)) is not None and not (
-            isinstance(value, dict) and value.get("mode") == "off"
-        ):
-            yield name
-    yield from (name for name in _SEARCH_SWITCHES if fields.get(name) and fields[name] != "off")
-    for options in _dicts_in([fields.get(name) for name in _NESTED_OPTIONS]):
-        yield from _provider_features(options)
+def _is_form_or_text(body: bytes) -> bool:
+    """Return whether a body is plainly no model's request. A compressed one, or broken JSON, may be."""
+    return body.startswith(b"--") or (_as_text(body) is not None and not body.lstrip().startswith(b"{"))
 
 
-def _is_models_turn(message: dict[str, Any]) -> bool:
-    return message.get("role") in ("assistant", "model") or message.get("type") == "function_call"
+def _as_text(body: bytes) -> str | None:
+    with suppress(UnicodeDecodeError):
+        return body.decode()
+    return None
 
 
-def _texts_in(value: Any) -> Iterator[str]:
-    """Yield the text of a message, without the ids and labels that differ between protocols."""
-    if type(value) is str:
-        yield value
-    elif type(value) is list:
-        for each in value:
-            yield from _texts_in(each)
-    elif type(value) is dict:
-        for key, each in value.items():
-            if key not in _ID_KEYS and key not in (
-                "role",
-                "type",
-                "name",
-                "tool_name",
-                "status",
-                "cache_control",
-            ):
-                yield from _texts_in(each)
+def _digest_of(body: bytes) -> dict[str, str]:
+    # A multipart body starts with its boundary, which is new in each request.
+    boundary = body[:100].partition(b"\r\n")[0] if body.startswith(b"--") else b""
+    return {"sha256": sha256(body.replace(boundary, b"") if boundary else body).hexdigest()}
 
 
-def _dicts_in(value: object) -> list[dict[str, Any]]:
-    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+def _read_upload(body: bytes) -> dict[str, Any]:
+    """Return what a model could read of an upload: the requests of a batch, or else its text."""
+    text = re.sub(r"(?im)^content-disposition:.*", "", _as_text(body) or "")
+    lines = objects_in([parse_json(line) for line in text.split("\n") if line.startswith("{")])
+    requests = [each for each in lines if {"custom_id", "body"} <= each.keys() or "request" in each]
+    return {"requests": requests} if requests else {"file": text}
 
 
 @dataclass
@@ -292,6 +249,10 @@ class ModelReply:
     """The body, with any compression undone."""
     reached_end: bool = True
     """Whether the body was read to its end. An SDK may stop at a stream's last event: see `is_whole`."""
+    is_from_storage: bool = False
+    """Whether it comes from a provider's storage, whose replies have any shape and change over time."""
+    is_refused: bool = False
+    """Whether it shows a search that nobody vouched for."""
 
     @property
     def is_whole(self) -> bool:
@@ -323,9 +284,9 @@ class ModelReply:
     @cached_property
     def _parts(self) -> list[dict[str, Any]]:
         """The events, and the objects directly inside them that may hold an error or a stop reason."""
-        names = ("choices", "candidates", "results", "outputs", "delta", "response", "interaction")
+        names = ("choices", "candidates", "results", "outputs", "delta", "response", "interaction", "result")
         inner = (event[name] for event in self.events for name in names if name in event)
-        return [*self.events, *(part for each in inner for part in _dicts_in(each))]
+        return [*self.events, *(part for each in inner for part in objects_in(each))]
 
     @cached_property
     def _stop_reasons(self) -> list[str]:
@@ -347,8 +308,8 @@ class ModelReply:
         if "amazon.eventstream" in self.content_type:
             return list(_amazon_events(self.content))
         if (whole := parse_json(self.content)) is not None:
-            return _dicts_in(whole)
-        return _dicts_in(
+            return objects_in(whole)
+        return objects_in(
             [parse_json(line.removeprefix(b"data:")) for line in self.content.splitlines() if b"{" in line]
         )
 
@@ -371,17 +332,19 @@ class ModelReply:
             whole["usage"] = {"prompt_tokens": read, "completion_tokens": written}
         return whole
 
-    @cached_property
+    @property
     def reports_failure(self) -> bool:
         """True if the body tells of a failure, as it may with status 200. Stopping early is no failure."""
         if re.search(rb"(?:\A|\n)event: ?error\b", self.content) or any(
-            part.get("error") or part.get("type") == "error" or part.get("status") in ("failed", "cancelled")
+            part.get("error")
+            or part.get("type") in _FAILED_TYPES
+            or part.get("status") in ("failed", "cancelled")
             for part in self._parts
         ):
             return True
         if not all(map(_ORDINARY_STOP.match, self._stop_reasons)):
             return True
-        if not self.reached_end:
+        if not self.reached_end or self.is_from_storage or self._is_pending:
             return False
         return not (self._has_finished if self.is_stream else self._has_output)
 
@@ -391,40 +354,56 @@ class ModelReply:
         return (
             isinstance(parse_json(self.content), list)  # some servers' embeddings and ranks
             if self.content.lstrip().startswith(b"[")
-            else fields.get("status") in ("completed", *_PENDING_STATES)
+            else fields.get("status") == "completed"
             or isinstance(fields.get("message"), dict)
             or (fields.get("choices") != [] and any(fields.get(name) is not None for name in _OUTPUT_FIELDS))
         )
 
-    @cached_property
+    @property
+    def _is_pending(self) -> bool:
+        """True if the provider has only accepted a batch or a background request, to answer it later."""
+        if self.is_stream or len(self.events) != 1:
+            return False
+        fields = self.events[0]
+        state = fields.get("status") or fields.get("processing_status")
+        return state in _PENDING_STATES or str(fields.get("name")).startswith("batches/")
+
+    @property
     def is_answer(self) -> bool:
         """True if the reply is settled, so that it may be served to later online runs."""
-        is_pending = not self.is_stream and self.fields.get("status") in _PENDING_STATES
-        return self.status == 200 and self.is_whole and not self.reports_failure and not is_pending
+        is_unsettled = self.is_from_storage or self.is_refused or self._is_pending or self.reports_failure
+        return self.status == 200 and self.is_whole and not is_unsettled
 
     def texts_and_ids(self) -> tuple[list[str], list[str]]:
-        """What the model wrote, and the ids by which a later request could refer to it."""
-        texts: list[str] = []
+        """Return what the model wrote, and the ids by which a later request could refer to it."""
+        said: list[str] = []
+        aside: list[str] = []  # its reasoning and its tool calls
         ids: list[str] = []
 
-        def read(value: Any, key: str = "") -> None:
-            if type(value) is dict:
+        def read(value: Any, key: str, texts: list[str]) -> None:
+            if type(value) is dict and value.get("role") not in ("user", "system", "developer"):
                 for name, each in value.items():
-                    if name not in _NOT_PROSE:
-                        read(each, name)
+                    if name not in NOT_PROSE:
+                        read(each, name, aside if name in _ASIDE_KEYS or value.get("thought") else texts)
             elif type(value) is list:
                 for each in value:
-                    read(each, key)
-            elif type(value) is str and (key in _ID_KEYS or key in _REPLY_TEXT_KEYS):
-                (ids if key in _ID_KEYS else texts).append(value)
+                    read(each, key, texts)
+            elif type(value) is str and key in _REPLY_TEXT_KEYS:
+                texts.append(value)
+            elif type(value) is str and (key in _REPLY_ID_KEYS or (key == "name" and "/" in value)):
+                ids.append(value)
 
         # A stream of the Responses API ends with the whole reply again.
         whole = self.events[-1].get("response") if self.events else None
-        if isinstance(whole, dict) and whole.get("output"):
-            read({"id": whole.get("id"), "output": whole["output"]})
-            return texts, ids
-        read(self.events)
-        return ["".join(texts)] if len(self.events) > 1 else texts, list(dict.fromkeys(ids))
+        is_repeated = isinstance(whole, dict) and whole.get("output")
+        read(whole if is_repeated else self.events, "", said)
+        if len(self.events) > 1 and not is_repeated and not self._is_batch_result:
+            said, aside = ["".join(said)], ["".join(aside)]
+        return [*said, *aside], list(dict.fromkeys(ids))
+
+    @property
+    def _is_batch_result(self) -> bool:
+        return "custom_id" in self.events[0] or "key" in self.events[0]
 
 
 def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
@@ -440,5 +419,5 @@ def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
         ):  # the model's own event, wrapped
             with suppress(ValueError):
                 event = parse_json(base64.b64decode(event["bytes"]))
-        yield from _dicts_in(event)
+        yield from objects_in(event)
         at += length
