@@ -13,14 +13,15 @@ from backsearch import ConfigurationError, LeakError
 from backsearch._cli import report
 from backsearch._cli.options import (
     Commands,
+    add_column_option,
     add_dates_options,
     add_source_options,
     dates_from,
     export_source,
     one_line,
 )
-from backsearch._cli.questions import add_question_options, questions_from
 from backsearch._cli.report import print_summary
+from backsearch._dates import DATE_ORDERS
 
 if TYPE_CHECKING:
     from backsearch.backtesting import Question
@@ -38,7 +39,11 @@ def register(commands: Commands) -> None:
         description="With --dates due, each question is asked at its own due_on, which ForecastBench gives.",
     )
     run.add_argument("forecaster", metavar="MODULE:FUNCTION", help="such as my_agent:forecast")
-    add_question_options(run)
+    run.add_argument("--questions", required=True, metavar="FILE", help="CSV, JSON Lines or ForecastBench")
+    run.add_argument("--resolutions", metavar="FILE", help="the resolution set of ForecastBench questions")
+    add_column_option(run, "a question's text, outcome, resolved_on or other field", example="text=title")
+    run.add_argument("--date-order", choices=DATE_ORDERS, help="how the file writes 01/05/2026")
+    run.add_argument("--encoding", help="the file's encoding if it is not Unicode, such as cp1252")
     add_dates_options(run)
     run.add_argument("--out", required=True, metavar="DIR", help="the run's folder")
     run.add_argument("--name", help="what is being tested (default: the function's name)")
@@ -84,9 +89,15 @@ def _add_seal_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _backtest(arguments: argparse.Namespace) -> int:
-    from backsearch.backtesting import backtest
+    from backsearch.backtesting import backtest, load_questions
 
-    questions = questions_from(arguments)
+    questions = load_questions(
+        arguments.questions,
+        arguments.resolutions,
+        columns=dict(arguments.column),
+        date_order=arguments.date_order,
+        encoding=arguments.encoding,
+    )
     dates = _due_date if arguments.dates == ["due"] else dates_from(arguments)
     export_source(arguments)  # the run's block and the forecaster's own clients read the environment
     forecaster = _import(arguments.forecaster)

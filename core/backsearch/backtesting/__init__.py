@@ -3,24 +3,24 @@
 from backsearch.backtesting._cells import Cell, Flag
 from backsearch.backtesting._episodes import Episode
 from backsearch.backtesting._memory import Recall
-from backsearch.backtesting._questions import (
+from backsearch.backtesting._questions.forecast import (
     Forecast,
-    ForecastScore,
     InvalidForecastError,
     NotScorableError,
-    Question,
-    QuestionView,
     answer_instructions,
     forecast_schema,
-    load_questions,
     parse_choice,
     parse_forecast,
     parse_probability,
     parse_quantiles,
     score_forecast,
 )
+from backsearch.backtesting._questions.kinds import ForecastScore
+from backsearch.backtesting._questions.loading import load_questions
+from backsearch.backtesting._questions.question import Question, QuestionView
 from backsearch.backtesting._results import Results, load_results
-from backsearch.backtesting._running import abacktest, backtest, date_range
+from backsearch.backtesting._running.plan import date_range
+from backsearch.backtesting._running.runner import abacktest, backtest
 from backsearch.backtesting._scores import (
     CalibrationBin,
     Comparison,

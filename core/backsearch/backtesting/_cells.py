@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from backsearch import Cutoff, Evidence, ToolCall, Usage
-from backsearch.backtesting._questions import ForecastValue, Question, is_before, is_resolved_at
+from backsearch.backtesting._questions.kinds import ForecastValue
+from backsearch.backtesting._questions.question import Question, is_before, is_resolved_at
 
 Flag = Literal[
     "resolved",

@@ -32,25 +32,27 @@ from backsearch._block.block import current_block
 from backsearch._block.settings import BlockOptions
 from backsearch._support.options import read_count
 from backsearch._support.secrets import is_secret_name, scrub
-from backsearch.backtesting._questions import (
+from backsearch.backtesting._questions.forecast import (
     InvalidForecastError,
     NotScorableError,
-    Question,
-    QuestionView,
     answer_instructions,
-    is_before,
-    is_resolved_at,
     parse_forecast,
     score_forecast,
+)
+from backsearch.backtesting._questions.question import (
+    Question,
+    QuestionView,
+    is_before,
+    is_resolved_at,
     view_of,
 )
-from backsearch.backtesting._running import (
+from backsearch.backtesting._running.attempt import (
     has_unanswered_call,
-    is_credential,
     note_question,
     require_uncapped,
     run_to_end,
 )
+from backsearch.backtesting._running.code_hash import is_credential
 from backsearch.tools import Tool, ToolResult, guard, make_tools, pinning_of, trust_tool
 
 _WORST_REWARD = 0.0

@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import astuple, dataclass, fields
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from backsearch import ConfigurationError, Cutoff, Evidence, ToolCall, Usage
 from backsearch._support.secrets import hide_secrets, remove_secrets, scrub
 from backsearch._support.sqlite import FileFormat, is_busy
 from backsearch.backtesting._cells import Cell, CellKey
-from backsearch.backtesting._questions import Question
+from backsearch.backtesting._questions.question import Question
 
 FILE_NAME = "backtest.db"
-_USUAL_EVIDENCE = {"url", "title", "crawl_date", "query", "sha256", "as_of", "source"}
+# A piece of evidence is stored as a list of these. A table's further fields follow as one object.
+_EVIDENCE_FIELDS = ("url", "title", "crawl_date", "query", "sha256", "as_of", "source")
 # The fields of a cell that its `details` column holds. The others are columns, or follow from its question.
 _DETAILS = [
     field.name
@@ -172,49 +173,27 @@ def decode_cell(key: CellKey, forecast_column: str | None, details_column: str) 
     details.update(
         forecast=dict(forecast) if isinstance(forecast, list) else forecast,
         usage=Usage(**details["usage"]),
-        evidence=tuple(_decode_evidence(key.as_of, *item) for item in details["evidence"]),
+        evidence=tuple(_decode_evidence(item, key.as_of) for item in details["evidence"]),
         tool_calls=tuple(ToolCall(*call) for call in details.get("tool_calls", ())),
     )
     return Cell(key.question_id, key.as_of, sample=key.sample, **details)
 
 
-def _encode_evidence(item: Evidence, cell_cutoff: Cutoff) -> tuple[object, ...]:
-    own_cutoff = None if item.as_of == cell_cutoff else str(item.as_of)
-    usual = (
-        item.url,
-        item.title,
-        item.crawl_date.isoformat(),
-        item.query,
-        item.sha256,
-        own_cutoff,
-        item.source,
-    )
-    # A table has more fields than a document.
-    names = {name for name in item.model_fields_set - _USUAL_EVIDENCE if getattr(item, name) is not None}
-    return (*usual, item.model_dump(mode="json", include=names)) if names else usual
+def _encode_evidence(item: Evidence, cell_cutoff: Cutoff) -> list[object]:
+    values = {
+        name: value.isoformat() if isinstance(value, date) else value
+        for name, value in item
+        if value is not None
+    }
+    values["as_of"] = None if item.as_of == cell_cutoff else str(item.as_of)
+    usual = [values.pop(name, None) for name in _EVIDENCE_FIELDS]
+    return [*usual, values] if values else usual
 
 
-def _decode_evidence(
-    cell_cutoff: Cutoff,
-    url: str,
-    title: str,
-    crawl_date: str,
-    query: str | None,
-    sha256: str,
-    own_cutoff: str | None,
-    source: str | None = None,
-    more: dict[str, Any] | None = None,
-) -> Evidence:
-    return Evidence(
-        url=url,
-        title=title,
-        crawl_date=datetime.fromisoformat(crawl_date),
-        query=query,
-        sha256=sha256,
-        as_of=Cutoff.parse(own_cutoff or cell_cutoff),
-        source=source,
-        **(more or {}),
-    )
+def _decode_evidence(stored: list[Any], cell_cutoff: Cutoff) -> Evidence:
+    values = dict(zip(_EVIDENCE_FIELDS, stored, strict=False))
+    values.update(*stored[len(_EVIDENCE_FIELDS) :], as_of=Cutoff.parse(values["as_of"] or cell_cutoff))
+    return Evidence(**values)
 
 
 @dataclass(frozen=True)
@@ -228,42 +207,35 @@ class Setup:
     manifest: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class SavedRun(Setup):
-    """A run as its latest call planned it. Other dates and samples stay in the file, for a later call."""
+def read_cells(database: sqlite3.Connection, setup: Setup) -> tuple[list[Cell], list[tuple[str, Cutoff]]]:
+    """Return the planned cells that have run, and the question id and date of each that has not.
 
-    cells: list[Cell]
-    """By question, date and sample."""
-    missing: list[tuple[str, Cutoff]]
-    """The question id and date of each sample that has not run."""
-    usage: Usage
-    recalls: dict[str, str]
-    """The model's reply to the recall check, by question id."""
+    Cells of other dates and samples stay in the file, for a later call.
+    """
+    rows = database.execute(
+        "SELECT question, as_of, sample, forecast, details FROM plan JOIN cells USING (question, as_of)"
+    )
+    stored = {row[:3]: row[3:] for row in rows}
+    cutoffs = {row: _in_zone(*row) for row in database.execute("SELECT DISTINCT as_of, zone FROM plan")}
+    plan = database.execute("SELECT question, as_of, zone FROM plan")
+    ids = list(setup.questions)
+    cells, missing = [], []
+    for position, cutoff, text in sorted(
+        (position, cutoffs[text, zone], text) for position, text, zone in plan
+    ):
+        for sample in range(setup.samples):
+            if columns := stored.pop((position, text, sample), None):
+                cells.append(decode_cell(CellKey(ids[position], cutoff, sample), *columns))
+            else:
+                missing.append((ids[position], cutoff))
+    return cells, missing
 
 
-def read_run(path: Path) -> SavedRun:
-    """Read a run's file, even while it is being written."""
-    with reporting_damage(path), closing(FORMAT.open(path, "ro")) as database:
-        database.execute("BEGIN")
-        setup = read_setup(database)
-        if setup is None:
-            raise ConfigurationError(f"The backtest at {path} was stopped before it began. Run it again.")
-        rows = database.execute(
-            "SELECT question, as_of, sample, forecast, details FROM plan JOIN cells USING (question, as_of)"
-        )
-        stored = {row[:3]: row[3:] for row in rows}
-        ids = list(setup.questions)
-        cells, missing = [], []
-        for position, cutoff, cutoff_text in _read_plan(database):
-            for sample in range(setup.samples):
-                if columns := stored.pop((position, cutoff_text, sample), None):
-                    cells.append(decode_cell(CellKey(ids[position], cutoff, sample), *columns))
-                else:
-                    missing.append((ids[position], cutoff))
-        rows = database.execute("SELECT * FROM recalls WHERE question IN (SELECT question FROM plan)")
-        recalls = {ids[position]: json.loads(reply) for position, reply in rows}
-        usage = read_usage(database)
-        return SavedRun(**vars(setup), cells=cells, missing=missing, usage=usage, recalls=recalls)
+def read_recalls(database: sqlite3.Connection, setup: Setup) -> dict[str, str]:
+    """Return the model's reply to the recall check, by question id."""
+    ids = list(setup.questions)
+    rows = database.execute("SELECT * FROM recalls WHERE question IN (SELECT question FROM plan)")
+    return {ids[position]: json.loads(reply) for position, reply in rows}
 
 
 def read_setup(database: sqlite3.Connection) -> Setup | None:
@@ -291,13 +263,6 @@ def read_usage(database: sqlite3.Connection) -> Usage:
     """What all calls have spent."""
     rows = database.execute("SELECT usage FROM spending")
     return sum((Usage.model_validate_json(usage) for (usage,) in rows), Usage())
-
-
-def _read_plan(database: sqlite3.Connection) -> list[tuple[int, Cutoff, str]]:
-    """The position of each planned question, with a cutoff and that cutoff's text, in order."""
-    cutoffs = {row: _in_zone(*row) for row in database.execute("SELECT DISTINCT as_of, zone FROM plan")}
-    rows = database.execute("SELECT question, as_of, zone FROM plan")
-    return sorted((position, cutoffs[text, zone], text) for position, text, zone in rows)
 
 
 def _in_zone(text: str, zone: str | None) -> Cutoff:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
-from backsearch.backtesting._questions import Outcome, Question, kind_of
+from backsearch.backtesting._questions.kinds import Outcome, kind_of
+from backsearch.backtesting._questions.question import Question
 
 # Four digits that start with 23 to 39 are a year and a month (mistral-large-2407). Those that start with
 # 01 to 12 are a day with no year (gpt-4-0613), which bounds nothing.

@@ -7,21 +7,20 @@ import os
 import re
 import shutil
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
-from backsearch import ConfigurationError, Cutoff, Usage
+from backsearch import ConfigurationError, Cutoff
 from backsearch._models import data_frame
-from backsearch.backtesting._cells import Cell, Flag, describe_spending, flags_of
-from backsearch.backtesting._journal import FILE_NAME, read_run
-from backsearch.backtesting._memory import Recall, check_recall, training_date
-from backsearch.backtesting._questions import ForecastValue, Question, kind_of
-from backsearch.backtesting._report import render_page, render_summary
+from backsearch.backtesting._cells import Flag, describe_spending
+from backsearch.backtesting._journal import FILE_NAME
+from backsearch.backtesting._questions.kinds import ForecastValue, kind_of
+from backsearch.backtesting._report.page import render_page
+from backsearch.backtesting._report.summary import render_summary
+from backsearch.backtesting._saved_run import SavedRun
 from backsearch.backtesting._scores import Comparison, Scores, Standing
 from backsearch.backtesting._scoring import (
     SCORE_NAMES,
@@ -29,7 +28,6 @@ from backsearch.backtesting._scoring import (
     distinct_names,
     ensemble_of,
     flags_left_out,
-    kinds_in,
     rank_runs,
     score_run,
     select,
@@ -55,7 +53,7 @@ def load_results(path: str | os.PathLike[str]) -> "Results":
     return Results(path if path.is_file() else path / FILE_NAME)
 
 
-class Results:
+class Results(SavedRun):
     """What `backtest` and `load_results` return.
 
     Attributes:
@@ -73,47 +71,10 @@ class Results:
         manifest: What was run, as JSON values: versions, sources, models, a hash of the code, and `config`.
     """
 
-    def __init__(self, file: Path) -> None:
-        saved = read_run(file)
-        self.folder: Path = file.parent
-        self.name: str = saved.name
-        self.questions: dict[str, Question] = saved.questions
-        released = training_date(saved.manifest["models"], saved.manifest["model_dates"]).day
-        self.stated_model_cutoff: Cutoff | None = saved.model_cutoff
-        self.model_cutoff: Cutoff | None = saved.model_cutoff or (
-            Cutoff.parse(released) if released else None
-        )
-        self.recall: Recall | None = check_recall(saved.recalls, saved.questions) if saved.recalls else None
-        recalled = self.recall.claims if self.recall and self.recall.remembers else {}
-        self.cells: list[Cell] = [
-            replace(cell, flags=flags_of(cell, saved.questions[id], self.model_cutoff, id in recalled))
-            for cell in saved.cells
-            for id in [cell.question_id]
-        ]
-        self.missing: list[tuple[str, Cutoff]] = saved.missing
-        self.usage: Usage = saved.usage
-        self.samples: int = saved.samples
-        self.manifest: dict[str, Any] = saved.manifest
-
-    @property
-    def kinds(self) -> list[str]:
-        """The kinds of question in the run, each of which is scored separately."""
-        return kinds_in(self)
-
     @property
     def spending(self) -> str:
         """`usage` in words, in which an unknown cost never reads as $0."""
         return describe_spending(self.usage)
-
-    @property
-    def failed(self) -> list[Cell]:
-        """The cells that ended in an error."""
-        return [cell for cell in self.cells if cell.error is not None]
-
-    @property
-    def flag_counts(self) -> dict[Flag, int]:
-        """How many cells carry each flag. A cell may carry several."""
-        return dict(Counter(flag for cell in self.cells for flag in cell.flags))
 
     @cached_property
     def ensemble(self) -> dict[tuple[str, Cutoff], ForecastValue]:

@@ -6,24 +6,17 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import timedelta
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from backsearch import ConfigurationError, Cutoff
 from backsearch._dates import to_instant
 from backsearch._support.extras import requires_extra
 from backsearch._support.options import read_choice
 from backsearch.backtesting._cells import LEFT_OUT, MEANINGS, NEVER_SCORED, Cell, Flag
-from backsearch.backtesting._questions import (
-    KINDS,
-    ForecastScore,
-    ForecastValue,
-    Kind,
-    NotScorableError,
-    Question,
-    is_before,
-    kind_of,
-)
+from backsearch.backtesting._questions.forecast import NotScorableError
+from backsearch.backtesting._questions.kinds import KINDS, ForecastScore, ForecastValue, Kind, kind_of
+from backsearch.backtesting._questions.question import Question, is_before
+from backsearch.backtesting._saved_run import SavedRun
 from backsearch.backtesting._scores import (
     CalibrationBin,
     Comparison,
@@ -50,16 +43,6 @@ _LEAD_TIMES = [
 ]
 
 
-class ScorableRun(Protocol):
-    """What scoring needs of `Results`."""
-
-    name: str
-    folder: Path
-    questions: dict[str, Question]
-    cells: list[Cell]
-    missing: list[tuple[str, Cutoff]]
-
-
 class Scored(NamedTuple):
     """The ensemble of one question and date, with its score and the cells it was made from."""
 
@@ -83,20 +66,15 @@ class Selection(NamedTuple):
         return [f"Cells scored only on request: {_cells_by_reason(self.included)}."] if self.included else []
 
 
-def kinds_in(run: ScorableRun) -> list[str]:
-    present = {question.kind for question in run.questions.values()}
-    return [name for name in KINDS if name in present]
-
-
 def ensemble_of(question: Question, samples: Sequence[Cell]) -> ForecastValue | None:
     """The combined forecast of the samples that did not fail."""
     forecasts = [cell.forecast for cell in samples if cell.forecast is not None]
     return kind_of(question).combine(forecasts) if len(forecasts) > 1 else next(iter(forecasts), None)
 
 
-def select(run: ScorableRun, kind_name: str, allow_failed: bool, unwanted: Collection[Flag]) -> Selection:
+def select(run: SavedRun, kind_name: str, allow_failed: bool, unwanted: Collection[Flag]) -> Selection:
     kind = KINDS[read_choice(kind_name, "kind", list(KINDS))]
-    if kind.name not in (present := kinds_in(run)):
+    if kind.name not in (present := run.kinds):
         raise NotScorableError(
             f"{run.name} has no {kind.name} questions. Kinds are scored separately: pass kind={present[0]!r}."
         )
@@ -155,7 +133,7 @@ def _read_flags(flags: Iterable[Flag]) -> list[Flag]:
     return [flag for flag in known if flag in given]
 
 
-def _require_complete(run: ScorableRun) -> None:
+def _require_complete(run: SavedRun) -> None:
     errors = [cell.error for cell in run.cells if cell.error is not None]
     if errors or run.missing:
         example = f" The first error: {errors[0]}" if errors else ""
@@ -405,7 +383,7 @@ def shared_forecasts(selections: Sequence[Selection]) -> list[list[Scored]]:
     return [[index[key] for key in keys] for index in indexes]
 
 
-def distinct_names(runs: Sequence[ScorableRun]) -> list[str]:
+def distinct_names(runs: Sequence[SavedRun]) -> list[str]:
     """The runs' names. One function is often run with two prompts, so a shared name gets its folder too."""
     spellings = [
         (run.name, f"{run.name} ({run.folder.name})", f"{run.name} ({run.folder})", f"{run.name} ({number})")

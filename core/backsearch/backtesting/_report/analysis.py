@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from backsearch.backtesting._cells import LEFT_OUT, Flag
-from backsearch.backtesting._questions import Kind, NotScorableError
-from backsearch.backtesting._report.audit import Audit, ReportedRun, audit
+from backsearch.backtesting._questions.forecast import NotScorableError
+from backsearch.backtesting._questions.kinds import Kind
+from backsearch.backtesting._report.audit import Audit, audit
 from backsearch.backtesting._report.words import Verdict, number, verdict
+from backsearch.backtesting._saved_run import SavedRun
 from backsearch.backtesting._scores import Comparison, Scores, Standing
 from backsearch.backtesting._scoring import (
     Selection,
     compare_runs,
     distinct_names,
-    kinds_in,
     rank_runs,
     score_run,
     select,
@@ -30,7 +31,7 @@ class Entrant:
     """One of the runs in a report."""
 
     name: str
-    run: ReportedRun
+    run: SavedRun
     audit: Audit
     selections: dict[str, Selection]
     """By kind, for those that have a cell to score."""
@@ -116,7 +117,7 @@ class Analysis:
     """The flags whose cells are not scored."""
 
 
-def analyse(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> Analysis:
+def analyse(run: SavedRun, against: Sequence[SavedRun], unwanted: Collection[Flag]) -> Analysis:
     """Raises `NotScorableError` for another run that cannot be compared on any kind of question."""
     runs = [run, *against]
     ours, *rivals = (_entrant(*named, unwanted) for named in zip(distinct_names(runs), runs, strict=True))
@@ -133,9 +134,9 @@ def analyse(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collecti
     return Analysis(ours, rivals, sections, unwanted)
 
 
-def _entrant(name: str, run: ReportedRun, unwanted: Collection[Flag]) -> Entrant:
+def _entrant(name: str, run: SavedRun, unwanted: Collection[Flag]) -> Entrant:
     selections = {}
-    for kind in kinds_in(run):
+    for kind in run.kinds:
         with suppress(NotScorableError):  # The counts of flags and failures say why.
             selections[kind] = select(run, kind, True, unwanted)
     scored = [cell for part in selections.values() for each in part.forecasts for cell in each.samples]

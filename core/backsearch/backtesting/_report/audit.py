@@ -4,13 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal
 
-from backsearch import Cutoff, Evidence, Usage
+from backsearch import Cutoff, Evidence
 from backsearch.backtesting._cells import MEANINGS, NEVER_SCORED, Cell, Flag
-from backsearch.backtesting._memory import Recall, training_date
+from backsearch.backtesting._memory import training_date
 from backsearch.backtesting._report.words import count_of
-from backsearch.backtesting._scoring import ScorableRun
+from backsearch.backtesting._saved_run import SavedRun
 
 Level = Literal["good", "note", "warn", "bad"]
 """A note is always told, but does not keep the audit from being green."""
@@ -58,20 +58,6 @@ _CHARS_COMPARED = 500
 _GROUPS_FOR_EACH_CLASS = 8
 
 
-class ReportedRun(ScorableRun, Protocol):
-    usage: Usage
-    model_cutoff: Cutoff | None
-    stated_model_cutoff: Cutoff | None
-    recall: Recall | None
-    samples: int
-    manifest: dict[str, Any]
-
-    @property
-    def failed(self) -> list[Cell]: ...
-    @property
-    def flag_counts(self) -> dict[Flag, int]: ...
-
-
 @dataclass(frozen=True)
 class Finding:
     level: Level
@@ -117,7 +103,7 @@ class Audit:
         return [each for each in self.findings if not each.doubt]
 
 
-def audit(run: ReportedRun, scored: Sequence[Cell]) -> Audit:
+def audit(run: SavedRun, scored: Sequence[Cell]) -> Audit:
     served = [(cell, item) for cell in run.cells for item in cell.evidence]
     late = [(cell, item) for cell, item in served if is_late(item, cell)]
     findings = [
@@ -154,7 +140,7 @@ def _check_documents(served: Sequence[Evidence], late: int) -> Finding:
     return Finding("good", f"{opening} ({distinct:,} distinct), and none postdates its cutoff.")
 
 
-def _check_leaks(run: ReportedRun) -> Iterator[Finding]:
+def _check_leaks(run: SavedRun) -> Iterator[Finding]:
     # A strict run fails the cell that leaks, but the same forecaster made the others.
     refused = [(cell.error, cell) for cell in run.cells if cell.error and is_leak(cell.error)]
     others = [cell for cell in run.cells if not is_leak(cell.error)]
@@ -177,7 +163,7 @@ def _unpinned_calls(cell: Cell, field: str) -> list[str]:
     return [f"{name} from {line}" if line else name for name, line in lines.items()]
 
 
-def _check_calls(run: ReportedRun) -> Iterator[Finding]:
+def _check_calls(run: SavedRun) -> Iterator[Finding]:
     cells_by_tool: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for cell in run.cells:
         for pinned_by, name in {(call.pinning, call.name) for call in cell.tool_calls}:
@@ -197,7 +183,7 @@ def _check_calls(run: ReportedRun) -> Iterator[Finding]:
         yield Finding("warn", f"{count_of(cells, 'cell')} {MEANINGS['unanswered_call']}.")
 
 
-def _check_training(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+def _check_training(run: SavedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     released, model, undated = training_date(run.manifest["models"], run.manifest["model_dates"])
     stated = run.stated_model_cutoff
     if stated is None and undated:
@@ -232,7 +218,7 @@ def _check_training(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Findin
         yield Finding("warn", f"{sentence} A model may know of events after its stated cutoff.")
 
 
-def _check_recall(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+def _check_recall(run: SavedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     if (recall := run.recall) is None:
         return
     counts = (
@@ -259,7 +245,7 @@ def _check_recall(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]
         yield Finding("warn", f"Of the replies to the recall check, {recall.unreadable:,} could not be read.")
 
 
-def _check_outcomes(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+def _check_outcomes(run: SavedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     doubt, meaning = "the questions may have resolved already", MEANINGS["undated_outcome"]
     step = "Give those questions resolved_on, and call backtest again. No finished cell runs again."
     if included := _count_flagged(scored, "undated_outcome"):
@@ -269,7 +255,7 @@ def _check_outcomes(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Findin
         yield Finding("warn", sentence, "" if scored else doubt, step)
 
 
-def _check_sources(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
+def _check_sources(run: SavedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
     cells = scored or run.cells
     if outside := _count_flagged(cells, "coverage"):
         sentence = f"Outside the dates that a source covers: {outside:,} of {count_of(len(cells), 'cell')}."
@@ -285,7 +271,7 @@ def _check_sources(run: ReportedRun, scored: Sequence[Cell]) -> Iterator[Finding
         yield Finding("note", sentence)
 
 
-def _check_history(run: ReportedRun, needs_new_run: bool) -> Iterator[Finding]:
+def _check_history(run: SavedRun, needs_new_run: bool) -> Iterator[Finding]:
     """Say whether the run is whole, and whether one forecaster made all of it."""
     failed, missing = len(run.failed), len(run.missing)
     if failed or missing:
@@ -325,16 +311,16 @@ class Group:
     wordings: int
 
 
-def group_failures(run: ReportedRun) -> list[Group]:
+def group_failures(run: SavedRun) -> list[Group]:
     return _group(run, ((cell.error, cell) for cell in run.cells if cell.error is not None))
 
 
-def group_warnings(run: ReportedRun) -> list[Group]:
+def group_warnings(run: SavedRun) -> list[Group]:
     warnings = ((warning, cell) for cell in run.cells for warning in cell.warnings)
     return _group(run, (pair for pair in warnings if not pair[0].startswith(_AUDITED_WARNINGS)))
 
 
-def _group(run: ReportedRun, messages: Iterable[tuple[str, Cell]]) -> list[Group]:
+def _group(run: SavedRun, messages: Iterable[tuple[str, Cell]]) -> list[Group]:
     """The largest group first."""
     by_class: defaultdict[str, defaultdict[str, list[tuple[str, Cell]]]] = defaultdict(
         lambda: defaultdict(list)

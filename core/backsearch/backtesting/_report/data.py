@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from backsearch import Cutoff, Evidence, ToolCall
 from backsearch.backtesting._cells import LEFT_OUT, MEANINGS, Cell
-from backsearch.backtesting._questions import KINDS, Question, kind_of
+from backsearch.backtesting._questions.kinds import KINDS, kind_of
+from backsearch.backtesting._questions.question import Question
 from backsearch.backtesting._report.analysis import Analysis, Entrant, Pair, Section
 from backsearch.backtesting._report.audit import is_late
 from backsearch.backtesting._report.words import local_time, number

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from backsearch._support.extras import requires_extra
 from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending, dollars
-from backsearch.backtesting._questions import percent
+from backsearch.backtesting._questions.kinds import percent
 from backsearch.backtesting._report.analysis import analyse
-from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, ReportedRun, group_failures, group_warnings
+from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, group_failures, group_warnings
 from backsearch.backtesting._report.data import PageData
 from backsearch.backtesting._report.words import count_of, local_time, number, span
+from backsearch.backtesting._saved_run import SavedRun
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("elements.js", "charts.js", "detail.js", "page.js")
@@ -21,7 +22,7 @@ _NOT_RECORDED = "(none)"
 _FINGERPRINT = " fingerprint at "
 
 
-def render_page(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> str:
+def render_page(run: SavedRun, against: Sequence[SavedRun], unwanted: Collection[Flag]) -> str:
     with requires_extra("backtest"):
         import jinja2
         from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
@@ -79,11 +80,11 @@ def _policy_hash(script: str) -> str:
     return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
-def settings_of(run: ReportedRun) -> dict[str, str]:
+def settings_of(run: SavedRun) -> dict[str, str]:
     return {name: value for name, value in _flatten(run).items() if _FINGERPRINT not in name}
 
 
-def differences(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
+def differences(runs: Sequence[SavedRun]) -> dict[str, list[str]]:
     """Each setting on which the runs differ, with every run's value."""
     settings = list(map(_flatten, runs))
     rows: dict[str, list[str]] = {}
@@ -101,7 +102,7 @@ def differences(runs: Sequence[ReportedRun]) -> dict[str, list[str]]:
     return rows
 
 
-def _flatten(run: ReportedRun) -> dict[str, str]:
+def _flatten(run: SavedRun) -> dict[str, str]:
     manifest = {
         name: value
         for name, value in run.manifest.items()

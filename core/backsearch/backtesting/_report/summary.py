@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 from backsearch.backtesting._cells import MEANINGS, Flag, describe_spending
 from backsearch.backtesting._report.analysis import Analysis, Section, analyse
-from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, ReportedRun, group_failures, is_leak
+from backsearch.backtesting._report.audit import UNAUDITED_FLAGS, group_failures, is_leak
 from backsearch.backtesting._report.words import count_of, number, span
+from backsearch.backtesting._saved_run import SavedRun
 from backsearch.backtesting._scores import Score
 
 _ERRORS_SHOWN = 3
 
 
-def render_summary(run: ReportedRun, against: Sequence[ReportedRun], unwanted: Collection[Flag]) -> str:
+def render_summary(run: SavedRun, against: Sequence[SavedRun], unwanted: Collection[Flag]) -> str:
     lines = _lines(analyse(run, against, unwanted))
     # Names and errors may hold line breaks of their own.
     return "\n".join(("  " if line.startswith("  ") else "") + " ".join(line.split()) for line in lines)

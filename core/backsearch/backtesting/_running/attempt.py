@@ -37,7 +37,8 @@ from backsearch._http import background_loop
 from backsearch._replay import name_run
 from backsearch.backtesting._cells import Cell, CellKey
 from backsearch.backtesting._journal import decode_cell, encode_cell
-from backsearch.backtesting._questions import Forecast, InvalidForecastError, QuestionView, to_forecast
+from backsearch.backtesting._questions.forecast import Forecast, InvalidForecastError, to_forecast
+from backsearch.backtesting._questions.question import QuestionView
 from backsearch.sources import Source
 
 logger = logging.getLogger("backsearch")

@@ -22,7 +22,7 @@ from backsearch._support.options import SOURCE_VARIABLE, from_environment
 from backsearch._support.secrets import remove_secrets, scrub
 from backsearch.backtesting._journal import Journal, Setup, config_entries, empty_manifest
 from backsearch.backtesting._memory import is_new_model
-from backsearch.backtesting._questions import Question, QuestionView
+from backsearch.backtesting._questions.question import Question, QuestionView
 from backsearch.backtesting._running.attempt import Attempt, SourceLike, call_in_thread, fingerprint_of
 from backsearch.backtesting._running.code_hash import hash_code
 from backsearch.backtesting._running.plan import Plan, name_of

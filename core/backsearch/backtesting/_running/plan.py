@@ -9,21 +9,21 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, TypeVar
 
 from backsearch import ConfigurationError, Cutoff, CutoffLike
 from backsearch._block.settings import BlockOptions
 from backsearch._dates import parse_moment, parse_zone
 from backsearch._support.options import Dollars, parse_dollars, read_count, read_seconds
 from backsearch.backtesting._cells import CellKey
-from backsearch.backtesting._questions import Question, index_by_id
+from backsearch.backtesting._questions.question import Question, index_by_id
 from backsearch.backtesting._running.attempt import Forecaster
 from backsearch.backtesting._running.code_hash import is_credential
 
+T = TypeVar("T")
 Dates = CutoffLike | Iterable[CutoffLike] | Callable[[Question], Iterable[CutoffLike]]
 
 MAX_DATES = 100_000
@@ -133,29 +133,6 @@ def _digest(values: Iterable[object]) -> str:
     return f"#{zlib.crc32(ascii(plain).encode()):08x}"
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The arguments of `backtest`, checked, with `cells` in place of the dates."""
-
-    forecaster: Forecaster
-    name: str
-    config: dict[str, Any] | None
-    questions: dict[str, Question]
-    cells: list[CellKey]
-    samples: int
-    folder: Path
-    options: BlockOptions
-    recall: Callable[[str], object] | None
-    allow_changes: bool
-    max_concurrency: int
-    timeout: float | None
-    max_cost: Decimal | None
-    max_model_cost: Decimal | None
-    model_cutoff: Cutoff | None
-    executor: Executor | None
-    progress: bool
-
-
 class BacktestOptions(BlockOptions, total=False):
     """The options of `backtest`, whose docstring describes them."""
 
@@ -173,67 +150,63 @@ class BacktestOptions(BlockOptions, total=False):
     progress: bool
 
 
-def make_plan(
-    forecaster: Forecaster,
-    questions: Iterable[Question],
-    dates: Dates,
-    out: str | os.PathLike[str],
-    *,
-    name: str | None = None,
-    config: Mapping[str, Any] | None = None,
-    samples: int = 1,
-    model_cutoff: CutoffLike | None = None,
-    recall: Callable[[str], object] | None = None,
-    allow_changes: bool = False,
-    max_concurrency: int = 8,
-    timeout: float | None = 600,
-    max_cost: Dollars | None = None,
-    max_model_cost: Dollars | None = None,
-    executor: Executor | None = None,
-    progress: bool = True,
-    **options: Unpack[BlockOptions],
-) -> Plan:
-    if unknown := options.keys() - BlockOptions.__optional_keys__:
-        raise TypeError(f"backtest() got an unexpected keyword argument {min(unknown)!r}")
-    if not callable(forecaster):
-        raise ConfigurationError(
-            f"The forecaster must be a function of the question, not {type(forecaster).__name__}. "
-            "Build and run an agent inside one."
-        )
-    if recall is not None and not callable(recall):
-        raise ConfigurationError(
-            f"recall must be a function from a prompt to the model's reply, not {type(recall).__name__}. "
-            "For LangChain, pass lambda prompt: model.invoke(prompt).text."
-        )
-    if executor is not None and not isinstance(executor, Executor):
-        raise ConfigurationError(
-            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
-            "For Dask, pass client.get_executor()."
-        )
-    indexed = index_by_id(questions)
-    return Plan(
-        forecaster=forecaster,
-        name=str(name or name_of(forecaster)),
-        config=None if config is None else _read_config(config),
-        questions=indexed,
-        cells=plan_cells(indexed, dates, read_count(samples, "samples", MAX_SAMPLES)),
-        samples=samples,
-        folder=Path(out).expanduser().absolute(),
+class Plan:
+    """The arguments of `backtest`, checked and given their defaults, with `cells` in place of the dates."""
+
+    def __init__(
+        self,
+        forecaster: Forecaster,
+        questions: Iterable[Question],
+        dates: Dates,
+        out: str | os.PathLike[str],
+        options: BacktestOptions,
+    ) -> None:
+        if unknown := options.keys() - BacktestOptions.__optional_keys__:
+            raise TypeError(f"backtest() got an unexpected keyword argument {min(unknown)!r}")
+        self.forecaster = forecaster
+        self.recall = options.get("recall")
+        self.executor = options.get("executor")
+        self._check_types()
+        self.name = str(options.get("name") or name_of(forecaster))
+        self.folder = Path(out).expanduser().absolute()
+        self.questions = index_by_id(questions)
+        self.samples = read_count(options.get("samples", 1), "samples", MAX_SAMPLES)
+        self.cells = plan_cells(self.questions, dates, self.samples)
+        self.config = _unless_none(_read_config, options.get("config"))
+        self.model_cutoff = _unless_none(Cutoff.parse, options.get("model_cutoff"))
+        self.allow_changes = bool(options.get("allow_changes"))
+        self.max_concurrency = read_count(options.get("max_concurrency", 8), "max_concurrency")
+        self.timeout = _unless_none(read_seconds, options.get("timeout", 600), "timeout")
+        self.max_cost = _unless_none(parse_dollars, options.get("max_cost"), "max_cost")
+        self.max_model_cost = _unless_none(parse_dollars, options.get("max_model_cost"), "max_model_cost")
+        self.progress = options.get("progress", True)
         # The options open two blocks, and the first would use up an iterator.
-        options=cast(
-            BlockOptions,
-            {key: list(each) if isinstance(each, Iterator) else each for key, each in options.items()},
-        ),
-        recall=recall,
-        allow_changes=bool(allow_changes),
-        max_concurrency=read_count(max_concurrency, "max_concurrency"),
-        timeout=None if timeout is None else read_seconds(timeout, "timeout"),
-        max_cost=None if max_cost is None else parse_dollars(max_cost, "max_cost"),
-        max_model_cost=None if max_model_cost is None else parse_dollars(max_model_cost, "max_model_cost"),
-        model_cutoff=None if model_cutoff is None else Cutoff.parse(model_cutoff),
-        executor=executor,
-        progress=progress,
-    )
+        self.block_options: dict[str, Any] = {
+            name: list(value) if isinstance(value, Iterator) else value
+            for name, value in options.items()
+            if name in BlockOptions.__optional_keys__
+        }
+
+    def _check_types(self) -> None:
+        if not callable(self.forecaster):
+            raise ConfigurationError(
+                f"The forecaster must be a function of the question, not {type(self.forecaster).__name__}. "
+                "Build and run an agent inside one."
+            )
+        if self.recall is not None and not callable(self.recall):
+            raise ConfigurationError(
+                "recall must be a function from a prompt to the model's reply, not "
+                f"{type(self.recall).__name__}. For LangChain, pass lambda prompt: model.invoke(prompt).text."
+            )
+        if self.executor is not None and not isinstance(self.executor, Executor):
+            raise ConfigurationError(
+                f"executor must be a concurrent.futures.Executor, not {type(self.executor).__name__}. "
+                "For Dask, pass client.get_executor()."
+            )
+
+
+def _unless_none(read: Callable[..., T], value: object, *arguments: str) -> T | None:
+    return None if value is None else read(value, *arguments)
 
 
 def _read_config(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from backsearch._support.secrets import scrub
 from backsearch.backtesting._cells import Cell, CellKey, dollars
 from backsearch.backtesting._journal import Journal, Setup
 from backsearch.backtesting._memory import recall_prompt
-from backsearch.backtesting._questions import Forecast, Question, QuestionView, view_of
+from backsearch.backtesting._questions.forecast import Forecast
+from backsearch.backtesting._questions.question import Question, QuestionView, view_of
 from backsearch.backtesting._results import Results, load_results
 from backsearch.backtesting._running.attempt import (
     Attempt,
@@ -36,7 +37,7 @@ from backsearch.backtesting._running.manifest import (
     require_same_forecaster,
     warn_about_run,
 )
-from backsearch.backtesting._running.plan import BacktestOptions, Dates, Plan, make_plan
+from backsearch.backtesting._running.plan import BacktestOptions, Dates, Plan
 
 # How often spending is saved while no cell finishes. A killed process loses at most this much of it.
 _SAVE_SECONDS = 0.1
@@ -86,7 +87,7 @@ def backtest(
     Raises:
         FatalError: A bad key or setting, an empty balance, a leak or a cost limit stopped the run.
     """
-    plan = make_plan(forecaster, questions, dates, out, **options)
+    plan = Plan(forecaster, questions, dates, out, options)
     return _conclude(plan, run_to_end(_run_plan(plan)))
 
 
@@ -99,7 +100,7 @@ async def abacktest(
     **options: Unpack[BacktestOptions],
 ) -> Results:
     """The async form of `backtest`, with its arguments. An async forecaster runs on the caller's loop."""
-    plan = make_plan(forecaster, questions, dates, out, **options)
+    plan = Plan(forecaster, questions, dates, out, options)
     return _conclude(plan, await _run_plan(plan))
 
 
@@ -112,7 +113,9 @@ def _conclude(plan: Plan, stop: BaseException | None) -> Results:
 async def _run_plan(plan: Plan) -> BaseException | None:
     """Run what is missing or failed, and return the error that stopped the run, if one did."""
     latest = plan.cells[-1].as_of
-    with as_of(latest, **plan.options) as probe:  # refuses the dates and options before anything is written
+    with as_of(
+        latest, **plan.block_options
+    ) as probe:  # refuses the dates and options before anything is written
         require_uncapped(probe, latest)
         options = options_in_force()
     with closing(Journal(plan.folder)) as journal:
@@ -126,7 +129,7 @@ async def _run_plan(plan: Plan) -> BaseException | None:
         journal.begin(Setup(plan.name, model_cutoff, questions, plan.samples, manifest.values), plan.cells)
         budget = budget_left(plan.max_cost, journal.spent_before)
         # Each cell's block is nested in this one, so it has these options, and spends from the one cap.
-        with as_of(latest, on_error="record", max_cost=budget, **plan.options) as whole_run:
+        with as_of(latest, on_error="record", max_cost=budget, **plan.block_options) as whole_run:
             return await _Runner(plan, journal, manifest, to_do, whole_run).run()
 
 
