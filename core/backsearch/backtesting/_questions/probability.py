@@ -24,6 +24,7 @@ _NEUTRAL_WORDS = re.compile(
     r"|in|for|with|so|thus|therefore|hence|now|about|around|roughly|approximately|approx|maybe|perhaps|only"
     r"|just|best|point|line|all|view|see|believe|maintain|remains|stands|question|event|outcome|true"
     r"|happen(?:s|ing)?|occur(?:s|ring)?|resol(?:ves?|ving|ution)|positively|percent(?:age)?"
+    r"|subjective|personal|own|combined|call|number|figure|value"
 )
 _NUMBER = re.compile(rf"(?<![\w.,]){SHARE}", re.ASCII)
 _LOOKS_LIKE_A_PROBABILITY = re.compile(r".*(?:%|cent)|0?[.,]\d+|1\.0+")
@@ -99,7 +100,8 @@ def find_probability(reply: str, question: str) -> float:
 def _prepare(reply: str, question: str) -> str:
     """Return the reply as plain lines, with "yes" in place of an event that restates the whole question."""
     text = plain_text((_answer_fields(reply) or reply).replace("_", " "))
-    text = re.sub(r"</\w+>", "\n", re.sub(r"<(\w+)>", r"\n\1: ", text))
+    text = re.sub(r"</\w+>", ".\n", re.sub(r"<(\w+)>", r"\n\1: ", text))
+    text = re.sub(r"[~¬!](?=yes)", "not ", text).replace("\N{FULLWIDTH PERCENT SIGN}", "%")
     grammar = r"(?:an?|the|will|would|be|is|does|it)"
     words = [word for word in re.findall(r"\w+", plain_text(question)) if not re.fullmatch(grammar, word)]
     event = "".join(rf"\W+(?:{grammar} )*{word}(?:e?s|e?d|ing)?\b%?" for word in words)
@@ -129,7 +131,7 @@ def _find_figures(text: str) -> list[_Figure]:
         is_a_field = re.search(r"(?:^|[\n:=]) *$", before) and re.match(r"[ .]*(?:\n|$)", after)
         if (
             _LOOKS_LIKE_A_PROBABILITY.fullmatch(found[0])
-            or (is_ratio and INEXACT_AFTER.match(after))
+            or (is_ratio and INEXACT_AFTER.match(after) and not before.endswith("/"))
             or is_a_field
             or _is_answer_label(figure.label)
         ):
