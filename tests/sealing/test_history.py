@@ -7,6 +7,7 @@ from uuid import uuid4
 import openai
 import pytest
 from llama_index.core.chat_engine import CondenseQuestionChatEngine, SimpleChatEngine
+from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.query_engine import CustomQueryEngine
 from llama_index.llms.openai import OpenAI
 
@@ -53,10 +54,11 @@ def test_a_chat_engine_that_is_reused_with_a_short_reply(world, condenses):
         RATE,
         OpenAI(model="gpt-4o", api_base=f"{world.url}/v1", api_key="unused", max_retries=0),
     )
+    memory = ChatMemoryBuffer(token_limit=1_000)
     engine = (
-        CondenseQuestionChatEngine.from_defaults(Engine(llm=llm), llm=llm)
+        CondenseQuestionChatEngine.from_defaults(Engine(llm=llm), llm=llm, memory=memory)
         if condenses
-        else SimpleChatEngine.from_defaults(llm=llm)
+        else SimpleChatEngine.from_defaults(llm=llm, memory=memory)
     )
     with as_of(LATE, allowed_tools=["Engine"]):
         engine.chat("What is the rate?")
@@ -87,6 +89,17 @@ def test_worked_examples_are_no_history(world):
     assert len(world.prompts) == 2
 
 
+def test_an_id_in_a_tool_calls_arguments_is_no_history(world):
+    call = {"type": "tool_use", "id": uuid4().hex, "name": "quote", "input": {"id": "NVC"}}
+    world.scripted = [{"type": "message", "content": [{"type": "text", "text": "Hm"}, call]}]
+    with as_of(LATE):
+        claude(world, "Well?")
+    with as_of(EARLY):
+        chat(world, "Well?", extra_body={"documents": [{"id": "NVC", "text": "A chip maker."}]})
+    with pytest.raises(LeakError, match=call["id"]), as_of(EARLY):
+        claude(world, [{"type": "tool_result", "tool_use_id": call["id"], "content": "100"}])
+
+
 def test_pages_and_answers_do_not_push_out_replies(monkeypatch):
     monkeypatch.setattr(history, "_CHARACTERS_PER_GENERATION", 50_000)
     reply = uuid4().hex * 2
@@ -106,6 +119,16 @@ def test_at_least_one_generation_of_replies_is_kept_and_at_most_two(monkeypatch)
         for text in texts:
             note_reply([text, json.dumps({"reason": text[::-1]})], "Well?")
     assert [is_refused(text) for text in texts] == [False] * 20 + [True] * 11
+
+
+def test_a_page_is_as_late_as_its_capture():
+    page = f"{uuid4().hex * 2} The rate is {{}} percent."
+    with as_of(LATE):
+        for month, rate in ((1, 5), (6, 4), (6, 4)):
+            note_documents(
+                [("https://a.example/", "", datetime(2024, month, 1, tzinfo=UTC), page.format(rate))]
+            )
+    assert [is_refused(page.format(rate)) for rate in (5, 4)] == [False, True]
 
 
 def test_a_later_text_is_found_wherever_it_stands():

@@ -127,6 +127,7 @@ SEARCHES = [
     (bedrock, {"modelId": PROMPT_ARN}, PROMPT_ARN),
     # Any model that it names.
     (chat, {"extra_body": {"models": ["gpt-4o", "perplexity/sonar"]}}, "perplexity/sonar"),
+    (chat, {"model": "sonar", "extra_body": {"search_recency_filter": "week"}}, "sonar"),
     (chat, {"model": "openrouter/fusion"}, "openrouter/fusion"),
     (chat, {"model": "gpt-4o:online", "extra_body": {"disable_search": True}}, "gpt-4o:online"),
     (claude, {"fallbacks": [{"model": "sonar"}]}, "sonar"),
@@ -227,6 +228,13 @@ def test_an_allowed_host_does_not_excuse_an_unusual_body(world, path, body, name
 def test_a_tool_may_post_anything_else_to_a_path_that_models_share(world, body):
     with as_of(EARLY):
         assert trust_tool(requests.post)(f"{world.url}/messages", **body).ok
+
+
+def test_an_unreadable_body_at_an_embedding_path_is_an_ordinary_request(world):
+    with as_of(EARLY):
+        assert trust_tool(requests.post)(f"{world.url}/embed", data=b"\xff").ok
+    with pytest.raises(LeakError, match="allowed_hosts"), as_of(EARLY):
+        requests.post(f"{world.url}/embed", data=b"\xff")
 
 
 @pytest.mark.parametrize(

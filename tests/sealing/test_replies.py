@@ -88,6 +88,10 @@ def test_ordinary_answers(body):
     assert ModelReply(200, "application/json", json.dumps(body).encode()).is_answer
 
 
+def test_a_plain_reply_with_a_binary_content_type_is_no_stream():
+    assert ModelReply(200, "application/octet-stream", b'{"embeddings": [[0.5]]}').is_answer
+
+
 def last_messages(world):
     paths = zip(world.paths, world.prompts, strict=True)
     return [read_model_request("", "", path, body.encode()).last_message for path, body in paths]

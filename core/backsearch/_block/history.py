@@ -221,7 +221,7 @@ def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
         for url, _, captured, text in documents:
             # This is much cheaper than hashing the text, which a cached search serves again and again.
             key = (url, captured, len(text), text[:_SHORTEST_PIECE])
-            if not _pages.generations[-1].has(key, captured):
+            if len(text) >= _SHORTEST_PIECE and not _pages.generations[-1].has(key, captured):
                 kept = _clipped(text)
                 # Not by its sentences: a question may well quote one that a page keeps through its revisions.
                 _pages.make_room(len(kept), captured).add(key, kept, _ends(kept), captured)

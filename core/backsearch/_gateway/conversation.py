@@ -8,8 +8,8 @@ MESSAGE_FIELDS = ("messages", "contents", "input", "inputs", "items", "message",
 _INSTRUCTION_FIELDS = ("system", "instructions", "preamble", "systemInstruction", "system_instruction")
 # The model never reads these. Every other field of a request counts as text that it does read.
 _SETTINGS = frozenset(
-    """diagnostics display_name displayName expireTime fallbacks labels metadata model models
-    prompt_cache_key prompt_cache_options request_id requestMetadata safety_identifier session_id trace user
+    """diagnostics expireTime fallbacks filename labels metadata model models prompt_cache_key
+    prompt_cache_options request_id requestMetadata safety_identifier session_id trace user
     user_id""".split()  # noqa: SIM905
 )
 ID_KEYS = frozenset(
@@ -18,7 +18,7 @@ ID_KEYS = frozenset(
 )
 NOT_PROSE = frozenset(
     """role type cache_control image_url images file_data inlineData inline_data input_audio bytes signature
-    thoughtSignature encrypted_content logprobs""".split()  # noqa: SIM905
+    thoughtSignature encrypted_content logprobs displayName display_name""".split()  # noqa: SIM905
 )
 _LABELS = frozenset(["role", "type", "name", "tool_name", "status", "cache_control", *ID_KEYS])
 _TOOL_RESULT_KEYS = frozenset(["tool_use_id", "toolResult", "functionResponse", "function_response"])
@@ -115,7 +115,9 @@ def _plain_text(value: Any) -> str:
     if isinstance(value, list):
         return "".join(map(_plain_text, value))
     if isinstance(value, dict) and not (value.keys() & _TOOL_RESULT_KEYS or value.get("thought")):
-        return _plain_text([value.get(name) for name in ("content", "parts", "text", "message")])
+        return _plain_text(
+            value.get("content") or value.get("parts") or value.get("text") or value.get("message")
+        )
     return value if isinstance(value, str) else ""
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -70,7 +70,7 @@ _REPLY_TEXT_KEYS = frozenset(
 # The token counts that genai-prices has no reader for: Ollama's, and those of Bedrock's Titan and Llama.
 _INPUT_COUNTS = ("prompt_eval_count", "inputTextTokenCount", "prompt_token_count")
 _OUTPUT_COUNTS = ("eval_count", "generation_token_count")
-_ASIDE_KEYS = ("arguments", "partial_json", "reasoningContent", "reasoning_details")
+_ASIDE_KEYS = ("args", "arguments", "input", "partial_json", "reasoningContent", "reasoning_details")
 _REPLY_ID_KEYS = frozenset(["output_file_id", "error_file_id", "responsesFile", *ID_KEYS])
 # A reply that has none of these fields holds no output, whatever its status.
 _OUTPUT_FIELDS = frozenset(
@@ -83,9 +83,10 @@ _LAST_EVENT = re.compile(
     r"response\.(completed|incomplete)|message_stop|(message|stream)-end|interaction\.completed?"
 )
 _STOP_REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "completionReason")
+_NO_STOP_REASON = ("", "null", "FINISH_REASON_UNSPECIFIED")
 # The model finished, called a tool, ran out of room or declined. Any other reason is the provider's failure.
 _ORDINARY_STOP = re.compile(
-    r"(?!.*error).*(stop|eos|end|finish(?!_reason)|complete|normal|pause|compaction|tool|function|malformed"
+    r"(?!.*error).*(stop|eos|end|finish|complete|normal|pause|compaction|tool|function|malformed"
     r"|length|token|context|repetition|refusal|filter|safety|guardrail|sensitive|recitation|prohibited"
     r"|blocklist|spii|language|image)",
     re.I,
@@ -199,7 +200,7 @@ def read_model_request(
         is_json = isinstance(fields, dict) and not path.endswith("/files")
         fields = {**(fields if is_json else _digest_of(body)), "method": method}
         return ModelRequest(url, host, body, fields, "other", "storage", "") if is_provider else None
-    endpoints = [each for each in _ENDPOINTS if re.search(f"{each[0]}$", path)]
+    endpoints = _endpoints_at(path)
     for _, required, protocol, job in endpoints if isinstance(fields, dict) else ():
         if all(fields.keys() & each.split("|") for each in required.split()):
             in_path = _MODEL_IN_PATH.search(path)
@@ -208,10 +209,15 @@ def read_model_request(
             )
             return ModelRequest(url, host, body, fields, protocol, job, str(model or ""))
     is_suspect = fields is None and (is_provider or not _is_form_or_text(body))
-    if endpoints and (is_suspect or _CERTAIN_ENDPOINT.search(path)):
-        _, _, protocol, job = endpoints[-1]
-        return ModelRequest(url, host, body, _digest_of(body), protocol, job, "", is_readable=False)
+    may_write_text = any(job in ("chat", "completion") for *_, job in endpoints)
+    if may_write_text and (is_suspect or _CERTAIN_ENDPOINT.search(path)):
+        return ModelRequest(url, host, body, _digest_of(body), "other", "chat", "", is_readable=False)
     return None
+
+
+@lru_cache(maxsize=256)
+def _endpoints_at(path: str) -> list[tuple[str, str, Protocol, Job]]:
+    return [each for each in _ENDPOINTS if re.search(f"{each[0]}$", path)]
 
 
 def _is_form_or_text(body: bytes) -> bool:
@@ -294,11 +300,11 @@ class ModelReply:
         reasons = (
             next((part[name] for name in _STOP_REASON_FIELDS if name in part), None) for part in self._parts
         )
-        return [each for each in reasons if each and isinstance(each, str) and each != "null"]
+        return [each for each in reasons if isinstance(each, str) and each not in _NO_STOP_REASON]
 
     @cached_property
     def is_stream(self) -> bool:
-        return any(word in self.content_type for word in ("stream", "ndjson")) or (
+        return any(word in self.content_type for word in ("event-stream", "eventstream", "ndjson")) or (
             len(self.events) > 1 and not self.content.lstrip().startswith(b"[")
         )
 
@@ -338,6 +344,7 @@ class ModelReply:
         if re.search(rb"(?:\A|\n)event: ?error\b", self.content) or any(
             part.get("error")
             or part.get("type") in _FAILED_TYPES
+            or part.get("status_code") in range(400, 600)  # one request of a batch
             or part.get("status") in ("failed", "cancelled")
             for part in self._parts
         ):
@@ -350,11 +357,11 @@ class ModelReply:
 
     @property
     def _has_output(self) -> bool:
+        if self.content.lstrip().startswith(b"["):  # some servers' embeddings and ranks
+            return parse_json(self.content) is not None
         fields = self.events[0] if self.events else {}
         return (
-            isinstance(parse_json(self.content), list)  # some servers' embeddings and ranks
-            if self.content.lstrip().startswith(b"[")
-            else fields.get("status") == "completed"
+            fields.get("status") == "completed"
             or isinstance(fields.get("message"), dict)
             or (fields.get("choices") != [] and any(fields.get(name) is not None for name in _OUTPUT_FIELDS))
         )
@@ -390,7 +397,7 @@ class ModelReply:
                     read(each, key, texts)
             elif type(value) is str and key in _REPLY_TEXT_KEYS:
                 texts.append(value)
-            elif type(value) is str and (key in _REPLY_ID_KEYS or (key == "name" and "/" in value)):
+            elif type(value) is str and value and texts is said and _is_id(key, value):
                 ids.append(value)
 
         # A stream of the Responses API ends with the whole reply again.
@@ -406,6 +413,11 @@ class ModelReply:
         return "custom_id" in self.events[0] or "key" in self.events[0]
 
 
+def _is_id(key: str, value: str) -> bool:
+    # Google gives what it stores a name such as `cachedContents/abc`.
+    return key in _REPLY_ID_KEYS or (key == "name" and "/" in value)
+
+
 def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
     """Each frame has its own length and its headers', a checksum, the headers, JSON, and another checksum."""
     at = 0
@@ -414,10 +426,8 @@ def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
         event, headers = parse_json(content[payload_start : at + length - 4]), content[at:payload_start]
         if b":exception-type" in headers or b":error-code" in headers:
             event = {"error": event or True}
-        elif isinstance(event, dict) and isinstance(
-            event.get("bytes"), str
-        ):  # the model's own event, wrapped
-            with suppress(ValueError):
+        elif isinstance(event, dict) and isinstance(event.get("bytes"), str):
+            with suppress(ValueError):  # it wraps the model's own event
                 event = parse_json(base64.b64decode(event["bytes"]))
         yield from objects_in(event)
         at += length

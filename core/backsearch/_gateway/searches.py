@@ -51,8 +51,8 @@ _UPLOAD_URL = r"https?://(generativelanguage\.googleapis\.com|{}(:\d+)?)/v\d\w*/
 # The user's own data, whose keys mean nothing to the provider.
 _DATA_KEYS = frozenset(
     """chat_template_kwargs data documents format functions guided_json json json_schema labels metadata
-    parsed prompt_variables request_metadata response_format response_json_schema response_schema schema
-    tool_choice""".split()  # noqa: SIM905
+    parsed prompt_variables properties request_metadata response_format response_json_schema
+    response_schema schema tool_choice""".split()  # noqa: SIM905
 )
 _CALL_DATA_KEYS = frozenset(["args", "arguments", "input", "outputs", "parameters", "response", "result"])
 _SEARCH_RESULT_TYPES = frozenset(
@@ -76,6 +76,7 @@ class ProviderAccess:
         self.stored: list[str] = []
         """The prompts, caches and agents that the provider keeps."""
         self._host = host
+        self._search_settings: list[str] = []
         self._read_model(model or host, fields)
         for key, part, is_message in _parts_of(fields):
             self.searches += _provider_tools(part)
@@ -83,6 +84,8 @@ class ProviderAccess:
                 self.urls += _fetched_urls(key, part, host)
             elif not _SEARCH_OPTION.match(_snake_case(key)):  # else it has been reported as a whole
                 self._read_options(part)
+        # A setting such as `search_recency_filter` only tunes a search that something else has turned on.
+        self.searches = self.searches or self._search_settings
 
     def _read_options(self, options: Json) -> None:
         for key, value in options.items():
@@ -95,7 +98,7 @@ class ProviderAccess:
                 named = value.get("id") or value.get("name") if isinstance(value, dict) else value
                 self.stored.append(str(named or key))
             elif _SEARCH_OPTION.match(name) and _is_turned_on(value):
-                self.searches.append(key)
+                (self._search_settings if name.startswith("search_") else self.searches).append(key)
 
     def _read_model(self, model: str, options: Json) -> None:
         is_turned_off = options.get("disable_search") is True and _OBEYS_DISABLE_SEARCH.fullmatch(model)
@@ -165,7 +168,7 @@ def _provider_tools(part: Json) -> Iterator[str]:
 
 def _fetched_urls(parent: str, part: Json, host: str) -> Iterator[str]:
     # These URLs only say where a text came from.
-    if "role" in part or parent in ("annotations", "citations", "url_citation", "action", "sources"):
+    if "role" in part or parent in ("annotations", "citations", "url_citation", "action", "sources", "web"):
         return
     if str(part.get("type")).startswith(("web_search_result", "web_fetch_result")):
         return
