@@ -121,7 +121,7 @@ class UnpinnedToolWarning(LeakWarning):
 
 
 class UnansweredCallWarning(BackSearchWarning):
-    """A search, fetch or tool call was cancelled or left behind, so the run went on without its answer."""
+    """A retriever's query was refused as invalid, and the framework may have gone on without an answer."""
 
 
 class CoverageWarning(BackSearchWarning):

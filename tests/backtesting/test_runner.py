@@ -253,10 +253,9 @@ def test_a_call_given_up_on_fails_its_cell(service, run):
         await asyncio.wait([call])
         return 0.5
 
-    with pytest.warns(backsearch.UnansweredCallWarning):
-        (cell,) = run(forecaster, QUESTIONS[:1], EARLY).cells
-    assert (cell.probability, "unanswered_call" in cell.flags) == (None, True)
-    assert "gave up on a search" in cell.error
+    (cell,) = run(forecaster, QUESTIONS[:1], EARLY).cells
+    assert cell.probability is None
+    assert "was cancelled or timed out" in cell.error
 
 
 def test_a_cap_on_the_dates_is_refused_before_anything_is_written(run, out, monkeypatch):

@@ -210,14 +210,13 @@ def test_a_broken_page_replays_offline_and_is_asked_for_again_online(service, pa
     assert service.client(cache=path, offline=True).fetch(URL, as_of=EARLY) == page
 
 
-def test_a_call_left_behind_in_a_thread_is_a_warning(client, service):
+def test_a_call_left_behind_in_a_thread_fails_the_block(client, service):
     service.delay = 1
-    with pytest.warns(UnansweredCallWarning), as_of(EARLY) as run:
+    with pytest.raises(ServiceUnavailableError, match="left behind"), as_of(EARLY) as run:
         thread = threading.Thread(target=run.bind(client.search), args=["rate"])
         thread.start()
         service.wait_for(1)
     thread.join()
-    assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
 
 
 async def until(condition):
@@ -264,13 +263,12 @@ async def test_a_call_cancelled_while_the_plain_search_fails_is_an_outage(client
     await cancel(other)
 
 
-async def test_a_call_cancelled_with_no_answer_yet_is_a_warning(client, service):
+async def test_a_call_cancelled_with_no_answer_yet_fails_the_block(client, service):
     service.delay = 2
-    with pytest.warns(UnansweredCallWarning), as_of(EARLY) as run:
+    with pytest.raises(ServiceUnavailableError, match="cancelled"), as_of(EARLY) as run:
         task = asyncio.create_task(SearchTool(client=client).acall("rate"))
         await until(lambda: service.requests)
         await cancel(task)
-    assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
     assert run.usage.unanswered_cost == Decimal("0.01")
 
 

@@ -15,7 +15,6 @@ from backsearch import (
     CutoffError,
     FatalError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
     as_of,
     current_run,
 )
@@ -147,8 +146,7 @@ async def test_a_call_that_was_never_answered_gives_no_reward(client, service):
     with pytest.raises(NotScorableError, match="not been answered"):
         episode.submit(0.5)
     call.cancel()
-    with pytest.warns(UnansweredCallWarning):
-        await asyncio.wait([call])
+    await asyncio.wait([call])
     with pytest.raises(NotScorableError, match="not been answered"):
         episode.submit(0.5)
 
@@ -266,7 +264,7 @@ async def test_a_search_that_a_tool_gave_up_on_gives_no_reward(client, service):
 
     service.delay = 1
     episode = Episode(CUT, as_of=EARLY, client=client, tools=[trust_tool(headlines)])
-    with pytest.warns(UnansweredCallWarning):
-        assert (await episode.acall("headlines", {"topic": "rates"})).content == "[]"
-    with pytest.raises(NotScorableError, match="not been answered"):
+    with pytest.raises(ServiceUnavailableError, match="cancelled"):
+        await episode.acall("headlines", {"topic": "rates"})
+    with pytest.raises(ServiceUnavailableError):
         episode.submit(0.7)

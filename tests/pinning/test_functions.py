@@ -19,7 +19,6 @@ from backsearch import (
     LeakError,
     MissingCutoffError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
     current_as_of,
@@ -229,11 +228,11 @@ def test_exceptions():
         pin_tool(broken, date_arg="end", recoverable=[LookupError])()
 
 
-async def test_a_cancelled_call_is_a_warning():
+async def test_a_cancelled_call_fails_the_block():
     async def slow(end=None):
         await asyncio.Event().wait()
 
-    with pytest.warns(UnansweredCallWarning, match="cancelled"), as_of(DAY), suppress(TimeoutError):
+    with pytest.raises(ServiceUnavailableError, match="cancelled"), as_of(DAY), suppress(TimeoutError):
         await asyncio.wait_for(pin_tool(slow, date_arg="end")(), 0.01)
 
 

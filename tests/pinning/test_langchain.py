@@ -40,7 +40,6 @@ from backsearch import (
     LeakError,
     MissingCutoffError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
 )
@@ -458,7 +457,7 @@ def test_an_mcp_tools_own_error_reaches_the_model_and_its_timeout_fails_the_bloc
 
 
 @pytest.mark.parametrize("subclass", [False, True])
-async def test_a_sync_tool_that_is_abandoned_is_flagged(subclass):
+async def test_a_sync_tool_that_is_abandoned_fails_the_block(subclass):
     started, release = threading.Event(), threading.Event()
 
     def slow(end: str = ""):
@@ -471,13 +470,12 @@ async def test_a_sync_tool_that_is_abandoned_is_flagged(subclass):
         def _run(self, end: str = ""):
             return slow(end)
 
-    with pytest.warns(UnansweredCallWarning), as_of(DAY) as run:
+    with pytest.raises(ServiceUnavailableError, match="cancelled"), as_of(DAY):
         task = asyncio.ensure_future(pin_tool(Slow() if subclass else slow, date_arg="end").ainvoke({}))
         await asyncio.to_thread(started.wait, 5)
         with suppress(TimeoutError):
             await asyncio.wait_for(task, 0)
         release.set()
-    assert [type(each) for each in run.warnings] == [UnansweredCallWarning]
 
 
 def test_a_date_among_the_keywords_of_an_open_schema():

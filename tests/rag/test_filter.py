@@ -10,6 +10,7 @@ from backsearch import (
     BackSearchWarning,
     ConfigurationError,
     InvalidRequestError,
+    ServiceUnavailableError,
     UnansweredCallWarning,
     as_of,
 )
@@ -168,15 +169,20 @@ def test_age_runs_from_an_earlier_publish_date():
     assert kept(POLICY, half_life_days=0.01)[-2:] == ["a memo", "an old note"]
 
 
-@pytest.mark.parametrize("error", [asyncio.CancelledError, InvalidRequestError])
-def test_a_store_that_gives_no_answer_leaves_a_warning(error):
+def test_a_store_whose_search_is_cancelled_fails_the_block():
+    with pytest.raises(ServiceUnavailableError, match="cancelled"), as_of(EARLY):
+        with suppress(asyncio.CancelledError), DateFilter().start("", str):
+            raise asyncio.CancelledError
+
+
+def test_a_store_that_refuses_the_query_leaves_a_warning():
     with (
         as_of(EARLY) as run,
         pytest.warns(UnansweredCallWarning),
-        suppress(error),
+        suppress(InvalidRequestError),
         DateFilter().start("", str),
     ):
-        raise error
+        raise InvalidRequestError
     assert [type(warning) for warning in run.warnings] == [UnansweredCallWarning]
 
 

@@ -36,7 +36,6 @@ from backsearch import (
     LeakError,
     MissingCutoffError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
     UnpinnedToolWarning,
     as_of,
 )
@@ -248,18 +247,17 @@ def test_a_survey_lists_each_tool_and_host_with_its_line(world, model):
         lambda function: langchain_backsearch.pin_tool(function, date_arg="end"),
     ],
 )
-async def test_a_sync_tool_that_is_abandoned_is_flagged(wrap):
+async def test_a_sync_tool_that_is_abandoned_fails_the_block(wrap):
     go = threading.Event()
 
     def slow(end: str = "") -> str:
         """Slow."""
-        go.wait()
+        go.wait(10)
         return "Late."
 
-    with pytest.warns(UnansweredCallWarning), as_of(DAY) as run:
+    with pytest.raises(ServiceUnavailableError, match="cancelled"), as_of(DAY):
         with suppress(TimeoutError):
             await asyncio.wait_for(wrap(slow).ainvoke({}), 0.05)
-        assert run.warnings
         go.set()
 
 

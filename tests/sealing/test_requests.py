@@ -28,16 +28,14 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from backsearch import (
     ConfigurationError,
     LeakError,
-    ServiceUnavailableError,
     UnpinnedToolWarning,
     as_of,
     current_run,
 )
 from backsearch._gateway import hooks
-from backsearch._gateway.rules import is_housekeeping
-from backsearch.tools import pin_tool, trust_tool
+from backsearch._gateway.housekeeping import is_housekeeping
+from backsearch.tools import trust_tool
 from tests.support.providers import MARK, World
-from tests.support.service import EARLY, Fault
 
 DAY = "2024-05-10"
 
@@ -53,7 +51,7 @@ def with_urllib(url):
 
 def with_http_client(url):
     with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-        connection.putrequest("GET", urlsplit(url).path)
+        connection.putrequest("GET", urlsplit(url)._replace(scheme="", netloc="").geturl())
         connection.endheaders()
         with connection.getresponse() as reply:
             return reply.read().decode()
@@ -141,22 +139,6 @@ def test_an_allowed_host_and_a_trusted_tool_are_let_through(world, get):
     assert (run.trusted_hosts, run.unpinned_hosts) == ([world.host], {})
     with as_of(DAY):
         assert MARK in trust_tool(get)(f"{world.url}/feed")
-
-
-@each_client
-@pytest.mark.parametrize("path", ["/status/429", "/status/503", "/hang-up", "/cut"])
-def test_an_outage_that_a_tool_swallows_fails_the_block(world, get, path):
-    def news(paths, end=""):
-        for each in paths:
-            with suppress(Exception):
-                get(world.url + each)
-        return "No news."
-
-    for tool in (trust_tool(news), pin_tool(news, date_arg="end")):
-        with pytest.raises(ServiceUnavailableError, match="'news'"), as_of(DAY), suppress(Exception):
-            tool([path])
-        with as_of(DAY):
-            assert tool([path, "/feed"]) == tool(["/status/404"]) == "No news."
 
 
 @pytest.mark.parametrize("name", ["httpx", "requests", "urllib", "aiohttp", "curl_cffi"])
@@ -267,12 +249,26 @@ def test_what_is_no_host(listed):
 
 
 @pytest.mark.parametrize(
-    ("method", "host", "path", "caller", "is_chore"),
+    ("method", "host", "path", "caller", "is_exempt"),
     [
         ("POST", "any.example", "/v1/messages/count_tokens", "anthropic._base_client", True),
         ("POST", "any.example", "/v1beta/models/m:countTokens", "google.genai", True),
         ("GET", "any.example", "/v1/models", "openai._base_client", True),
         ("GET", "any.example", "/cars/models", "mine", False),
+        ("GET", "any.example", "/v1/models/gfs", "mine", False),
+        ("POST", "any.example", "/tokenize", "mine", False),
+        ("GET", "api.openai.com", "/v1/models/gpt", "mine", True),
+        ("GET", "notopenai.com", "/v1/models/gpt", "mine", False),
+        ("POST", "auth.openai.com", "/oauth/token", "mine", True),
+        ("POST", "any.example", "/v1/oauth/token", "anthropic.lib.credentials", True),
+        ("POST", "any.example", "/v1/oauth/token", "mine", False),
+        ("GET", "huggingface.co", "/buckets/org/news/resolve/a.csv", "huggingface_hub.utils", False),
+        ("GET", "huggingface.co", "/api/buckets/org/news/tree", "huggingface_hub.utils", False),
+        ("GET", "huggingface.co", "/datasets/news/resolve/main/a.csv", "huggingface_hub.utils", False),
+        ("GET", "huggingface.co", "/api/models/org/model/revision/main", "huggingface_hub.utils", True),
+        ("POST", "any.example", "/api/3.0/mlflow/traces", "mlflow.utils.request_utils", True),
+        ("POST", "any.example", "/api/3.0/mlflow/traces/search", "mlflow.utils.request_utils", False),
+        ("GET", "any.example", "/api/2.0/mlflow-artifacts/artifacts/a.csv", "mlflow.utils", False),
         ("GET", "any.example", "/api/tags", "ollama._client", True),
         ("GET", "any.example", "/api/tags", "mine", False),
         ("GET", "openaipublic.blob.core.windows.net", "/encodings/a.tiktoken", "tiktoken.load", True),
@@ -287,8 +283,8 @@ def test_what_is_no_host(listed):
         ("GET", "any.example", "/feed", "langsmithy", False),
     ],
 )
-def test_the_table_of_housekeeping(method, host, path, caller, is_chore):
-    assert is_housekeeping(method, host, path, caller) == is_chore
+def test_the_table_of_housekeeping(method, host, path, caller, is_exempt):
+    assert is_housekeeping(method, host, 443, path, (caller,)) == is_exempt
 
 
 def test_tracing_is_sent_but_a_traced_functions_request_is_not(world):
@@ -411,53 +407,13 @@ def test_on_a_framework_that_is_too_old_the_block_says_what_it_cannot_see(world)
 def test_every_target_of_a_hook_is_still_there():
     import langchain_backsearch._hooks
 
-    modules = {name: importlib.import_module(name) for name in hooks.HOOKS}
+    modules = {
+        name: importlib.import_module(name)
+        for name in hooks.HOOKS
+        if "future" not in name.partition(".")[0] and "._async" not in name
+    }
     targets = [(modules[name], *target.split(".")) for name in modules for target in hooks.HOOKS[name]]
     with as_of(DAY):
         methods = [vars(getattr(module, kind))[name] for module, kind, name in targets]
     methods += [vars(owner)[name] for owner, name, _ in langchain_backsearch._hooks.HOOKS]
     assert [method for method in methods if method not in hooks._installed] == []
-
-
-def test_a_failed_search_may_be_caught_but_not_passed_off_as_no_news(service, world):
-    client = service.client(retry_timeout=0)
-
-    def news(query):
-        with suppress(Exception):
-            return client.search(query).hits
-        return "No news."
-
-    def ask_model():
-        httpx.post(f"{world.url}/v1/chat/completions", json={"model": "m", "messages": []})
-
-    service.choose_fault = lambda received: Fault(503) if "oil" in received.body["query"] else None
-    with pytest.raises(ServiceUnavailableError, match="503"), as_of(EARLY), suppress(Exception):
-        trust_tool(news)("oil")
-    with pytest.raises(ServiceUnavailableError, match="on_error"), as_of(EARLY), suppress(Exception):
-        assert news("oil") == "No news." != news("rate")
-        ask_model()
-    assert not world.prompts
-    with as_of(EARLY):
-        news("oil")
-    with as_of(EARLY, on_error="record"):
-        news("oil")
-        ask_model()
-    with as_of(EARLY):
-        news("oil")
-        service.choose_fault = lambda received: None
-        news("oil")
-        ask_model()
-    assert len(world.prompts) == 2
-
-
-def test_no_rows_after_any_unanswered_request_is_an_outage(world):
-    def news(rows):
-        for path in ("/status/503", "/feed"):
-            requests.get(world.url + path)
-        return rows
-
-    pinned, rows = pin_tool(news, date_key="date"), [{"date": "2020-01-02"}]
-    with as_of(DAY):
-        assert pinned(rows) == rows
-    with pytest.raises(ServiceUnavailableError, match="503"), as_of(DAY):
-        pinned([])

@@ -12,7 +12,9 @@ MARK = "FUTURE"
 
 
 class World(ThreadingHTTPServer):
-    """`/feed` tells the future. `/status/N`, `/cut`, `/hang-up` and `/go?URL` misbehave as they say.
+    """`/feed` tells the future. `/status/N`, `/cut`, `/stall`, `/hang-up` and `/go?URL` misbehave.
+
+    The next requests to any path get the statuses in `failures`.
 
     A model says `reply`, or else something long and new. With `calls` set, an OpenAI chat model first calls
     those tools. Replies in `scripted` are sent first, as they stand, at any path.
@@ -22,7 +24,7 @@ class World(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
-        self.paths, self.prompts, self.calls = [], [], []
+        self.paths, self.prompts, self.calls, self.failures = [], [], [], []
         self.reply, self.scripted = None, []
         self.compresses = self.keeps_alive = False
 
@@ -117,7 +119,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self, body=None):
         path, _, query = self.path.partition("?")
         self.server.paths.append(path)
-        if path == "/hang-up":
+        if self.server.failures:
+            self._send(self.server.failures.pop(0), b"{}")
+        elif path == "/stall":
+            self._send(200, b"half", {"content-length": 100})
+            self.rfile.read()  # until the client hangs up
+        elif path == "/hang-up":
             self.close_connection = True
         elif path == "/cut":
             self._send(200, b"half", {"content-length": 100, "connection": "close"})

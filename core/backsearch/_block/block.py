@@ -2,9 +2,11 @@
 
 import copy
 import os
+import threading
 import traceback
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from datetime import date
 from types import TracebackType
@@ -20,6 +22,7 @@ from backsearch._errors import (
 
 if TYPE_CHECKING:
     from backsearch._block.run import Run
+    from backsearch._block.unanswered import PendingRequest
     from backsearch._replay.store import BlockReplay
 
 
@@ -66,6 +69,8 @@ class Block:
         self.settings: BlockSettings = (
             settings.inside(self.outer[0].settings) if self.outer else settings.as_outermost()
         )
+        self.name: str | None = None
+        """The question that a backtest's cell or an episode is for. Its calls are recorded under it."""
         self.ledger = Ledger(settings.max_cost)
         self.replay: BlockReplay | None = None
         """The open evidence files and the count of calls, once something is recorded or replayed."""
@@ -80,20 +85,30 @@ class Block:
         self.unpinned_programs: dict[str, str] = {}
         self.unpinned_files: dict[str, str] = {}
         self.written_files: dict[str, None] = {}
+        self.found_urls: dict[str, str] = {}
+        """The URLs that searches have returned, by `page_key`. The outermost block keeps them, for `web=`."""
+        self.served: deque[object] = deque(maxlen=5_000)
+        """The latest documents and answers that were served, which an unpinned store may return again."""
         self.models: dict[str, None] = {}
+        self.model_requests = 0
+        """How often a model was asked, whether it answered or a recording did."""
         self.model_dates: dict[str, date] = {}
         self.sources: dict[object, Any] = {}
         self.warnings: dict[str, BackSearchWarning] = {}
         self.fatal_errors: list[FatalError] = []
-        self.pending: dict[object, FatalError | None] = {}
-        """The calls with no answer yet. One that is retrying has the error that stands if it gets none."""
-        self.failed_calls: dict[str, FatalError] = {}
-        """The queries and URLs that could not be looked up, and have not been answered since."""
+        self.unanswered: dict[Hashable, PendingRequest] = {}
         self.on_end: list[Callable[[], None]] = []
         """What other layers have to do when the block ends, whether or not it has failed."""
         self.failure: FatalError | None = None
+        self.refusals = 0
+        """How many calls have been refused since the block failed."""
         self.has_refused_request = False
+        self.dates_its_threads = False
+        """Whether plain threads get the date too, as is safe when the block is the whole program."""
+        self.thread_id = threading.get_ident()
         self.has_ended = False
+        self.has_succeeded = False
+        """Whether it ended with no exception, failure or unanswered request. `on_end` can read this."""
         self.cancelled = False
         self.view: weakref.ref[Run] | None = None
         """The `Run` that shows this block, for as long as anyone holds it."""

@@ -6,24 +6,24 @@ unless something vouches for them.
 
 import asyncio
 import json
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
-from types import FrameType
 from typing import Any, Literal
 
 from pydantic_core import to_json
 
 from backsearch._block.block import current_block, enclosing_blocks, innermost, thread_starter
-from backsearch._block.failing import guard, report_cancelled, report_leak
-from backsearch._errors import BackSearchError, FatalError, ServiceUnavailableError, UnpinnedToolWarning
+from backsearch._block.callers import calling_line, thread_started_at
+from backsearch._block.failing import executor_jobs, guard, report_cancelled, report_leak
+from backsearch._block.unanswered import PendingRequest
+from backsearch._errors import BackSearchError, FatalError, UnpinnedToolWarning
 from backsearch._support.secrets import hide_secrets
 
 Kind = Literal["tool", "retriever"]
-Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "unpinned"]
+Pinning = Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "replaced", "unpinned"]
 
 _MAX_ARGUMENT_CHARS = 1_000
 _SCALARS = frozenset([str, int, float, bool, type(None)])
@@ -33,51 +33,6 @@ _ADVICE = {
     "retriever": "Wrap it in AsOfFilterRetriever. If it keeps to the cutoff itself, wrap it in trust_tool() "
     "or list it in as_of(allowed_tools=...).",
 }
-_CAUGHT_FAILURE = (
-    "This error was caught, and then a model was asked without the answer. Make the same call again until it "
-    'is answered, or pass on_error="record" and check run.fatal_errors.'
-)
-# Packages that only pass a call on, so that the line to show is further up the stack.
-_GO_BETWEENS = sys.stdlib_module_names | frozenset(
-    """backsearch langchain_backsearch llama_index_backsearch aiohttp anyio boto3 botocore curl_cffi httpcore
-    httpx httpx2 httpx_sse pandas pydantic requests respx tenacity urllib3 vcr wrapt langchain langchain_core
-    langgraph llama_index_instrumentation workflows""".split()  # noqa: SIM905
-)
-_GO_BETWEEN_MODULES = (
-    *("llama_index.core", "langsmith.run_helpers", "opentelemetry.instrumentation"),
-    *("ddtrace.contrib", "sentry_sdk.integrations"),
-)
-
-
-def record_pending(call: object, outage: FatalError | None = None) -> None:
-    """Note that a call has no answer yet. If it is retrying, a block that ends first raises `outage`."""
-    for block in enclosing_blocks():
-        block.pending[call] = outage
-
-
-def clear_pending(call: object) -> None:
-    for block in enclosing_blocks():
-        block.pending.pop(call, None)
-
-
-def record_outcome(subject: str, failure: FatalError | None) -> None:
-    """Note how a search or fetch ended. A failure stands, caught or not, until the same thing is answered."""
-    if (call := open_call()) is not None:
-        call.note_request(subject, failure)
-    if failure is None:
-        for each in enclosing_blocks():
-            each.failed_calls.pop(subject, None)
-    elif (block := current_block()) is not None and block.settings.on_error == "raise":
-        block.failed_calls[subject] = failure
-
-
-def raise_if_unanswered() -> None:
-    """A program may catch a failed search and give up, but not go on to a model as if there were no news."""
-    for block in enclosing_blocks():
-        for failure in list(block.failed_calls.values()):
-            if _CAUGHT_FAILURE not in getattr(failure, "__notes__", ()):
-                failure.add_note(_CAUGHT_FAILURE)
-            raise failure
 
 
 def is_in_block() -> bool:
@@ -121,41 +76,10 @@ def report_tool_call(
             block.unpinned_tools[name] = calling_line() or defined_at or "unknown"
     if pinning == "unpinned":
         problem = f"The {kind} {name!r} is not pinned, so it can show the model the future."
-        report_leak(f"{problem} {advice or _ADVICE[kind]}", UnpinnedToolWarning)
-
-
-def report_host(host: str, *, is_allowed: bool) -> None:
-    """List a request that no tool vouches for. Unless its host is allowed, refuse it as a tool would be."""
-    blocks = enclosing_blocks()
-    if is_allowed:
-        for block in blocks:
-            block.trusted_hosts[host] = None
-        return
-    line = calling_line() or "a library's own task"
-    for block in blocks:
-        block.unpinned_hosts.setdefault(host, line)
-    report_leak(
-        f"A request to {host}, from {line}, is not pinned, so it can show the model the future. Wrap the "
-        f"function that makes it in pin_tool(), or give the outermost as_of blocked_hosts=[{host!r}] to cut "
-        f"it off, or allowed_hosts=[{host!r}] if it has no dates. strict=False lists every such request.",
-        UnpinnedToolWarning,
-    )
-
-
-def calling_frame() -> FrameType | None:
-    """The nearest frame of the program that is making this call, past the libraries that pass it on."""
-    frame: FrameType | None = sys._getframe(1)  # noqa: SLF001
-    while frame is not None:
-        module = frame.f_globals.get("__name__") or ""
-        if module.partition(".")[0] not in _GO_BETWEENS and not module.startswith(_GO_BETWEEN_MODULES):
-            return frame
-        frame = frame.f_back
-    return None
-
-
-def calling_line() -> str | None:
-    frame = calling_frame()
-    return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        report_leak(
+            f"{problem} {advice or _ADVICE[kind]} It was called from {blocks[0].unpinned_tools[name]}.",
+            UnpinnedToolWarning,
+        )
 
 
 @dataclass(eq=False)
@@ -166,24 +90,21 @@ class VouchedCall:
     is_filtered: bool
     """Whether its results are filtered by date, so that the retrievers that it runs need no pin."""
     may_send: bool
-    """Whether it may make any request. A mere wrapper is only watched for outages."""
+    """Whether it may make any request. If not, its requests follow the block's rules."""
+    is_wrapper: bool
+    """Whether it is a tool that nobody pinned, which may read no data of its own."""
+    excused_statuses: Collection[int]
+    """The HTTP statuses that the user has chosen to take as answers."""
     outer: "VouchedCall | None"
-    outage: str | FatalError | None = None
-    """How its last request failed, if it did."""
-    unanswered: dict[str, str | FatalError] = field(default_factory=dict)
-    """How each request failed that it has not made again with success."""
+    unanswered: dict[Hashable, PendingRequest] = field(default_factory=dict)
     is_open: bool = True
 
-    def note_request(self, subject: str, outage: str | FatalError | None) -> None:
-        self.outage = outage
-        if outage is None:
-            self.unanswered.pop(subject, None)
-        else:
-            self.unanswered[subject] = outage
+    def outage(self) -> FatalError | None:
+        """Return the error for its first unanswered request, if it has one."""
+        return next((request.error() for request in list(self.unanswered.values())), None)
 
     def note_empty_answer(self) -> None:
-        """With nothing to show, any request that went unanswered may be the reason."""
-        self.outage = self.outage or next(iter(self.unanswered.values()), None)
+        pass
 
 
 _call: ContextVar[VouchedCall | None] = ContextVar("backsearch_vouched_call", default=None)
@@ -191,6 +112,8 @@ _call: ContextVar[VouchedCall | None] = ContextVar("backsearch_vouched_call", de
 
 is_own_request: ContextVar[bool] = ContextVar("backsearch_own_request", default=False)
 """Whether requests made here are our sources' own, which the gateway leaves alone."""
+is_checked_request: ContextVar[bool] = ContextVar("backsearch_checked_request", default=False)
+"""Whether a hook higher up the stack has already checked the request that is being sent."""
 
 
 def open_call() -> VouchedCall | None:
@@ -204,58 +127,58 @@ def open_call() -> VouchedCall | None:
 def running_calls() -> list[VouchedCall]:
     """The vouched calls that are under way anywhere in this run."""
     blocks = enclosing_blocks()
-    pending = list(blocks[-1].pending) if blocks else []
+    pending = list(blocks[-1].unanswered) if blocks else []
     return [call for call in pending if isinstance(call, VouchedCall) and call.may_send]
 
 
 @contextmanager
 def vouched_call(
-    name: str, *, excused: tuple[type[Exception], ...] = (), is_filtered: bool = False, may_send: bool = True
+    name: str,
+    *,
+    excused: tuple[type[Exception], ...] = (),
+    excused_statuses: Collection[int] = (),
+    is_filtered: bool = False,
+    may_send: bool = True,
+    is_wrapper: bool = False,
 ) -> Iterator[None]:
-    """Let someone else's code make requests, and fail the block if it goes on after the last of them failed.
+    """Let someone else's code make requests, and fail the block if it returns with one of them unanswered.
 
     Args:
         name: The name of the tool, source or store.
         excused: The exceptions with which the user has chosen to tell the model of such a failure.
+        excused_statuses: The HTTP statuses that the user has chosen to take as answers.
         is_filtered: Whether what it returns is filtered by date.
         may_send: `False` leaves its requests to the block's rules.
+        is_wrapper: Whether it is a tool that nobody pinned, which may not open a data file or database.
     """
-    outer, blocks = open_call(), enclosing_blocks()
+    outer = open_call()
     if outer is not None:
         is_filtered, may_send = is_filtered or outer.is_filtered, may_send or outer.may_send
-    call = VouchedCall(name, is_filtered, may_send, outer)
+        is_wrapper = is_wrapper or outer.is_wrapper
+        excused_statuses = (*excused_statuses, *outer.excused_statuses)
+    call = VouchedCall(name, is_filtered, may_send, is_wrapper and not may_send, excused_statuses, outer)
     token = _call.set(call)
-    for block in blocks:
-        block.pending[call] = None
+    running = PendingRequest(call, f"A call of {name!r}", None, "Wait for it before the block ends.")
+    running.wait()
     try:
         yield
     except asyncio.CancelledError:
-        report_cancelled(_outage_of(call))
+        report_cancelled(call.outage())
         raise
     except Exception as error:
-        if not isinstance(error, (BackSearchError, *excused)) and (outage := _outage_of(call)):
+        if not isinstance(error, (BackSearchError, *excused)) and (outage := call.outage()):
             with guard():
                 raise outage from error
         raise
     else:
-        if outage := _outage_of(call):
+        if outage := call.outage():
             with guard():
                 raise outage
     finally:
         call.is_open = False
-        for block in blocks:
-            block.pending.pop(call, None)
+        running.answer()
         with suppress(ValueError):  # a task that never finished is closed from another context
             _call.reset(token)
-
-
-def _outage_of(call: VouchedCall) -> FatalError | None:
-    if not isinstance(call.outage, str):
-        return call.outage
-    return ServiceUnavailableError(
-        f"A request of {call.name!r} ended in {call.outage}. This is an outage, not an empty result. "
-        "Run it again later, or list the host in blocked_hosts to go on without it."
-    )
 
 
 @contextmanager
@@ -280,17 +203,23 @@ def own_requests() -> Iterator[None]:
 
 def carried_to_thread(work: Callable[..., Any], *, is_job: bool) -> Callable[..., Any]:
     """Wrap work for another thread, where it is sealed as it is here. Only a pool's job gets the date too."""
+    block = current_block()
+    has_date = is_job or (block is not None and block.root.dates_its_threads)
     values: dict[ContextVar[Any], object] = {
-        innermost: innermost.get() if is_job else None,
-        thread_starter: thread_starter.get() if is_job else current_block(),
+        innermost: innermost.get() if has_date else None,
+        thread_starter: thread_starter.get() if is_job else block,
         _call: _call.get(),
+        is_checked_request: is_job and is_checked_request.get(),
+        thread_started_at: calling_line(),
     }
 
     def carried(*args: Any, **kwargs: Any) -> Any:
         tokens = [variable.set(value) for variable, value in values.items()]
+        executor_jobs.is_running = is_job
         try:
             return work(*args, **kwargs)
         finally:
+            executor_jobs.is_running = False
             for token in tokens:
                 token.var.reset(token)
 

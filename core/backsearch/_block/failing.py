@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 import logging
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from backsearch._block.block import Block, current_block, enclosing_blocks
@@ -14,10 +15,31 @@ from backsearch._errors import (
     FatalError,
     LeakError,
     RecoverableError,
+    ServiceUnavailableError,
     UnansweredCallWarning,
 )
 
 logger = logging.getLogger("backsearch")
+
+
+# An agent that catches every `Exception` and tries again would otherwise never end.
+_REFUSALS_BEFORE_STOPPING = 5
+
+_CANCELLED = (
+    "A tool call was cancelled or timed out, so the run would go on without its answer. Allow it more time, "
+    "or put the time limit around the whole block."
+)
+
+executor_jobs = threading.local()
+"""`is_running` is true on a thread while it runs a job of a `ThreadPoolExecutor`."""
+
+
+class BlockStopped(BaseException):
+    """Ends the work in a block that keeps being refused. The block raises its first error in its place."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(f"The as_of block has failed, and its work kept trying: {block.failure}")
+        self.block = block
 
 
 class guard:
@@ -46,10 +68,29 @@ class guard:
 
 def raise_if_failed() -> None:
     """Raise if an enclosing block has failed or was cancelled, so that no more work is done for it."""
-    for block in enclosing_blocks():
+    blocks = enclosing_blocks()
+    for block in blocks:
         if block.cancelled:
             raise asyncio.CancelledError("The block was cancelled.")
-        block.raise_if_failed()
+        if block.failure is not None:
+            _stop_retry_loop(blocks)
+            block.raise_if_failed()
+
+
+def _stop_retry_loop(blocks: Sequence[Block]) -> None:
+    """Raise `BlockStopped` after several refusals, if it is sure to reach the end of a block.
+
+    Another thread's owner may catch only `Exception`, as `multiprocessing`'s `ThreadPool` does, and would
+    then wait for it forever. An executor hands any exception to its future.
+    """
+    in_job = getattr(executor_jobs, "is_running", False)
+    for block in reversed(blocks):
+        if block.failure and not block.has_ended and (in_job or block.thread_id == threading.get_ident()):
+            block.refusals += 1
+            # The refusal that failed the block was the first.
+            if block.refusals + 1 >= _REFUSALS_BEFORE_STOPPING:
+                raise BlockStopped(block)
+            return
 
 
 def fail_block(error: FatalError) -> None:
@@ -63,23 +104,47 @@ def fail_block(error: FatalError) -> None:
 
 
 def finish(block: Block, leaving: BaseException | None = None) -> None:
-    """End the block: report calls left behind, and raise any failure that was swallowed or wrapped."""
+    """End the block, and raise any failure that was swallowed or wrapped, or any unanswered request."""
     block.has_ended = True
+    unanswered = dict(block.unanswered)
+    block.has_succeeded = leaving is None and block.failure is None and not unanswered
     while block.on_end:
         block.on_end.pop()()
-    if leaving is not None:
-        # An SDK turns whatever stops a request into a connection error of its own.
-        if block.has_refused_request and isinstance(leaving, Exception) and leaving is not block.failure:
-            block.raise_if_failed()
-        return
-    pending = [] if block.cancelled else list(block.pending.values())
-    for outage in filter(None, pending):
-        for each in (block, *block.outer):
-            each.add_error(outage)
-        block.fail(outage)
-    block.raise_if_failed()
-    if pending:
-        _warn_of_unanswered_call(block)
+    for outer in block.outer:
+        # A block at another date is a run of its own, whose outage need not fail the runs after it.
+        if block.parent is None and outer.settings.cutoff != block.settings.cutoff:
+            for key in unanswered:
+                outer.unanswered.pop(key, None)
+    if leaving is None and not block.cancelled:
+        for request in unanswered.values():
+            outage = request.error()
+            for each in (block, *block.outer):
+                each.add_error(outage)
+            block.fail(outage)
+    if leaving is None or (leaving is not block.failure and _hides_failure(block, leaving)):
+        block.raise_if_failed()
+
+
+def _hides_failure(block: Block, error: BaseException) -> bool:
+    """Whether an exception that leaves a block is only a result of the block's failure."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(_hides_failure(block, each) for each in error.exceptions)
+    if isinstance(error, BlockStopped):
+        return error.block is block
+    # An SDK turns whatever stops a request into a connection error of its own.
+    return error is block.failure or (block.has_refused_request and isinstance(error, Exception))
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Fail the block at a fatal error, which it then raises in place of whatever a library makes of it."""
+    try:
+        yield
+    except FatalError as error:
+        fail_block(error)
+        for block in enclosing_blocks():
+            block.has_refused_request = True
+        raise
 
 
 def report_leak(message: str, warning: type[BackSearchWarning]) -> None:
@@ -92,38 +157,22 @@ def report_leak(message: str, warning: type[BackSearchWarning]) -> None:
     (warn if is_first else record_warning)(warning(message))
 
 
-def report_cancelled(outage: FatalError | None) -> None:
-    """Whoever cancels a call usually goes on without its answer, so the block must hear of it."""
-    if (block := current_block()) is None:
-        return
-    if outage is not None:
-        fail_block(outage)
-    elif block.failure is None:
-        _warn_of_unanswered_call(block)
-
-
-def _warn_of_unanswered_call(block: Block) -> None:
-    warning = UnansweredCallWarning(
-        "A search, fetch or tool call was cancelled or left behind, so the run went on without its answer."
-    )
-    for each in (block, *block.outer):
-        each.warnings.setdefault(str(warning), warning)
-    warn_without_raising(warning)
+def report_cancelled(outage: FatalError | None = None) -> None:
+    """Fail the block at a cancelled tool call, since whoever cancels one usually goes on without it."""
+    if current_block() is not None:
+        fail_block(outage or ServiceUnavailableError(_CANCELLED))
 
 
 @contextmanager
-def warn_if_unanswered(*, on_cancellation: bool = False) -> Iterator[None]:
+def warn_if_unanswered() -> Iterator[None]:
     """Warn of a recoverable error that leaves a retriever.
 
     A tool shows such an error to its model. A retriever can only raise it, and some frameworks swallow it.
-    `on_cancellation` is for calls to a user's store: the client reports its own cancelled calls.
     """
-    unanswered = (RecoverableError, asyncio.CancelledError) if on_cancellation else RecoverableError
     try:
         yield
-    except unanswered as error:
-        cause = str(error) if isinstance(error, RecoverableError) else "The call was cancelled."
-        warn_without_raising(UnansweredCallWarning(f"A retriever could not search: {cause}"))
+    except RecoverableError as error:
+        warn_without_raising(UnansweredCallWarning(f"A retriever could not search: {error}"))
         raise
 
 

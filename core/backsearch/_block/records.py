@@ -9,6 +9,7 @@ from backsearch._block.block import enclosing_blocks
 from backsearch._block.history import note_documents
 from backsearch._block.ledger import Bill, Ledger, add_model_call, tally
 from backsearch._cutoff import Cutoff
+from backsearch._support.domains import page_key
 
 
 def current_ledgers() -> list[Ledger]:
@@ -30,6 +31,8 @@ def record_evidence(
     if blocks := enclosing_blocks():
         documents = list(documents)
         note_documents(documents)
+        if query is not None and blocks[0].settings.web:
+            blocks[-1].found_urls.update({page_key(url): url for url, *_ in documents})
         served = [
             (
                 url,
@@ -72,6 +75,7 @@ def record_model(name: str, known_by: date | None = None) -> None:
     """Name a model, with the day by which its training had ended if that is known."""
     for block in enclosing_blocks():
         block.models[name] = None
+        block.model_requests += 1
         if known_by is not None:
             block.model_dates[name] = known_by
 

@@ -12,10 +12,11 @@ from datetime import date, timedelta
 from itertools import groupby
 from typing import Any, NoReturn, TypeVar, cast
 
-from backsearch._block.calls import record_outcome, vouched_call
+from backsearch._block.calls import open_call, vouched_call
 from backsearch._block.failing import record_fatal, warn
 from backsearch._block.ledger import tally
 from backsearch._block.records import current_ledgers, record_evidence, record_source
+from backsearch._block.unanswered import PendingRequest
 from backsearch._client.gate import Gate
 from backsearch._client.recording import record, replay
 from backsearch._cutoff import Cutoff
@@ -75,7 +76,7 @@ class Lookup:
         cutoff: Cutoff,
         domains: DomainFilter,
     ) -> None:
-        self._subject = subject
+        self._pending = PendingRequest(("lookup", subject), "A search or fetch", open_call())
         self._http = http
         self._store = store
         self._offline = offline
@@ -107,15 +108,15 @@ class Lookup:
         """What the source returned, or the error that it raised."""
         if self._offline and (replayed := self._replay(source, request, None)):
             return replayed
-        with self._session() as session:
-            try:
-                with _vouched_for(source):
-                    if isinstance(request, SearchRequest):
-                        value = _as_result(source.search(replace(request, session=session)))
-                    else:
-                        value = source.fetch(replace(request, session=session))
-            except Exception as error:
-                value = error
+        session = self._session()
+        try:
+            with _vouched_for(source):
+                if isinstance(request, SearchRequest):
+                    value = _as_result(source.search(replace(request, session=session)))
+                else:
+                    value = source.fetch(replace(request, session=session))
+        except Exception as error:
+            value = error
         reply = session.reply(value)
         if self._offline:
             return self._replay(source, request, reply) or reply
@@ -126,15 +127,15 @@ class Lookup:
     async def _acall(self, source: Source, request: Request) -> Reply:
         if self._offline and (replayed := self._replay(source, request, None)):
             return replayed
-        with self._session() as session:
-            try:
-                with _vouched_for(source):
-                    if isinstance(request, SearchRequest):
-                        value = _as_result(await source.asearch(replace(request, session=session)))
-                    else:
-                        value = await source.afetch(replace(request, session=session))
-            except Exception as error:
-                value = error
+        session = self._session()
+        try:
+            with _vouched_for(source):
+                if isinstance(request, SearchRequest):
+                    value = _as_result(await source.asearch(replace(request, session=session)))
+                else:
+                    value = await source.afetch(replace(request, session=session))
+        except Exception as error:
+            value = error
         reply = session.reply(value)
         if self._offline:
             return self._replay(source, request, reply) or reply
@@ -143,7 +144,8 @@ class Lookup:
         return reply
 
     def _session(self) -> Session:
-        return Session(self._http, self._store.file() if self._store else None, offline=self._offline)
+        file = self._store.file() if self._store else None
+        return Session(self._http, file, offline=self._offline, on_outage=self._pending.fail)
 
     def _replay(self, source: Source, request: Request, own: Reply | None) -> Reply | None:
         """A whole recorded answer. An HTTP source's `own` reply, from its stored requests, comes first."""
@@ -155,12 +157,17 @@ class Lookup:
 
     @contextmanager
     def _recording_outcome(self, steps: Steps[T]) -> Iterator[None]:
+        self._pending.wait()
         try:
             yield
+        except asyncio.CancelledError:
+            self._pending.stops_models = True
+            self._pending.cancel()
+            raise
         except Exception as error:
             self._fail(error)
         else:
-            record_outcome(self._subject, None)
+            self._pending.answer()
         finally:
             steps.close()
 
@@ -172,9 +179,12 @@ class Lookup:
         if isinstance(failure, FatalError):
             record_fatal(failure)
         if isinstance(failure, _COULD_NOT_ASK):
-            record_outcome(self._subject, failure)
+            self._pending.stops_models = True
+            self._pending.fail(failure)
         elif isinstance(failure, NoCaptureError):
-            record_outcome(self._subject, None)
+            self._pending.answer()
+        else:
+            self._pending.withdraw()
         raise failure
 
     def _as_outage(self, error: Exception) -> ServiceUnavailableError:

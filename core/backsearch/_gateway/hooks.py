@@ -45,7 +45,14 @@ HOOKS: dict[str, dict[str, Hook]] = {
         "HTTPConnection.putrequest": libraries.http_client_putrequest,
         "HTTPConnection.getresponse": libraries.http_client_getresponse,
     },
-    "urllib3.connectionpool": {"HTTPConnectionPool._make_request": libraries.urllib3_request},
+    **{
+        f"{package}.{module}": {target: hook}
+        for package in ("urllib3", "urllib3_future")
+        for module, target, hook in (
+            ("connectionpool", "HTTPConnectionPool._make_request", libraries.urllib3_request),
+            ("_async.connectionpool", "AsyncHTTPConnectionPool._make_request", libraries.urllib3_arequest),
+        )
+    },
     **{
         module: {
             "Client._send_single_request": libraries.httpx_send,
@@ -114,7 +121,7 @@ def _hook_module(name: str, module: Any) -> None:
             install(owner, method, hook)
 
 
-def install(owner: Any, name: str, hook: Hook) -> None:
+def install(owner: Any, name: str, hook: Hook, *, outside_blocks: bool = False) -> None:
     """Have a method call a hook inside a block. It goes beneath others' wrappers, which they may remove."""
     import wrapt
 
@@ -124,13 +131,13 @@ def install(owner: Any, name: str, hook: Hook) -> None:
         while isinstance(method, wrapt.FunctionWrapper):
             holder, name, method = method, "__wrapped__", method.__wrapped__
         if method is not None and method not in _installed:
-            _installed.add(hooked := _hooked(method, hook))
+            _installed.add(hooked := _hooked(method, hook, outside_blocks))
             setattr(holder, name, hooked)
 
 
-def _hooked(method: Hook, hook: Hook) -> Hook:
+def _hooked(method: Hook, hook: Hook, outside_blocks: bool) -> Hook:
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        if current_block() is None or is_own_request.get():
+        if (current_block() is None and not outside_blocks) or is_own_request.get():
             return method(*args, **kwargs)
         return hook(method, *args, **kwargs)
 

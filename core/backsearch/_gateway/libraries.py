@@ -5,30 +5,30 @@ A hook's first argument is the method that it stands in for. None of this runs o
 
 import asyncio
 import functools
+import importlib
 import inspect
 import json
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin
 
-from backsearch._gateway.protocols import ModelReply
-from backsearch._gateway.rules import Exchange, Unreachable, needs_body
+from backsearch._block.calls import is_checked_request
+from backsearch._gateway.hosts import Unreachable
+from backsearch._gateway.rules import Exchange, needs_body
+from backsearch._gateway.stand_ins import LocalReply
 
 Method = Callable[..., Any]
 
 _EXCHANGE = "_backsearch_exchange"
 _IS_CUT = "_backsearch_is_cut"
 _BROKE_OFF = "the reply broke off here when it was recorded"
-_judged: ContextVar[bool] = ContextVar("backsearch_judged", default=False)
-"""Whether a hook higher up has judged the request that is being sent."""
 
 
 @contextmanager
-def _unreachable_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
+def unreachable_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
     try:
         yield
     except Unreachable as reason:
@@ -37,14 +37,25 @@ def _unreachable_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
 
 @contextmanager
 def _sending(exchange: Exchange) -> Iterator[None]:
-    token = _judged.set(True)
+    token = is_checked_request.set(True)
+    try:
+        with _reading(exchange):
+            yield
+    finally:
+        is_checked_request.reset(token)
+
+
+@contextmanager
+def _reading(exchange: Exchange) -> Iterator[None]:
+    """Report whatever breaks off the wait for a reply. A caller that just stops reading has its answer."""
     try:
         yield
-    except BaseException:
+    except asyncio.CancelledError:
+        exchange.cancel()
+        raise
+    except Exception:
         exchange.fail()
         raise
-    finally:
-        _judged.reset(token)
 
 
 def _as_bytes(body: object) -> bytes:
@@ -54,13 +65,17 @@ def _as_bytes(body: object) -> bytes:
 
 
 def _decompress(httpx: Any, encoding: str | None, content: bytes) -> bytes:
+    """Decode as much as there is. An SDK stops reading at a stream's last event, before the trailer."""
+    if not encoding:
+        return content
+    response = httpx.Response(200, headers={"content-encoding": encoding}, stream=httpx.ByteStream(content))
+    chunks: list[bytes] = []
     with suppress(httpx.DecodingError):
-        headers = {"content-encoding": encoding}
-        return bytes(httpx.Response(200, headers=headers, content=content).content) if encoding else content
-    return b""
+        chunks.extend(response.iter_bytes())
+    return b"".join(chunks)
 
 
-def _stored_headers(reply: ModelReply) -> dict[str, str]:
+def _stored_headers(reply: LocalReply) -> dict[str, str]:
     # The second keeps an SDK from sleeping before a retry that is recorded too.
     return {"content-type": reply.content_type, "retry-after-ms": "1"}
 
@@ -73,9 +88,10 @@ def httpx_send(send: Method, sender: Any, request: Any) -> Any:
         return send(sender, request)
     if needs_body(request.method, str(request.url)):
         request.read()
-    exchange = _httpx_exchange(request)
-    if exchange.stored is not None:
-        return _httpx_response(exchange.stored, request)
+    with _unreachable_in_httpx(request):
+        exchange = _httpx_exchange(request)
+        if (reply := exchange.local_reply()) is not None:
+            return _httpx_response(reply, request)
     with _sending(exchange):
         response = send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -86,9 +102,10 @@ async def httpx_asend(send: Method, sender: Any, request: Any) -> Any:
         return await send(sender, request)
     if needs_body(request.method, str(request.url)):
         await request.aread()
-    exchange = _httpx_exchange(request)
-    if exchange.stored is not None:
-        return _httpx_response(exchange.stored, request)
+    with _unreachable_in_httpx(request):
+        exchange = _httpx_exchange(request)
+        if (reply := await exchange.alocal_reply()) is not None:
+            return _httpx_response(reply, request)
     with _sending(exchange):
         response = await send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -102,15 +119,21 @@ def _is_for_network(sender: Any, request: Any) -> bool:
     """Any other transport opens no socket, or else passes the request to something that is hooked."""
     httpx = _httpx_of(request)
     transport = sender._transport_for_url(request.url) if hasattr(sender, "send") else sender  # noqa: SLF001
-    return isinstance(transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport) and not _judged.get()
+    return (
+        isinstance(transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport) and not is_checked_request.get()
+    )
+
+
+def _unreachable_in_httpx(request: Any) -> AbstractContextManager[None]:
+    return unreachable_as(lambda message: _httpx_of(request).ConnectError(message, request=request))
 
 
 def _httpx_exchange(request: Any) -> Exchange:
-    with _unreachable_as(lambda message: _httpx_of(request).ConnectError(message, request=request)):
-        return Exchange(request.method, str(request.url), getattr(request, "_content", b""), can_replay=True)
+    body = getattr(request, "_content", b"")
+    return Exchange(request.method, str(request.url), request.headers, body, can_replay=True)
 
 
-def _httpx_response(reply: ModelReply, request: Any) -> Any:
+def _httpx_response(reply: LocalReply, request: Any) -> Any:
     httpx = _httpx_of(request)
     stream = _stream_class(_StoredStream, httpx)(reply, httpx.ReadError(_BROKE_OFF, request=request))
     response = httpx.Response(reply.status, headers=_stored_headers(reply), stream=stream, request=request)
@@ -119,7 +142,7 @@ def _httpx_response(reply: ModelReply, request: Any) -> Any:
 
 
 class _StoredStream:
-    def __init__(self, reply: ModelReply, error: Exception) -> None:
+    def __init__(self, reply: LocalReply, error: Exception) -> None:
         self._reply = reply
         self._error = error
 
@@ -134,7 +157,7 @@ class _StoredStream:
 
 
 def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
-    if not exchange.watches_body:
+    if not exchange.watches_reply:
         return response
     httpx, content_type = _httpx_of(request), response.headers.get("content-type", "")
     if hasattr(response, "_content"):  # a mock has read it already
@@ -159,23 +182,17 @@ class _WatchedStream:
         return getattr(self._stream, name)
 
     def __iter__(self) -> Iterator[bytes]:
-        try:
+        with _reading(self._exchange):
             for chunk in self._stream:
                 self._exchange.add(chunk)
                 yield chunk
-        except Exception:
-            self._exchange.fail()
-            raise
         self._exchange.end(reached_end=True)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
+        with _reading(self._exchange):
             async for chunk in self._stream:
                 self._exchange.add(chunk)
                 yield chunk
-        except Exception:
-            self._exchange.fail()
-            raise
         self._exchange.end(reached_end=True)
 
     def close(self) -> None:
@@ -201,21 +218,72 @@ def urllib3_request(
     send: Method, pool: Any, connection: Any, method: str, url: str, *args: Any, **options: Any
 ) -> Any:
     """urllib3 connects before it asks http.client for anything, so its requests are judged here."""
-    body = _as_bytes(args[0] if args else options.get("body"))
-    with _unreachable_as(functools.partial(sys.modules["urllib3"].exceptions.NewConnectionError, connection)):
-        exchange = Exchange(method.upper(), _whole_url(pool.scheme, pool.host, pool.port, url), body)
+    exchange = _urllib3_exchange(pool, connection, method, url, args, options)
     setattr(connection, _EXCHANGE, exchange)
     with _sending(exchange):
-        return send(pool, connection, method, url, *args, **options)
+        response = send(pool, connection, method, url, *args, **options)
+    if vars(connection).pop(_EXCHANGE, None):  # http.client has not seen it
+        _watch_urllib3_future(exchange, response)
+    return response
+
+
+async def urllib3_arequest(
+    send: Method, pool: Any, connection: Any, method: str, url: str, *args: Any, **options: Any
+) -> Any:
+    exchange = _urllib3_exchange(pool, connection, method, url, args, options)
+    with _sending(exchange):
+        response = await send(pool, connection, method, url, *args, **options)
+    _watch_urllib3_future(exchange, response)
+    return response
+
+
+def _urllib3_exchange(
+    pool: Any, connection: Any, method: str, url: str, args: tuple[Any, ...], options: dict[str, Any]
+) -> Exchange:
+    given = dict(zip(("body", "headers"), args, strict=False)) | options
+    errors = sys.modules[
+        "urllib3_future" if "urllib3_future" in type(pool).__module__ else "urllib3"
+    ].exceptions
+    with unreachable_as(functools.partial(errors.NewConnectionError, connection)):
+        url = _whole_url(pool.scheme, pool.host, pool.port, url)
+        return Exchange(method.upper(), url, given.get("headers") or {}, _as_bytes(given.get("body")))
+
+
+def _watch_urllib3_future(exchange: Exchange, response: Any) -> None:
+    """niquests installs this fork in urllib3's place. It has no use for http.client."""
+    if not hasattr(response, "status"):  # a promise of a reply, whose outcome cannot be seen
+        return
+    httpx, encoding = importlib.import_module("httpx"), response.headers.get("content-encoding")
+    decode = bytes if response._body else functools.partial(_decompress, httpx, encoding)  # noqa: SLF001
+    exchange.begin(response.status, response.headers.get("content-type", ""), decode)
+    read = response._raw_read  # noqa: SLF001
+
+    def note(chunk: bytes | None) -> bytes | None:
+        exchange.add(chunk or b"")
+        if response._fp is None or response._fp.closed:  # noqa: SLF001
+            exchange.end(reached_end=True)
+        return chunk
+
+    def watched(*args: Any, **options: Any) -> Any:
+        with _reading(exchange):
+            return note(read(*args, **options))
+
+    async def awatched(*args: Any, **options: Any) -> Any:
+        with _reading(exchange):
+            return note(await read(*args, **options))
+
+    response._raw_read = awatched if inspect.iscoroutinefunction(read) else watched  # noqa: SLF001
+    note(response._body)  # noqa: SLF001
 
 
 def http_client_request(
     send: Method, connection: Any, method: str, url: str, body: Any = None, *args: Any, **options: Any
 ) -> None:
-    if _judged.get():
+    if is_checked_request.get():
         send(connection, method, url, body, *args, **options)
         return
-    with _sending(_http_client_exchange(connection, method, url, _as_bytes(body))):
+    headers = args[0] if args else options.get("headers", {})
+    with _sending(_http_client_exchange(connection, method, url, headers, _as_bytes(body))):
         send(connection, method, url, body, *args, **options)
 
 
@@ -223,17 +291,17 @@ def http_client_putrequest(
     put: Method, connection: Any, method: str, url: str, *args: Any, **options: Any
 ) -> None:
     """For a caller that writes its request line by line."""
-    if not _judged.get():
-        _http_client_exchange(connection, method, url, b"")
+    if not is_checked_request.get():
+        _http_client_exchange(connection, method, url, {}, b"")
     put(connection, method, url, *args, **options)
 
 
-def _http_client_exchange(connection: Any, method: str, url: str, body: bytes) -> Exchange:
+def _http_client_exchange(connection: Any, method: str, url: str, headers: Any, body: bytes) -> Exchange:
     scheme = "https" if connection.default_port == 443 else "http"
     tunnel = connection._tunnel_host, connection._tunnel_port  # noqa: SLF001
     host, port = tunnel if tunnel[0] else (connection.host, connection.port)
-    with _unreachable_as(ConnectionRefusedError):
-        exchange = Exchange(method.upper(), _whole_url(scheme, host, port, url), body)
+    with unreachable_as(ConnectionRefusedError):
+        exchange = Exchange(method.upper(), _whole_url(scheme, host, port, url), headers, body)
     setattr(connection, _EXCHANGE, exchange)
     return exchange
 
@@ -247,7 +315,7 @@ def _whole_url(scheme: str, host: str, port: int | None, target: str) -> str:
 
 def http_client_getresponse(get: Method, connection: Any) -> Any:
     exchange: Exchange | None = vars(connection).pop(_EXCHANGE, None)
-    if exchange is None or not exchange.watches_body:
+    if exchange is None or not exchange.watches_reply:
         return get(connection)
     with _sending(exchange):
         response = get(connection)
@@ -321,17 +389,17 @@ def _unchunked(content: bytes) -> bytes:
 async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: Any, **options: Any) -> Any:
     import aiohttp
 
-    if _judged.get():
+    if is_checked_request.get():
         return await connect(connector, request, *args, **options)
     url, payload = str(request.url), request.body
     is_in_memory = isinstance(payload, aiohttp.BytesPayload)
     body = await payload.as_bytes() if is_in_memory or (payload and needs_body(request.method, url)) else b""
-    with _unreachable_as(
+    with unreachable_as(
         lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text))
     ):
-        exchange = Exchange(request.method, url, body, can_replay=True)
-    if exchange.stored is not None:
-        return _aiohttp_connection(exchange.stored, connector, request)
+        exchange = Exchange(request.method, url, request.headers, body, can_replay=True)
+        if (reply := await exchange.alocal_reply()) is not None:
+            return _aiohttp_connection(reply, connector, request)
     with _sending(exchange):
         connection = await connect(connector, request, *args, **options)
     setattr(connection.protocol, _EXCHANGE, exchange)
@@ -350,7 +418,7 @@ class _NoSocket(asyncio.Transport):
         return False
 
 
-def _aiohttp_connection(reply: ModelReply, connector: Any, request: Any) -> Any:
+def _aiohttp_connection(reply: LocalReply, connector: Any, request: Any) -> Any:
     """A connection on which the reply has already arrived, so that aiohttp builds its own response."""
     from aiohttp.client_proto import ResponseHandler
     from aiohttp.connector import Connection
@@ -367,7 +435,7 @@ def _aiohttp_connection(reply: ModelReply, connector: Any, request: Any) -> Any:
 
 async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
     exchange: Exchange | None = getattr(connection.protocol, "__dict__", {}).pop(_EXCHANGE, None)
-    if exchange is None or not exchange.watches_body:
+    if exchange is None or not exchange.watches_reply:
         is_cut = getattr(connection.protocol, _IS_CUT, False)
         await start(response, connection)
         if is_cut:
@@ -410,11 +478,8 @@ class _WatchedReader(_Reader):
         self._exchange = exchange
 
     async def _read(self, read: Method, *args: Any, **options: Any) -> Any:
-        try:
+        with _reading(self._exchange):
             result = await read(*args, **options)
-        except Exception:
-            self._exchange.fail()
-            raise
         self._exchange.add(result[0] if isinstance(result, tuple) else result)
         if self._reader.at_eof():
             self._exchange.end(reached_end=True)
@@ -445,15 +510,18 @@ async def curl_arequest(send: Method, session: Any, method: str, url: str, *args
 
 def _curl_exchange(session: Any, method: str, url: str, options: dict[str, Any]) -> Exchange:
     url = urljoin(session.base_url or "", url)
+    if parameters := options.get("params"):
+        url += ("&" if "?" in url else "?") + urlencode(parameters, doseq=True)
     fields = options.get("json")
     body = options.get("content") or options.get("data") if fields is None else json.dumps(fields)
-    with _unreachable_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
-        return Exchange(method.upper(), url if "://" in url else f"http://{url}", _as_bytes(body))
+    with unreachable_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
+        headers = {**session.headers, **dict(options.get("headers") or {})}
+        return Exchange(method.upper(), url if "://" in url else f"http://{url}", headers, _as_bytes(body))
 
 
 def _watch_curl(exchange: Exchange, session: Any, response: Any) -> Any:
     if response.redirect_count:
-        _curl_exchange(session, "GET", response.url, {})
+        _curl_exchange(session, "GET", response.url, {}).begin(200, "")
     exchange.begin(response.status_code, response.headers.get("content-type") or "")
     exchange.add(response.content)
     exchange.end(reached_end=bool(response.content))

@@ -1,7 +1,7 @@
 """Whether a request to a model may be sent, and whether its reply may be read."""
 
 from backsearch._block.block import Block
-from backsearch._block.calls import is_allowed, raise_if_unanswered, report_tool_call
+from backsearch._block.calls import is_allowed, report_tool_call
 from backsearch._block.failing import raise_if_failed, report_leak
 from backsearch._block.history import (
     is_known_id,
@@ -11,6 +11,7 @@ from backsearch._block.history import (
     refuse_later_history,
 )
 from backsearch._block.real_date import holds_real_date
+from backsearch._block.unanswered import raise_if_unanswered
 from backsearch._cutoff import real_now
 from backsearch._errors import LeakWarning
 from backsearch._gateway.conversation import short_id

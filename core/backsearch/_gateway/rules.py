@@ -1,20 +1,19 @@
-"""Whether a request may be sent from inside a block, and what is learnt from its reply."""
+"""Whether an HTTP request may be sent from inside a block, and what is learnt from its reply."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from contextvars import copy_context
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+from hashlib import sha256
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-from backsearch._block.block import Block, enclosing_blocks
-from backsearch._block.calls import (
-    calling_frame,
-    open_call,
-    report_host,
-    running_calls,
-)
-from backsearch._block.failing import fail_block
-from backsearch._errors import FatalError
+from backsearch._block.block import enclosing_blocks
+from backsearch._block.callers import calling_modules
+from backsearch._block.calls import VouchedCall, open_call, running_calls
+from backsearch._block.failing import refusing
+from backsearch._block.unanswered import PendingRequest, is_answer
+from backsearch._gateway.hosts import Destination, Unreachable, is_allowed_host, raise_if_blocked, report_host
+from backsearch._gateway.housekeeping import is_housekeeping, is_provider_call, is_sign_in, note_model_host
 from backsearch._gateway.models import check_model_reply, check_model_request
 from backsearch._gateway.protocols import (
     ModelReply,
@@ -23,150 +22,151 @@ from backsearch._gateway.protocols import (
     read_model_request,
 )
 from backsearch._gateway.recording import Recording
+from backsearch._gateway.stand_ins import (
+    WEB_ADVICE,
+    LocalReply,
+    answers_web,
+    find_stand_in,
+    is_search_client,
+    is_search_service,
+)
 from backsearch._support.domains import host_of
 from backsearch._support.json import parse_json
+from backsearch._support.secrets import is_credential, remember_credentials
 
-
-@dataclass(frozen=True)
-class ExemptRequest:
-    """A kind of request that tells the model nothing. Each field is a pattern that must match whole."""
-
-    method: str = ".*"
-    host: str = ".*"
-    path: str = ".*"
-    caller: str = ".*"
-    """The package or module that makes the request, or one inside it."""
-
-
-_HOUSEKEEPING = (
-    # Token counts, moderation and lists of models.
-    ExemptRequest(
-        "POST",
-        path=r".*(/count[-_]tokens|:countTokens|:computeTokens|/input_tokens|/(de)?tokenize|/moderations)",
-    ),
-    ExemptRequest(
-        "GET", path=r".*/(v\d\w*|openai)/models(/[^/]+)?/?|/(foundation-models|inference-profiles)(/.*)?"
-    ),
-    ExemptRequest(path=r".*/api/(tags|show|ps|version)", caller="ollama|litellm"),
-    # MCP's own stream and goodbye. Its messages are judged by their method.
-    ExemptRequest("GET|DELETE", caller="mcp"),
-    # Downloads of models, tokenizers and price lists.
-    ExemptRequest("GET|HEAD", caller="tiktoken|nltk|genai_prices|litellm.litellm_core_utils"),
-    ExemptRequest(
-        "GET|HEAD", path=r"(?!(/api)?/(datasets|spaces|papers|daily_papers)\b).*", caller="huggingface_hub"
-    ),
-    ExemptRequest(
-        "GET|HEAD", r"openaipublic\.blob\.core\.windows\.net|chroma-onnx-models\.s3\.amazonaws\.com"
-    ),
-    ExemptRequest(
-        "GET", r"raw\.githubusercontent\.com", r"/(BerriAI/litellm|nltk/nltk_data|pydantic/genai-prices)/.*"
-    ),
-    # Signing in to a cloud.
-    ExemptRequest(host=r"(oauth2|sts|iamcredentials)\.googleapis\.com|login\.microsoftonline\.\w+"),
-    ExemptRequest(host=r"(sts|oidc|portal\.sso)(\.[a-z0-9-]+)?\.amazonaws\.com"),
-    ExemptRequest(host=r"metadata\.google\.internal|169\.254\.169\.254|169\.254\.170\.23?"),
-    ExemptRequest(caller="azure.identity|msal|google.auth.compute_engine"),
-    # Tracing.
-    ExemptRequest(
-        caller="langsmith|opentelemetry|langfuse|logfire|agents.tracing|mlflow.tracing|phoenix|weave"
-    ),
-    ExemptRequest(caller="agentops|braintrust|ddtrace|sentry_sdk|posthog|chromadb.telemetry"),
-)
 _MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|logging/setLevel|notifications/.*|.*/list")
-
-
-class Unreachable(Exception):
-    """The host is to seem down. Each hook raises its own library's connection error in this one's place."""
-
-
-def is_housekeeping(method: str, host: str, path: str, caller: str) -> bool:
-    """Whether a request is in the table. `caller` is the name of the module that makes it."""
-    return any(
-        re.fullmatch(exempt.method, method)
-        and re.fullmatch(exempt.host, host)
-        and re.fullmatch(exempt.path, path)
-        and re.fullmatch(rf"({exempt.caller})(\..*)?", caller)
-        for exempt in _HOUSEKEEPING
-    )
+_PAGE_ADVICE = (
+    "web= serves only the pages that a search in this block has returned. For any other host, wrap the "
+    "function that calls it in pin_tool(), or list it in allowed_hosts or blocked_hosts."
+)
+# A longer body is taken as it is, since reading it for credentials would slow an upload.
+_LONGEST_PARSED_BODY = 100_000
 
 
 def needs_body(method: str, url: str) -> bool:
     """Whether the rules may read a request's body. An upload is otherwise left to stream."""
-    return may_be_model(method, urlsplit(url).path)
+    return may_be_model(method, urlsplit(url).path) or is_search_service(host_of(url))
 
 
 class Exchange:
-    """One request from inside a block. Making it applies the rules, and raises if it may not be sent.
+    """One request from inside a block. Creating it applies the rules, and raises if it may not be sent.
 
-    The hook then either hands back `stored`, or sends the request and reports how that goes.
+    The hook then hands back `local_reply()` if there is one. If not, it sends the request and reports how
+    that goes, with `begin`, `add`, and `end`, `fail` or `cancel`.
 
     Args:
         method: The HTTP method, in capitals.
         url: The whole URL.
+        headers: The request's headers.
         body: The body, or as much of it as can be had without using it up.
         can_replay: Whether the hook can hand its library a stored reply.
     """
 
-    def __init__(self, method: str, url: str, body: bytes, *, can_replay: bool = False) -> None:
-        self.stored: ModelReply | None = None
+    def __init__(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, can_replay: bool = False
+    ) -> None:
+        parts = urlsplit(url)
+        usual_port = 443 if parts.scheme in ("https", "wss") else 80
+        self._destination = Destination(host_of(url), parts.port or usual_port)
         self._call = open_call()
-        self._subject = url.partition("?")[0]  # a retry may have a new token or timestamp
         self._model: ModelRequest | None = None
         self._recording: Recording | None = None
+        self._pending: PendingRequest | None = None
         self._chunks: list[bytes] = []
         self._reply: ModelReply | None = None
-        blocks = enclosing_blocks()
-        try:
-            self._judge(blocks[0], method, url, body)
+        remember_credentials(url, headers)
+        with refusing():
+            raise_if_blocked(self._destination)
+            self._stand_in = find_stand_in(method, url, headers, body)
+            if self._stand_in is not None:
+                return
+            if may_be_model(method, parts.path):
+                to = self._destination
+                is_provider = is_provider_call(to.host, to.port, calling_modules())
+                self._model = read_model_request(
+                    url, to.host, parts.path, body, method=method, is_provider=is_provider
+                )
             if self._model is not None:
-                self._start_recording(self._model, can_replay)
-        except FatalError as error:
-            _refuse(error)
-            raise
+                self._check_model_request(self._model, can_replay)
+            else:
+                self._check_feed_request(method, parts.path, parts.query, body)
 
-    def _judge(self, block: Block, method: str, url: str, body: bytes) -> None:
-        parts, host = urlsplit(url), host_of(url)
-        usual_port = 443 if parts.scheme in ("https", "wss") else 80
-        port = parts.port or usual_port
-        name = f"[{host}]" if ":" in host else host
-        name = name if port == usual_port else f"{name}:{port}"
-        if any(each.matches(host, port) for each in block.settings.blocked_hosts):
-            raise Unreachable(f"{name} is in blocked_hosts")
-        if may_be_model(method, parts.path) and (model := read_model_request(url, host, parts.path, body)):
-            check_model_request(block, model)
-            self._model = model
-        elif self._call is not None and self._call.may_send:
-            pass
-        elif any(each.matches(host, port) for each in block.settings.allowed_hosts):
-            report_host(name, is_allowed=True)
-        else:
-            caller = frame.f_globals.get("__name__", "") if (frame := calling_frame()) else ""
-            if not (is_housekeeping(method, host, parts.path, caller) or _is_vouched_mcp_message(body)):
-                report_host(name, is_allowed=False)
-
-    def _start_recording(self, model: ModelRequest, can_replay: bool) -> None:
+    def _check_model_request(self, model: ModelRequest, can_replay: bool) -> None:
+        check_model_request(enclosing_blocks()[0], model)
         # A stream may be read to its end in another thread, or after the block.
         self._context = copy_context()
-        recording = Recording(model, can_replay=can_replay)
-        self.stored = recording.replay()
-        if self.stored is None:
-            self._recording = recording
-        elif self.stored.status == 0:
+        self._recording = Recording(model, can_replay=can_replay)
+        self._pending = PendingRequest(
+            ("model", model.last_message),
+            f"A request to the model {model.model or model.host!r}",
+            self._call,
+            "Run it again later, or have the program retry or fall back to another model.",
+        )
+        # LlamaIndex returns a stream before its thread has had a reply.
+        if not model.fields.get("stream"):
+            self._pending.wait()
+
+    def _check_feed_request(self, method: str, path: str, query: str, body: bytes) -> None:
+        to, callers, message = self._destination, calling_modules(), _read_mcp_message(body)
+        self._call = self._call or _call_served_by(message)
+        is_vouched = (self._call is not None and self._call.may_send) or is_allowed_host(to)
+        if is_housekeeping(method, to.host, to.port, path, callers) or _is_mcp_housekeeping(message):
+            return
+        asks_for_cookie = is_sign_in(method, to.host, path)
+        if not is_vouched:
+            # yfinance asks for its cookie first, but that is not the host that the user has to deal with.
+            is_yahoo = asks_for_cookie and to.host.endswith(".yahoo.com")
+            report_host(
+                Destination("yahoo.com", to.port) if is_yahoo else to, "request", self._advice(callers)
+            )
+        if not asks_for_cookie:
+            self._pending = PendingRequest(
+                _identify_request(method, to.host, path, query, body),
+                f"A request to {to}",
+                self._call,
+                f"Run it again later. To do without the host, give the block blocked_hosts=[{str(to)!r}].",
+            )
+            self._pending.wait()
+
+    def _advice(self, callers: tuple[str, ...]) -> str:
+        if answers_web():
+            return _PAGE_ADVICE
+        is_search = is_search_service(self._destination.host) or is_search_client(callers[-1])
+        return WEB_ADVICE if is_search else ""
+
+    # A reply that does not come from the network.
+
+    def local_reply(self) -> LocalReply | None:
+        """Return the reply from `web=` or from the evidence file, or `None` if the request is to be sent."""
+        with refusing():
+            return self._stand_in.answer() if self._stand_in else self._replay()
+
+    async def alocal_reply(self) -> LocalReply | None:
+        """The async form of `local_reply`."""
+        with refusing():
+            return await self._stand_in.aanswer() if self._stand_in else self._replay()
+
+    def _replay(self) -> LocalReply | None:
+        if self._recording is None or (reply := self._recording.replay()) is None:
+            return None
+        self._recording = None
+        if reply.status == 0:
+            self.fail()
             raise Unreachable("the request got no reply when it was recorded")
-        else:
-            check_model_reply(model, self.stored)
+        self._note_status(reply.status)
+        self._check_model_reply(reply)
+        return LocalReply(reply.status, reply.content_type, reply.content, reply.is_whole)
+
+    # A reply from the network.
 
     @property
-    def watches_body(self) -> bool:
-        """Whether the hook has to report on the reply's body too."""
-        return self._recording is not None or self._call is not None
+    def watches_reply(self) -> bool:
+        """Whether the hook has to report on the reply."""
+        return self._pending is not None
 
     def begin(self, status: int, content_type: str, decode: Callable[[bytes], bytes] = bytes) -> None:
         """The reply's headers have arrived. `decode` undoes the framing and compression of its body."""
-        if self._call is not None:
-            self._call.note_request(
-                self._subject, f"HTTP {status}" if status == 429 or status >= 500 else None
-            )
+        self._note_status(status)
         self._reply, self._decode = ModelReply(status, content_type, b""), decode
 
     def add(self, chunk: bytes) -> None:
@@ -175,39 +175,99 @@ class Exchange:
 
     def fail(self) -> None:
         """The connection could not be made, broke, or timed out."""
-        if self._call is not None:
-            self._call.note_request(self._subject, "a broken connection")
+        if self._pending is not None:
+            self._pending.fail("ended in a broken connection or a timeout")
+        self.end(reached_end=False)
+
+    def cancel(self) -> None:
+        """The caller was cancelled while it waited, as `asyncio.wait_for` does at its time limit."""
+        if self._pending is not None:
+            self._pending.cancel()
         self.end(reached_end=False)
 
     def end(self, *, reached_end: bool) -> None:
         """No more of the body will be read. Only the first call counts."""
         recording, self._recording = self._recording, None
-        if recording is None or self._model is None:
+        if recording is not None:
+            self._context.run(self._finish_model_call, recording, reached_end)
+
+    def _finish_model_call(self, recording: Recording, reached_end: bool) -> None:
+        with refusing():
+            if (reply := self._reply) is not None:
+                reply.content, reply.reached_end = self._decode(b"".join(self._chunks)), reached_end
+            try:
+                if reply is not None:
+                    self._check_model_reply(reply)
+            finally:
+                recording.finish(reply)
+
+    def _note_status(self, status: int) -> None:
+        if self._pending is None:
             return
-        if (reply := self._reply) is not None:
-            reply.content, reply.reached_end = self._decode(b"".join(self._chunks)), reached_end
-            self._context.run(check_model_reply, self._model, reply)
-        try:
-            self._context.run(recording.finish, reply)
-        except FatalError as error:
-            self._context.run(_refuse, error)
-            raise
+        is_excused = self._call is not None and status in self._call.excused_statuses
+        from_model = self._model is not None and self._model.job != "storage"
+        if not (is_excused or is_answer(status, from_model=from_model)):
+            self._pending.fail(f"ended in HTTP {status}")
+        elif self._model is not None and status >= 300:
+            self._pending.withdraw()  # the request that follows the redirect decides
+        else:
+            self._pending.answer()
+
+    def _check_model_reply(self, reply: ModelReply) -> None:
+        assert self._model is not None
+        assert self._pending is not None
+        check_model_reply(self._model, reply)
+        if reply.status == 200 and reply.reports_failure:
+            self._pending.fail("ended in a reply that reports a failure")
+        elif reply.is_answer:
+            self._pending.answer()  # even if the connection broke after the last event
+            note_model_host(self._destination.host, self._destination.port)
 
 
-def _is_vouched_mcp_message(body: bytes) -> bool:
-    """An MCP session sends from a task of its own, which is outside the call of the tool that it serves."""
+def _identify_request(method: str, host: str, path: str, query: str, body: bytes) -> Hashable:
+    """Return what a request shares with its retries, which may carry new credentials."""
+    # Numbered hosts, such as Yahoo's query1 and query2, are mirrors. Two sites' `/feed` are not the same.
+    site = re.sub(r"^([a-z]+)\d+\.", r"\1.", host)
+    is_parsed = len(body) <= _LONGEST_PARSED_BODY
+    return (
+        method,
+        site,
+        path,
+        _without_credentials(query.encode()),
+        _without_credentials(body) if is_parsed else sha256(body).digest(),
+    )
+
+
+def _without_credentials(content: bytes) -> str:
+    """Return the fields of a JSON object, a form or a query, in order and with no credential."""
+    if not content:
+        return ""
+    fields = parse_json(content)
+    pairs = fields.items() if isinstance(fields, dict) else parse_qsl(content.decode("latin-1"), True)
+    kept = [(name, value) for name, value in pairs if name != "crumb" and not is_credential(name, str(value))]
+    return repr(sorted(kept, key=lambda field: field[0]))
+
+
+# An MCP session sends from a task of its own, which is outside the call of the tool that it serves.
+
+
+def _read_mcp_message(body: bytes) -> dict[str, Any] | None:
     message = parse_json(body) if b'"jsonrpc"' in body else None
-    if not isinstance(message, dict):
-        return False
-    method, parameters = message.get("method"), message.get("params")
-    if method == "tools/call" and isinstance(parameters, dict):
-        # A client may put the server's name before a tool's.
-        return any(call.name.endswith(str(parameters.get("name"))) for call in running_calls())
-    return method is None or _MCP_HOUSEKEEPING.fullmatch(str(method)) is not None
+    return message if isinstance(message, dict) else None
 
 
-def _refuse(error: FatalError) -> None:
-    """Fail the block, which then raises this error in place of whatever an SDK makes of it."""
-    fail_block(error)
-    for block in enclosing_blocks():
-        block.has_refused_request = True
+def _call_served_by(message: dict[str, Any] | None) -> VouchedCall | None:
+    if (
+        message is None
+        or message.get("method") != "tools/call"
+        or not isinstance(message.get("params"), dict)
+    ):
+        return None
+    # A client may put the server's name before a tool's.
+    name = str(message["params"].get("name"))
+    return next((call for call in running_calls() if call.name.endswith(name)), None)
+
+
+def _is_mcp_housekeeping(message: dict[str, Any] | None) -> bool:
+    """Whether it is part of MCP's handshake, or a reply to the server, which has no method."""
+    return message is not None and _MCP_HOUSEKEEPING.fullmatch(str(message.get("method", "ping"))) is not None

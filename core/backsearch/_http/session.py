@@ -9,8 +9,7 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any, Self
 
-from backsearch._block.calls import clear_pending, record_pending
-from backsearch._block.failing import raise_if_failed, report_cancelled
+from backsearch._block.failing import raise_if_failed
 from backsearch._block.ledger import Ledger
 from backsearch._block.records import current_ledgers
 from backsearch._cutoff import real_now
@@ -38,40 +37,35 @@ _BROKEN_PAGE = Answer(599)
 class Session:
     """The requests that a source makes for one search or fetch, under a client's cache, retries and budget.
 
-    As a `with` block, it tells the enclosing `as_of` blocks that a call has no answer yet.
+    `on_outage` is told of each failure that is about to be retried.
     """
 
     def __init__(
-        self, client: "HttpClient | None" = None, file: EvidenceFile | None = None, *, offline: bool = False
+        self,
+        client: "HttpClient | None" = None,
+        file: EvidenceFile | None = None,
+        *,
+        offline: bool = False,
+        on_outage: Callable[[FatalError], None] = lambda error: None,
     ) -> None:
         self._client = client or _CLIENT_OF_NO_ONE
         self._file = file
         self._offline = offline
         self._is_all_in_file = True
         self._used_cache = self._sent = self._billed = False
-        self._outages: dict[bytes, FatalError] = {}
+        self._on_outage = on_outage
 
     def send(self, service: Service, message: Message) -> Any:
         """The answer to a request, as the service decodes it."""
         if self._offline:
-            return self._take(message, self._replay(service, message))
-        try:
-            file, caller = self._file_for(message), self._caller(message)
-            return self._take(message, self._client.send(service, message, file, caller))
-        except Exception:
-            self._clear_outage(message.key)
-            raise
+            return self._take(self._replay(service, message))
+        return self._take(self._client.send(service, message, self._file_for(message), self._caller()))
 
     async def asend(self, service: Service, message: Message) -> Any:
         """The async form of `send`."""
         if self._offline:
-            return self._take(message, self._replay(service, message))
-        try:
-            file, caller = self._file_for(message), self._caller(message)
-            return self._take(message, await self._client.asend(service, message, file, caller))
-        except Exception:  # a cancelled request keeps its outage, to be reported when the session ends
-            self._clear_outage(message.key)
-            raise
+            return self._take(self._replay(service, message))
+        return self._take(await self._client.asend(service, message, self._file_for(message), self._caller()))
 
     def replays_from_0_2(self, message: Message) -> bool:
         """Whether the run is offline, on a file that release 0.2 began and that holds this request."""
@@ -85,18 +79,6 @@ class Session:
     def reply(self, value: object) -> Reply:
         """What the source made of its requests, with how they were answered."""
         return Reply(value, self._used_cache and not self._sent, self._billed, self._is_all_in_file)
-
-    def __enter__(self) -> Self:
-        record_pending(self)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        outages = self._outages.copy()
-        clear_pending(self)
-        for key in outages:
-            self._clear_outage(key)
-        if isinstance(error, asyncio.CancelledError):
-            report_cancelled(next(iter(outages.values()), None))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -128,23 +110,14 @@ class Session:
         self._is_all_in_file = False
         return None
 
-    def _caller(self, message: Message) -> Caller:
-        return Caller((self._client.ledger, *current_ledgers()), partial(self._note_outage, message.key))
+    def _caller(self) -> Caller:
+        return Caller((self._client.ledger, *current_ledgers()), self._on_outage)
 
-    def _take(self, message: Message, reply: Reply) -> Any:
-        self._clear_outage(message.key)
+    def _take(self, reply: Reply) -> Any:
         self._used_cache |= reply.from_cache
         self._sent |= not reply.from_cache
         self._billed |= reply.billed
         return reply.value
-
-    def _note_outage(self, key: bytes, error: FatalError) -> None:
-        self._outages[key] = error
-        record_pending((self, key), error)
-
-    def _clear_outage(self, key: bytes) -> None:
-        if self._outages.pop(key, None) is not None:
-            clear_pending((self, key))
 
 
 class HttpClient:

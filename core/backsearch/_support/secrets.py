@@ -68,7 +68,7 @@ def is_credential_name(name: str) -> bool:
     return is_secret_name(name) and name not in ("key", "token", "signature")
 
 
-def _is_credential(name: str, value: str) -> bool:
+def is_credential(name: str, value: str) -> bool:
     if name.lower() in ("key", "token", "signature", "sig", "auth", "appid", "cookie"):
         return _KEY_SHAPE.fullmatch(value) is not None
     return is_secret_name(name)
@@ -84,7 +84,7 @@ def remember_credentials(url: str, headers: Mapping[Any, Any] | Iterable[tuple[A
             for credential in _credentials_in_header(_to_text(value)):
                 _remember(credential)
     for name, value in _QUERY_PARAMETER.findall(url):
-        if _is_credential(name, value):
+        if is_credential(name, value):
             _remember(value)
             _remember(unquote(value))
     if login := _USER_AND_PASSWORD.search(url):
@@ -160,7 +160,7 @@ def secret_remover() -> Callable[[str], str]:
 
 def _hide_parameter(parameter: re.Match[str]) -> str:
     name, value = parameter.groups()
-    return parameter[0].removesuffix(value) + HIDDEN if _is_credential(name, value) else parameter[0]
+    return parameter[0].removesuffix(value) + HIDDEN if is_credential(name, value) else parameter[0]
 
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:
