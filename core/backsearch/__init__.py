@@ -30,6 +30,7 @@ from backsearch._errors import (
 from backsearch._gateway import install_hooks as _install_hooks
 from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
+from backsearch._unedited import prepare_block as _prepare_block
 
 __all__ = [
     "AuthenticationError",
@@ -69,6 +70,7 @@ __all__ = [
 ]
 
 _on_block_start.append(_install_hooks)
+_on_block_start.append(_prepare_block)
 
 # Tracebacks then name each error as a program would import it.
 for _name in __all__:

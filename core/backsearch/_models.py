@@ -121,14 +121,14 @@ class ToolCall:
         kind: Whether it is a tool or a retriever.
         pinning: What held it to the cutoff. `"built_in"` is one of ours, `"filtered"` had its rows checked
             by date, `"date_arg"` was given the date but not checked, `"trusted"` was vouched for,
-            `"wrapper"` only calls what is pinned, `"web"` was answered by the block's `web=` source, and
-            `"unpinned"` had nothing.
+            `"wrapper"` only calls what is pinned, `"web"` was answered by the block's `web=` source,
+            `"replaced"` gave a text from `pins=` and did not run, and `"unpinned"` had nothing.
         arguments: What it was called with, as text.
     """
 
     name: str
     kind: Literal["tool", "retriever"]
-    pinning: Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "unpinned"]
+    pinning: Literal["built_in", "filtered", "date_arg", "trusted", "wrapper", "web", "replaced", "unpinned"]
     arguments: str = ""
 
 
