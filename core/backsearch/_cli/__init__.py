@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from backsearch import BackSearchError, CoverageWarning
-from backsearch._cli import archive, backtest, demo, search, serve
+from backsearch import BackSearchError, BackSearchWarning, CoverageWarning
+from backsearch._cli import archive, backtest, demo, run, search, serve
 from backsearch._cli.options import printable
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"backsearch {version('backsearch')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, search, archive, serve, backtest):
+    for module in (demo, run, search, archive, serve, backtest):
         module.register(commands)
     arguments = parser.parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -44,7 +44,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status or 0
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    known = isinstance(message, CoverageWarning) and message.start is not None
-    span = f" Known coverage: {message.start} to {message.end}." if known else ""  # type: ignore[union-attr]
+def _show_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: object, **__: object
+) -> None:
+    if not isinstance(message, BackSearchWarning):
+        sys.stderr.write(warnings.formatwarning(message, category, filename, lineno))
+        return
+    span = ""
+    if isinstance(message, CoverageWarning) and message.start is not None:
+        span = f" Known coverage: {message.start} to {message.end}."
     print(printable(f"backsearch: warning: {message}{span}"), file=sys.stderr)

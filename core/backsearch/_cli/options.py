@@ -18,6 +18,7 @@ from backsearch import (
     MissingCutoffError,
     sample_archive,
 )
+from backsearch._block.settings import BlockOptions
 from backsearch._cutoff import CAP_VARIABLE
 from backsearch._support.options import (
     ARCHIVE_VARIABLE,
@@ -105,6 +106,47 @@ def _client_options(arguments: argparse.Namespace) -> dict[str, Any]:
         names = f"archive,{names}".rstrip(",")
     shared = {name: getattr(arguments, name) for name in ("contact", "cache", "offline")}
     return {"source": names or None, "archive": archive, **shared}
+
+
+def add_block_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what is not pinned to the date")
+    mode = group.add_mutually_exclusive_group()
+    mode.add_argument("--strict", action="store_true", default=True, help="stop at the first (the default)")
+    mode.add_argument("--survey", dest="strict", action="store_false", help="let it all run, and list it")
+    for flag, option, metavar, meaning in (
+        ("--allow-tool", "allowed_tools", "NAME", "trust this tool or program to show nothing later"),
+        ("--allow-host", "allowed_hosts", "HOST", "trust this host likewise"),
+        ("--allow-file", "allowed_files", "PATH", "trust this file or folder likewise"),
+        ("--block-host", "blocked_hosts", "HOST", "make requests to this host fail, and go on"),
+    ):
+        group.add_argument(
+            flag,
+            dest=option,
+            action="append",
+            default=[],
+            metavar=metavar,
+            help=f"{meaning}; may be repeated",
+        )
+    for flag, meaning in (
+        ("--allow-real-date", "let a prompt hold today's real date"),
+        ("--clock", "make datetime.now() show the cutoff"),
+        ("--web", "answer the agent's own web search from the source"),
+    ):
+        group.add_argument(flag, action="store_true", default=None, help=meaning)
+
+
+def block_options_from(arguments: argparse.Namespace) -> BlockOptions:
+    """Return the options of `add_block_options`. The evidence file is passed on by `export_source`."""
+    return {
+        "strict": arguments.strict,
+        "allowed_tools": arguments.allowed_tools,
+        "allowed_hosts": arguments.allowed_hosts,
+        "allowed_files": arguments.allowed_files,
+        "blocked_hosts": arguments.blocked_hosts,
+        "allow_real_date": bool(arguments.allow_real_date),
+        "clock": bool(arguments.clock),
+        "web": arguments.web,
+    }
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
