@@ -178,7 +178,7 @@ def test_a_node_cache_needs_the_date_in_its_key(client):
     "build",
     [
         lambda client: tool_node(client, handle_tool_errors=True),
-        lambda client: agent(client, middleware=[ToolRetryMiddleware(initial_delay=0)]),
+        lambda client: agent(client, middleware=[ToolRetryMiddleware(max_retries=0)]),
     ],
     ids=["handle_tool_errors", "ToolRetryMiddleware"],
 )

@@ -203,12 +203,11 @@ async def test_a_block_sees_every_tool(client):
     assert sorted(run.unpinned_tools) == ["closes", "prices"]
 
 
-def test_a_warning_that_is_an_error_is_logged(caplog):
-    """LlamaIndex would discard it."""
-    with as_of(DAY, strict=False) as run:
-        FunctionTool.from_defaults(prices)(ticker="NVC")
-    assert "'prices' is not pinned" in caplog.text
-    assert run.tool_calls[0].arguments == '{"ticker":"NVC"}'
+def test_an_unpinned_tool_is_stopped_before_it_runs():
+    ran = []
+    with pytest.raises(LeakError, match="'live'"), as_of(DAY) as run:
+        FunctionTool.from_defaults(lambda ticker: ran.append(ticker), name="live")(ticker="NVC")
+    assert (ran, run.tool_calls[0].arguments) == ([], '{"ticker":"NVC"}')
 
 
 @pytest.mark.parametrize("on_error", ["raise", "record"])
@@ -263,7 +262,7 @@ def test_an_engine_that_runs_no_retriever_is_reported():
             return str(CLOSES)
 
     with (
-        pytest.warns(UnpinnedToolWarning, match="without running a retriever"),
+        pytest.warns(UnpinnedToolWarning, match="without running a retriever|uses CLOSES"),
         as_of(DAY, strict=False) as run,
     ):
         QueryEngineTool.from_defaults(Table(), name="table")("closes")
@@ -291,7 +290,7 @@ async def test_hand_offs_and_structured_output_are_not_reported():
 
 
 def test_load_and_search_is_reported(client, monkeypatch):
-    """Its index outlives the block, so it would serve a later page at an earlier date."""
+    """Its index holds our tool's raw output as Python writes it, which is no text that was served."""
     monkeypatch.setattr(Settings, "_llm", ScriptedLLM())
     load, read = LoadAndSearchToolSpec.from_defaults(
         BackFetchTool(client=client), SummaryIndex
@@ -299,7 +298,7 @@ def test_load_and_search_is_reported(client, monkeypatch):
     with pytest.warns(UnpinnedToolWarning), as_of(EARLY, strict=False) as run:
         load(url=EARLY_PAGE["url"])
         read(query="rate")
-    assert run.unpinned_tools == ["read_backfetch", "SummaryIndexRetriever"]
+    assert run.unpinned_tools == ["SummaryIndexRetriever"]
 
 
 async def test_a_pinned_function_does_not_vouch_for_the_async_one_beside_it():

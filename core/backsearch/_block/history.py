@@ -9,8 +9,7 @@ import os
 import re
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain, compress, count
@@ -20,6 +19,7 @@ from backsearch._block.block import current_block
 from backsearch._block.calls import open_call
 from backsearch._block.failing import report_leak
 from backsearch._block.real_date import note_real_date
+from backsearch._block.served import note_served
 from backsearch._cutoff import Cutoff
 from backsearch._errors import CutoffError, LeakError, LeakWarning
 from backsearch._support.json import parse_json
@@ -205,12 +205,6 @@ def note_instructions(text: str) -> None:
     with _lock:
         if text and not _instructions.generations[-1].has(text, _BEFORE_ANY_CUTOFF):
             _instructions.make_room(len(text), _BEFORE_ANY_CUTOFF).add(text, text, (), _BEFORE_ANY_CUTOFF)
-
-
-def note_served(answers: Sequence[object]) -> None:
-    """Tell the wrappers that are running of what a pinned or trusted call gave them."""
-    for collected in _collectors.get():
-        collected.extend(answers)
 
 
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
@@ -419,17 +413,3 @@ def _pieces(text: str) -> set[str]:
     """Return a text's two ends, and its first and last whole sentences that are long enough."""
     sentences = [each for each in _SENTENCE_BREAK.split(text.strip()) if len(each) >= _SHORTEST_PIECE]
     return {*_ends(text), *(each[:_LONGEST_PIECE] for each in (*sentences[:1], *sentences[-2:]))}
-
-
-_collectors: ContextVar[tuple[list[object], ...]] = ContextVar("backsearch_collectors", default=())
-
-
-@contextmanager
-def collecting_answers() -> Iterator[list[object]]:
-    """Yields a list of the answers and documents that are served inside."""
-    collected: list[object] = []
-    token = _collectors.set((*_collectors.get(), collected))
-    try:
-        yield collected
-    finally:
-        _collectors.reset(token)

@@ -5,7 +5,6 @@ from backsearch._pinning.documents import DateFilter
 from backsearch._pinning.functions import pin_function, pin_tool, pinning_of, trust_tool
 from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin, notes_for_model, with_notes
 from backsearch._pinning.recording import ToolKey
-from backsearch._pinning.watching import watched_call
 
 __all__ = [
     "ANY_KEYWORD",
@@ -20,6 +19,5 @@ __all__ = [
     "pin_tool",
     "pinning_of",
     "trust_tool",
-    "watched_call",
     "with_notes",
 ]

@@ -1,130 +1,190 @@
-"""Judging a tool that a framework is about to run, when nobody has pinned the tool itself.
-
-A tool whose code calls something pinned, or hands the conversation to another agent, may be no more than a
-wrapper. It is let run, and passes if its answer has no word or number but those of its arguments, its own
-code and what the pinned calls served.
-"""
+"""Judging a tool, retriever or store that a framework is about to run, when nobody has pinned it."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from types import CodeType
-from typing import Any, Literal
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-from backsearch._block.calls import is_allowed, report_tool_call, vouched_call
+from backsearch._block.block import current_block
+from backsearch._block.calls import Kind, is_allowed, open_call, report_tool_call, vouched_call
 from backsearch._block.failing import guard
-from backsearch._block.history import collecting_answers, note_answer
-from backsearch._pinning.functions import pinning_of
+from backsearch._block.history import note_answer
+from backsearch._block.served import note_served, were_served
+from backsearch._gateway import install
+from backsearch._gateway.stand_ins import WEB_ADVICE
+from backsearch._pinning.reach import Reach
 
-_WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
-_NAME = re.compile(r"[\w-]+")
-_JSON_WORDS = "null true false"
-_HAND_OFF = "Command"
-"""What a LangGraph tool returns to hand over to another agent, or to change the graph's state."""
-_WRAPPER_ADVICE = (
-    "Its answer holds more than its arguments and what pinned calls gave it. If it only works on those, wrap "
-    "it in trust_tool() or list it in as_of(allowed_tools=...). Otherwise wrap it in pin_tool()."
-)
+Method = Callable[..., Any]
+Watch = AbstractContextManager[Callable[[Any], None]]
+"""Goes around a call, and yields a function that has to be given the call's result."""
+
+_is_searching: ContextVar[bool] = ContextVar("backsearch_is_searching", default=False)
+"""Whether this is inside a search whose results will be checked, so that its steps need no check."""
+
+
+def ignore(result: object) -> None:
+    """Accept the result of a call that needs no check."""
+
+
+def pin_for(name: str) -> Mapping[str, Any] | str | None:
+    """Return what the block's `pins=` has for a tool: `pin_tool`'s options, or a text to answer with."""
+    block = current_block()
+    return None if block is None else block.settings.pins.get(name)
 
 
 @contextmanager
-def watched_call(
-    name: str,
-    kind: Literal["tool", "retriever"],
-    arguments: object,
-    *,
-    is_trusted: bool,
-    functions: Iterable[object] = (),
-    is_pinned: Callable[[object], bool] = lambda value: False,
-    advice: str = "",
+def watch_tool(
+    name: str, arguments: object, *, is_trusted: bool, find_reach: Callable[[], Reach], adapter: str
 ) -> Iterator[Callable[[object], None]]:
-    """Report the call and run it, unless it is refused. Give its answer to the function that this yields.
+    """Run a tool if it is trusted or only a wrapper, and refuse it otherwise.
 
     Args:
-        name: The tool's name, or the retriever's class.
-        kind: `"tool"` or `"retriever"`.
+        name: The tool's name.
         arguments: What it is called with.
         is_trusted: Whether `trust_tool` has marked it.
-        functions: The functions that it runs.
-        is_pinned: Whether a value is one of the framework's tools or retrievers that keep to the cutoff.
-        advice: How to pin it in this framework.
+        find_reach: Looks through its code.
+        adapter: The package whose `pin_tool` takes this tool.
     """
     if is_trusted or is_allowed(name):
-        report_tool_call(name, kind, "trusted", arguments)
-        with guard(), vouched_call(name):
+        with _trusted_call(name, "tool", arguments):
             yield lambda answer: note_answer(answer, request=arguments)
-        return
-    functions = [each for each in functions if callable(each)]
-    codes = [code for each in functions if (code := _code_of(each))]
-    defined_at = f"{codes[0].co_filename}:{codes[0].co_firstlineno}" if codes else ""
-    used = [value for function in functions for value in _values_used_by(function)]
-    if not any(_is_wrapped(value) or is_pinned(value) for value in used):
-        report_tool_call(name, kind, "unpinned", arguments, advice=advice, defined_at=defined_at)
-        yield lambda answer: None
-        return
-
-    def judge(answer: object) -> None:
-        constants = [value for value in used if isinstance(value, str | int | float)]
-        known = _words([_JSON_WORDS, name, str(arguments), constants, [_spelt_out(each) for each in served]])
-        if not all(_is_cut_from(word, known) for word in _words(answer) - known):
-            report_tool_call(name, kind, "unpinned", arguments, advice=_WRAPPER_ADVICE, defined_at=defined_at)
-
-    with guard(), vouched_call(name, may_send=False), collecting_answers() as served:
-        yield judge
+    elif (reach := find_reach()).is_wrapper:
+        with _wrapper_call(name, "tool", arguments):
+            yield ignore
+    else:
+        advice = _advice_for_tool(name, reach, adapter)
+        report_tool_call(name, "tool", "unpinned", arguments, advice=advice, defined_at=reach.defined_at)
+        yield ignore
 
 
-def _is_cut_from(word: object, known: set[object]) -> bool:
-    """A wrapper may shorten a text in the middle of a word."""
-    return isinstance(word, str) and any(str(each).startswith(word) for each in known)
+def _advice_for_tool(name: str, reach: Reach, adapter: str) -> str:
+    trust = f"wrap the tool in trust_tool(), or give the outermost as_of allowed_tools=[{name!r}]."
+    if reach.has_search_client:
+        return f"{WEB_ADVICE} To filter its live results instead, wrap it in pin_tool() from {adapter}."
+    if reach.has_pinned:
+        return (
+            f"It uses {reach.data}. Read that through a function in "
+            f"backsearch.tools.pin_tool(). If it holds nothing that changes with the date, {trust}"
+        )
+    cause = f"It uses {reach.data}. " if reach.data else ""
+    return (
+        f"{cause}If it returns dated data, wrap it in pin_tool() from {adapter}. If it has no dates, as a "
+        f"calculator has none, or keeps to the cutoff itself, {trust}"
+    )
 
 
-def _is_wrapped(value: object) -> bool:
-    return pinning_of(value) != "unpinned" or (isinstance(value, type) and value.__name__ == _HAND_OFF)
+@contextmanager
+def watch_retriever(
+    name: str,
+    query: object,
+    *,
+    is_trusted: bool,
+    find_reach: Callable[[], Reach] = Reach,
+    is_plain: bool = False,
+) -> Iterator[Callable[[list[str]], None]]:
+    """Run a retriever. Unless it is trusted or a wrapper, it may return only texts that the block served.
+
+    Args:
+        name: The retriever's class.
+        query: What it is asked.
+        is_trusted: Whether `trust_tool` has marked it.
+        find_reach: Looks through its code, if the user wrote it.
+        is_plain: Whether it only returns what a vector store finds, so that the store needs no check.
+    """
+
+    def check(texts: list[str]) -> None:
+        if were_served(texts):
+            report_tool_call(name, "retriever", "wrapper", query)
+            return
+        cause = f"It uses {reach.data}, and it" if reach.data else "It"
+        advice = (
+            f"{cause} returned a text that this block did not serve. Search the store through "
+            'AsOfFilterRetriever(retriever=..., date_key="date"). If its texts have no dates, or it keeps to '
+            f"the cutoff itself, give the outermost as_of allowed_tools=[{name!r}]."
+        )
+        report_tool_call(name, "retriever", "unpinned", query, advice=advice, defined_at=reach.defined_at)
+
+    if is_trusted or is_allowed(name):
+        with _trusted_call(name, "retriever", query):
+            yield note_served
+    elif (around := open_call()) is not None and around.is_filtered:
+        yield ignore
+    elif (reach := find_reach()).is_wrapper:
+        with _wrapper_call(name, "retriever", query):
+            yield ignore
+    else:
+        was_searching = _is_searching.get()
+        _is_searching.set(is_plain)
+        try:
+            with guard():
+                yield check
+        finally:
+            _is_searching.set(was_searching)
 
 
-def _code_of(function: Any) -> CodeType | None:
-    return getattr(inspect.unwrap(function), "__code__", None)
+@contextmanager
+def watch_store(name: str, query: object) -> Iterator[Callable[[list[str]], None]]:
+    """Run a vector store's search, and judge it as its retriever would be."""
+    if _is_searching.get() or ((around := open_call()) is not None and around.may_send):
+        yield ignore
+    else:
+        with watch_retriever(name, query, is_trusted=False, is_plain=True) as check:
+            yield check
 
 
-def _values_used_by(function: Any) -> Iterator[object]:
-    """A function's constants and defaults, and the variables and attributes that it names. Nothing is run."""
-    if (code := _code_of(function)) is None:
-        return
-    plain, names, pending = inspect.unwrap(function), set[str](), list[object]([code])
-    while pending:
-        value = pending.pop()
-        if isinstance(value, CodeType):
-            names.update(value.co_names)
-            pending.extend(value.co_consts)
-        elif isinstance(value, tuple):
-            pending.extend(value)
-        else:
-            yield value
-    variables = [*(plain.__defaults__ or ()), *(plain.__globals__.get(name) for name in names)]
-    for cell in plain.__closure__ or ():
-        with suppress(ValueError):  # the variable is not set yet
-            variables.append(cell.cell_contents)
-    for variable in (*variables, getattr(function, "__self__", None)):
-        if variable is None:
-            continue
-        for value in (variable, *(inspect.getattr_static(variable, name, None) for name in names)):
-            # A variable that holds one word is a name, such as an agent's. Anything more is data.
-            if not isinstance(value, str | int | float) or (
-                isinstance(value, str) and _NAME.fullmatch(value)
-            ):
-                yield value
+@contextmanager
+def _trusted_call(name: str, kind: Kind, arguments: object) -> Iterator[None]:
+    report_tool_call(name, kind, "trusted", arguments)
+    with guard(), vouched_call(name):
+        yield
 
 
-def _spelt_out(answer: Any) -> str:
-    """All of an answer. A table's own text leaves out its middle."""
-    return f"{answer} {answer.to_csv()}" if hasattr(answer, "to_csv") else str(answer)
+@contextmanager
+def _wrapper_call(name: str, kind: Kind, arguments: object) -> Iterator[None]:
+    report_tool_call(name, kind, "wrapper", arguments)
+    with guard(), vouched_call(name, may_send=False, is_wrapper=True):
+        yield
 
 
-def _words(value: Any) -> set[object]:
-    if isinstance(value, Mapping):
-        return _words([*value, *value.values()])
-    if isinstance(value, list | tuple):
-        return set().union(*map(_words, value))
-    text = re.sub(r"\\[nrt]", " ", str(value))
-    return {float(word) if word[0].isdigit() else word.lower() for word in _WORD.findall(text)}
+def watch_method(owner: type, name: str, watch: Callable[..., Watch]) -> None:
+    """Inside a block, run a sync or async method within `watch`, which is given the same arguments."""
+
+    def hook(method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        with watch(*args, **kwargs) as check:
+            check(result := method(*args, **kwargs))
+        return result
+
+    async def ahook(method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        with watch(*args, **kwargs) as check:
+            check(result := await method(*args, **kwargs))
+        return result
+
+    install(owner, name, ahook if inspect.iscoroutinefunction(vars(owner)[name]) else hook)
+
+
+def for_each_method(
+    base: type, is_wanted: Callable[[str], object], hook: Callable[[type, str], None]
+) -> None:
+    """Call `hook` with the class and name of each wanted method, in present and future subclasses."""
+
+    def hook_class(kind: type) -> None:
+        for owner in kind.__mro__:
+            for name, member in list(vars(owner).items()):
+                if is_wanted(name) and inspect.isfunction(member):
+                    hook(owner, name)
+
+    def hook_new_class(kind: type, /, **options: Any) -> None:
+        original = own.__get__(None, kind) if own else super(base, kind).__init_subclass__  # type: ignore[arg-type]
+        original(**options)
+        hook_class(kind)
+
+    own = vars(base).get("__init_subclass__")
+    base.__init_subclass__ = classmethod(hook_new_class)  # type: ignore[assignment, method-assign]
+    for kind in _with_subclasses(base):
+        hook_class(kind)
+
+
+def _with_subclasses(kind: type) -> Iterable[type]:
+    subclasses: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]

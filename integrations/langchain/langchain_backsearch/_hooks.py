@@ -1,28 +1,40 @@
-"""The hooks through which a block sees every tool, retriever and model that LangChain runs inside it."""
+"""The hooks through which a block sees every tool, retriever and vector store that LangChain runs."""
 
 import asyncio
-import inspect
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, cast
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
+from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langchain_core.tracers.context import register_configure_hook
+from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
-from backsearch._block.calls import is_allowed, is_in_block
-from backsearch._block.dates import check_history, resolve_cutoff
+from backsearch._block.calls import is_allowed, is_in_block, report_tool_call
+from backsearch._block.dates import current_as_of, resolve_cutoff
 from backsearch._block.failing import guard, report_cancelled
-from backsearch._block.history import note_served
+from backsearch._block.run import inner_block
 from backsearch._gateway import install
-from backsearch._pinning import watched_call
-from langchain_backsearch._model_usage import UsageCounter
-from langchain_backsearch._options import PINNING_KEY, turn_date
-from langchain_backsearch._pinning import pinning_in
-
-Method = Callable[..., Any]
-Watch = AbstractContextManager[Callable[[object], None]]
+from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
+from backsearch._pinning.watching import (
+    Method,
+    Watch,
+    for_each_method,
+    ignore,
+    pin_for,
+    watch_method,
+    watch_retriever,
+    watch_store,
+    watch_tool,
+)
+from langchain_backsearch._model_usage import MODEL_HOOKS
+from langchain_backsearch._options import PINNING_KEY
+from langchain_backsearch._pinning import pin_tool, pinning_in
+from langchain_backsearch._reach import LANGCHAIN, reach_of
 
 # LangChain's retrievers that only pass on what other retrievers found. Those are seen in their own right.
 # A subclass may do more, so the match is exact.
@@ -30,54 +42,62 @@ _WRAPPERS = frozenset(
     f"{kind}Retriever"
     for kind in ("ContextualCompression", "Ensemble", "Merger", "MultiQuery", "RePhraseQuery")
 )
-_TODO_MODULE, _RETRIEVER_TOOL_MODULE = "langchain.agents.middleware.todo", "langchain_core.tools.retriever"
-_MIDDLEWARE_NODES = (".before_model", ".after_model", ".after_agent")
-_TOOL_ADVICE = (
-    "Wrap the tool in pin_tool() from langchain_backsearch. If it has no dates or keeps to the cutoff "
-    "itself, wrap it in trust_tool() or list it in as_of(allowed_tools=...)."
-)
-_UNWATCHED: Watch = nullcontext(lambda answer: None)
+_TODO_MODULE = "langchain.agents.middleware.todo"
+_READS_STORE = re.compile(r"(?!_)\w*search|a?get_by_ids")
 
 
 def _run(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    with _watch_tool(tool, tool_input) as judge:
-        output = run(tool, tool_input, *args, **kwargs)
-        judge(_shown(output))
-    return output
+    with _configured_block(tool, kwargs.get("config")):
+        if (substitute := _substitute_for(tool, tool_input)) is not None:
+            return substitute.run(tool_input, *args, **kwargs)
+        with _watch_tool(tool, tool_input) as check:
+            check(_shown(output := run(tool, tool_input, *args, **kwargs)))
+        return output
 
 
 async def _arun(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    with _watch_tool(tool, tool_input) as judge:
-        output = await run(tool, tool_input, *args, **kwargs)
-        judge(_shown(output))
-    return output
+    with _configured_block(tool, kwargs.get("config")):
+        if (substitute := _substitute_for(tool, tool_input)) is not None:
+            return await substitute.arun(tool_input, *args, **kwargs)
+        in_thread = type(tool)._arun is BaseTool._arun  # noqa: SLF001
+        with _watch_tool(tool, tool_input) as check, _reporting_cancellation(in_thread):
+            check(_shown(output := await run(tool, tool_input, *args, **kwargs)))
+        return output
 
 
 async def _ainvoke(invoke: Method, tool: StructuredTool | Tool, *args: Any, **kwargs: Any) -> Any:
+    with _reporting_cancellation(tool.coroutine is None):
+        return await invoke(tool, *args, **kwargs)
+
+
+@contextmanager
+def _reporting_cancellation(in_thread: bool) -> Iterator[None]:
     """A sync tool runs in a thread, which goes on unaware when its caller stops waiting."""
     try:
-        return await invoke(tool, *args, **kwargs)
+        yield
     except asyncio.CancelledError:
-        if tool.coroutine is None:
+        if in_thread:
             report_cancelled(None)
         raise
 
 
-def _retrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
-    with _watch_retriever(retriever, input):
-        documents = invoke(retriever, input, *args, **kwargs)
-    note_served(documents)
+def _retrieve(
+    invoke: Method, retriever: BaseRetriever, input: str, config: RunnableConfig | None = None, **kwargs: Any
+) -> Any:
+    with _configured_block(retriever, config), _watch_retriever(retriever, input) as check:
+        check(_texts_in(documents := invoke(retriever, input, config, **kwargs)))
     return documents
 
 
-async def _aretrieve(invoke: Method, retriever: BaseRetriever, input: str, *args: Any, **kwargs: Any) -> Any:
-    with _watch_retriever(retriever, input):
-        documents = await invoke(retriever, input, *args, **kwargs)
-    note_served(documents)
+async def _aretrieve(
+    invoke: Method, retriever: BaseRetriever, input: str, config: RunnableConfig | None = None, **kwargs: Any
+) -> Any:
+    with _configured_block(retriever, config), _watch_retriever(retriever, input) as check:
+        check(_texts_in(documents := await invoke(retriever, input, config, **kwargs)))
     return documents
 
 
-# A callback is shown only a tool's name, which is too little to tell a wrapper from a live feed.
+# These run outside a block too, since `configurable["as_of"]` may open one.
 HOOKS: tuple[tuple[type, str, Method], ...] = (
     (BaseTool, "run", _run),
     (BaseTool, "arun", _arun),
@@ -88,92 +108,126 @@ HOOKS: tuple[tuple[type, str, Method], ...] = (
 )
 
 
+def _configured_block(
+    runnable: BaseTool | BaseRetriever, config: RunnableConfig | None
+) -> AbstractContextManager[object]:
+    """Return a block at `configurable["as_of"]`, unless one at that date or an earlier one is open."""
+    if (runnable.metadata or {}).get(PINNING_KEY) == "built_in" and type(runnable).__module__.startswith(
+        f"{__package__}."
+    ):
+        return nullcontext()  # ours read the config themselves
+    given = config if config and "configurable" in config else var_child_runnable_config.get() or {}
+    if (configured := (given.get("configurable") or {}).get("as_of")) is None:
+        return nullcontext()
+    with guard():
+        cutoff = resolve_cutoff(None, configured)
+    return nullcontext() if cutoff == current_as_of() else inner_block(cutoff)
+
+
+class _FixedAnswer(BaseTool):
+    """Runs in place of a tool for which `pins=` gives a text, so that callbacks see an ordinary call."""
+
+    text: str
+
+    def _to_args_and_kwargs(self, *args: Any, **kwargs: Any) -> tuple[tuple[()], dict[str, Any]]:
+        return (), {}
+
+    def _run(self) -> str:
+        return self.text
+
+
+def _substitute_for(tool: BaseTool, tool_input: object) -> BaseTool | None:
+    """Return the tool that the block's `pins=` has run in place of this one, if there is one."""
+    if (pin := pin_for(tool.name)) is None or isinstance(tool, _FixedAnswer):
+        return None
+    with guard():
+        if isinstance(pin, str):
+            report_tool_call(tool.name, "tool", "replaced", tool_input)
+            return _FixedAnswer(name=tool.name, description="", text=pin, metadata={PINNING_KEY: "built_in"})
+        return pin_tool(tool, **pin) if pinning_in(tool) in ("unpinned", "trusted") else None
+
+
 def _watch_tool(tool: BaseTool, tool_input: object) -> Watch:
     mark = (tool.metadata or {}).get(PINNING_KEY)
     # Ours, pinned tools and the functions of `backsearch.tools` list their own calls.
-    if mark == "built_in":
-        return _UNWATCHED
-    if mark != "trusted" and (pinning_in(tool) != "unpinned" or is_part_of_framework(tool)):
-        return _UNWATCHED
-    functions = [getattr(tool, name, None) for name in ("func", "coroutine")]
-    return watched_call(
+    if mark == "built_in" or not is_in_block():
+        return nullcontext(ignore)
+    if mark != "trusted" and (pinning_in(tool) != "unpinned" or _is_todo_list(tool)):
+        return nullcontext(ignore)
+    return watch_tool(
         tool.name,
-        "tool",
         tool_input,
         is_trusted=mark == "trusted",
-        functions=functions if any(functions) else [tool._run, tool._arun],  # noqa: SLF001
-        is_pinned=_is_pinned,
-        advice=_TOOL_ADVICE,
+        find_reach=lambda: reach_of(tool),
+        adapter="langchain_backsearch",
     )
+
+
+def needs_vouching(tool: BaseTool) -> bool:
+    """Return whether the block would refuse this tool, unless `allowed_tools` lists it."""
+    if pinning_in(tool) != "unpinned" or _is_todo_list(tool) or pin_for(tool.name) is not None:
+        return False
+    return not reach_of(tool).is_wrapper
+
+
+def _is_todo_list(tool: BaseTool) -> bool:
+    return getattr(getattr(tool, "func", None), "__module__", None) == _TODO_MODULE
 
 
 def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
     kind, pinning = type(retriever), pinning_in(retriever)
-    is_wrapper = kind.__name__ in _WRAPPERS and kind.__module__.startswith(
-        ("langchain.", "langchain_classic.")
+    if pinning == "built_in" or not is_in_block():
+        return nullcontext(ignore)
+    is_stock = is_in_framework(kind.__module__)
+    if pinning == "unpinned" and is_stock and kind.__name__ in _WRAPPERS and not is_allowed(kind.__name__):
+        return nullcontext(ignore)
+    return watch_retriever(
+        kind.__name__,
+        query,
+        is_trusted=pinning == "trusted",
+        find_reach=Reach if is_stock else lambda: find_reach(instance=retriever),
+        is_plain=kind is VectorStoreRetriever,
     )
-    if pinning == "built_in" or (pinning == "unpinned" and is_wrapper and not is_allowed(kind.__name__)):
-        return _UNWATCHED
-    return watched_call(kind.__name__, "retriever", query, is_trusted=pinning == "trusted")
 
 
-def _is_pinned(value: object) -> bool:
-    if isinstance(value, type):  # a wrapper may build one of ours at each call
-        return issubclass(value, BaseTool | BaseRetriever) and value.__module__.startswith(f"{__package__}.")
-    return isinstance(value, BaseTool | BaseRetriever) and pinning_in(value) != "unpinned"
+@contextmanager
+def _watch_store(store: object, /, *args: Any, **kwargs: Any) -> Iterator[Callable[[Any], None]]:
+    query = next((each for each in (*args, kwargs.get("query")) if isinstance(each, str)), "")
+    # A method may belong to a mixin that other classes use too.
+    watch = (
+        watch_store(type(store).__name__, query) if isinstance(store, VectorStore) else nullcontext(ignore)
+    )
+    with watch as check:
+        yield lambda found: check(_texts_in(found))
 
 
-def is_part_of_framework(tool: BaseTool) -> bool:
-    """Whether this is LangChain's to-do list, or its tool around a retriever, which is seen by itself."""
-    function = getattr(tool, "func", None)
-    module = getattr(function, "__module__", None)
-    if module == _RETRIEVER_TOOL_MODULE and inspect.isfunction(function):
-        retriever = inspect.getclosurevars(function).nonlocals.get("retriever")
-        return isinstance(getattr(retriever, "bound", retriever), BaseRetriever)
-    return module == _TODO_MODULE
+def _texts_in(found: object) -> list[str]:
+    """Return the texts of a search's results, which may be paired with scores."""
+    if isinstance(found, list | tuple):
+        return [text for each in found for text in _texts_in(each)]
+    if isinstance(found, Document):
+        return [found.page_content]
+    return [] if found is None or hasattr(found, "__float__") else [str(found)]
 
 
 def _shown(output: Any) -> object:
-    """What a model can come to read of a tool's output, which may be a message or a LangGraph command."""
+    """Return what a model can come to read of a tool's output, which may be a message or a `Command`."""
     if isinstance(output, BaseMessage):
         return output.content
-    if type(output).__name__ == "Command":
-        return _contents([output.update, output.goto])
+    if type(output).__name__ == "Command" and isinstance(output.update, dict):
+        return [
+            list(map(_shown, each)) if isinstance(each, list) else each for each in output.update.values()
+        ]
     return output
 
 
-def _contents(value: Any) -> object:
-    if isinstance(value, Mapping):
-        return _contents(list(value.values()))
-    if isinstance(value, list | tuple):
-        return [_contents(each) for each in value if each is not None]
-    return _contents(value.arg) if type(value).__name__ == "Send" else _shown(value)
-
-
-class _ModelWatcher(UsageCounter):
-    # Raising stops the call, and running inline keeps the block's context.
-    raise_error = run_inline = True
-    ignore_agent = ignore_chain = ignore_custom_event = ignore_retriever = ignore_retry = True
-
-    def on_chat_model_start(self, serialized: dict[str, Any], messages: Any, **details: Any) -> None:
-        # A resumed run may start at another middleware's step, past `AsOfMiddleware`.
-        if str((details.get("metadata") or {}).get("langgraph_node")).endswith(_MIDDLEWARE_NODES):
-            with guard():
-                check_history(turn_date(), resolve_cutoff(None))
-        super().on_chat_model_start(serialized, messages, **details)
-
-
-class _WatcherInsideBlocks:
-    """Stands in for a context variable. LangChain only calls `get`, each time it sets up callbacks."""
-
-    watcher = _ModelWatcher()
-
-    def get(self) -> _ModelWatcher | None:
-        return self.watcher if is_in_block() else None
-
-
 def watch_tools() -> None:
-    """Have every block see LangChain's tools, retrievers and models."""
+    """Have every block see LangChain's tools, retrievers, vector stores and models."""
+    frameworks.append(LANGCHAIN)
     for owner, name, hook in HOOKS:
+        install(owner, name, hook, outside_blocks=True)
+    for owner, name, hook in MODEL_HOOKS:
         install(owner, name, hook)
-    register_configure_hook(cast(Any, _WatcherInsideBlocks()), inheritable=False)
+    for_each_method(
+        VectorStore, _READS_STORE.match, lambda owner, name: watch_method(owner, name, _watch_store)
+    )

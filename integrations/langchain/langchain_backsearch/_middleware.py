@@ -30,9 +30,8 @@ from backsearch._block.history import cutoffs_named_in
 from backsearch._block.run import inner_block
 from backsearch._block.settings import tool_name
 from backsearch.tools import AsOf, check_history, guard, pinning_of, resolve_cutoff
-from langchain_backsearch._hooks import is_part_of_framework
+from langchain_backsearch._hooks import needs_vouching
 from langchain_backsearch._options import STATE_KEY, configured_date
-from langchain_backsearch._pinning import pinning_in
 
 AnyTool = BaseTool | Mapping[str, Any] | str
 
@@ -74,8 +73,8 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     Args:
         as_of: A date of the agent's own, or a function that is called each time for one.
-        allowed_tools: Tools, or their names, that count as trusted. If it is given, any other tool that is
-            not ours, pinned or trusted is refused before the model is called, whichever middleware added it.
+        allowed_tools: Tools, or their names, that count as trusted. If it is given, a tool that the block
+            would refuse is refused before the model is called, whichever middleware added it.
     """
 
     state_schema = _State
@@ -210,7 +209,9 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 def _refuse_unlisted(tools: Iterable[AnyTool]) -> None:
     if _listed.get() is None:
         return
-    if others := {name for name in map(tool_name, filter(_is_unpinned, tools)) if not is_allowed(name)}:
+    if others := {
+        tool_name(each) for each in tools if not is_allowed(tool_name(each)) and _is_unpinned(each)
+    }:
         with guard():
             raise ConfigurationError(
                 f"Not in allowed_tools: {', '.join(sorted(others))}. A tool that sees the live world would "
@@ -220,7 +221,7 @@ def _refuse_unlisted(tools: Iterable[AnyTool]) -> None:
 
 def _is_unpinned(tool: AnyTool) -> bool:
     if isinstance(tool, BaseTool):
-        return pinning_in(tool) == "unpinned" and not is_part_of_framework(tool)
+        return needs_vouching(tool)
     return pinning_of(tool) == "unpinned"
 
 

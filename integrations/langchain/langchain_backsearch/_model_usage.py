@@ -7,33 +7,76 @@ from datetime import date
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import (
+    AsyncCallbackManager,
+    BaseCallbackHandler,
+    BaseCallbackManager,
+    BaseRunManager,
+    CallbackManager,
+)
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import LLMResult
 
+from backsearch._block.dates import check_history, resolve_cutoff
+from backsearch._block.failing import guard
 from backsearch._block.records import record_model
 from backsearch._gateway.recording import provider_searches
+from backsearch._pinning.watching import Method
 from backsearch._replay import ModelCall
+from langchain_backsearch._options import turn_date
+
+_MIDDLEWARE_NODES = (".before_model", ".after_model", ".after_agent")
 
 
-class UsageCounter(BaseCallbackHandler):
-    """The half of the block's callback that counts model calls."""
+def _start(start: Method, manager: BaseCallbackManager, serialized: Any, *args: Any, **details: Any) -> Any:
+    _check_resumed_turn(manager)
+    return _counted(start(manager, serialized, *args, **details), serialized, details)
 
-    def __init__(self) -> None:
-        self._open_calls: dict[UUID, tuple[ModelCall, str, dict[str, Any]]] = {}
 
-    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
-        self.on_llm_start(serialized, [], run_id=run_id, **details)
+async def _astart(
+    start: Method, manager: BaseCallbackManager, serialized: Any, *args: Any, **details: Any
+) -> Any:
+    _check_resumed_turn(manager)
+    return _counted(await start(manager, serialized, *args, **details), serialized, details)
+
+
+# One more handler in a manager would change how LangChain dispatches the start of a call to the others.
+MODEL_HOOKS: tuple[tuple[type, str, Method], ...] = (
+    (CallbackManager, "on_llm_start", _start),
+    (CallbackManager, "on_chat_model_start", _start),
+    (AsyncCallbackManager, "on_llm_start", _astart),
+    (AsyncCallbackManager, "on_chat_model_start", _astart),
+)
+
+
+def _check_resumed_turn(manager: BaseCallbackManager) -> None:
+    """A resumed run may start at another middleware's step, past `AsOfMiddleware`."""
+    if str(manager.metadata.get("langgraph_node")).endswith(_MIDDLEWARE_NODES):
+        with guard():
+            check_history(turn_date(), resolve_cutoff(None))
+
+
+def _counted(runs: list[BaseRunManager], serialized: Any, details: dict[str, Any]) -> list[BaseRunManager]:
+    """Have each call that has just started be counted when it ends, which may be after the block."""
+    for run in runs:
+        name = str(run.metadata.get("ls_model_name") or (serialized or {}).get("name") or "unknown")
+        run.handlers = [*run.handlers, _CallCounter(run.run_id, name, details.get("invocation_params") or {})]
         if (known_by := _date_in_profile()) is not None:
-            record_model(self._open_calls[run_id][1], known_by)
+            record_model(name, known_by)
+    return runs
 
-    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **details: Any) -> None:
-        name = (details.get("metadata") or {}).get("ls_model_name") or (serialized or {}).get("name")
-        name = str(name or "unknown")
-        self._open_calls[run_id] = ModelCall(name), name, details.get("invocation_params") or {}
+
+class _CallCounter(BaseCallbackHandler):
+    """Waits for the end of one model call."""
+
+    # Running inline keeps the caller's context.
+    raise_error = run_inline = True
+
+    def __init__(self, run_id: UUID, name: str, parameters: dict[str, Any]) -> None:
+        self._open_calls = {run_id: (ModelCall(name), name, parameters)}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
-        if (opened := self._open_calls.pop(run_id, None)) is not None:
+        if isinstance(response, LLMResult) and (opened := self._open_calls.pop(run_id, None)) is not None:
             _record(*opened, response)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:

@@ -1,18 +1,17 @@
-"""The span handler through which a block sees every tool and retriever that LlamaIndex runs inside it."""
+"""The hooks through which a block sees every tool, retriever, engine and store that LlamaIndex runs."""
 
 import functools
 import inspect
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
-from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
-from llama_index.core.instrumentation.span_handlers import NullSpanHandler
+from llama_index.core.objects import ObjectRetriever
+from llama_index.core.objects.tool_node_mapping import BaseQueryToolNodeMapping, BaseToolNodeMapping
 from llama_index.core.postprocessor import AutoPrevNextNodePostprocessor, PrevNextNodePostprocessor
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.retrievers import (
@@ -20,36 +19,41 @@ from llama_index.core.retrievers import (
     QueryFusionRetriever,
     RouterRetriever,
     TransformRetriever,
+    VectorIndexRetriever,
 )
-from llama_index.core.tools import BaseTool, QueryEngineTool, QueryPlanTool, RetrieverTool, ToolOutput
-from llama_index.core.tools.eval_query_engine import EvalQueryEngineTool
+from llama_index.core.tools import BaseTool, ToolOutput
 from llama_index.core.tools.types import BaseToolAsyncAdapter
+from llama_index.core.vector_stores.types import BasePydanticVectorStore
 
-from backsearch import FatalError, LeakWarning, current_run
-from backsearch._block.calls import is_allowed, vouched_call
-from backsearch._pinning import watched_call
-from backsearch.tools import is_in_block, report_tool_call
-from llama_index_backsearch._pinning import mark_of
+from backsearch import current_run
+from backsearch._block.calls import is_allowed, report_tool_call, vouched_call
+from backsearch._block.failing import guard
+from backsearch._gateway import install
+from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
+from backsearch._pinning.watching import (
+    Method,
+    Watch,
+    for_each_method,
+    ignore,
+    pin_for,
+    watch_method,
+    watch_retriever,
+    watch_store,
+    watch_tool,
+)
+from llama_index_backsearch._pinning import mark_of, pin_tool
+from llama_index_backsearch._reach import LLAMAINDEX, reach_of
 
-logger = logging.getLogger("backsearch")
-
-Role = Literal["tool", "retriever", "query engine", "synthesizer"]
+Check = Callable[[Any], None]
 
 # These only pass on what other tools and retrievers found, which are seen in their own right. A subclass may
 # do more, so the match is exact.
-_WRAPPERS = frozenset(
-    [
-        *(BaseToolAsyncAdapter, EvalQueryEngineTool, QueryEngineTool, QueryPlanTool, RetrieverTool),
-        *(QueryFusionRetriever, RouterRetriever, TransformRetriever),
-    ]
-)
+_WRAPPERS = (BaseToolAsyncAdapter, QueryFusionRetriever, RouterRetriever, TransformRetriever)
 # The modules whose functions become the hand-off tool and the structured-output tool.
 _FRAMEWORK_MODULES = (
     "llama_index.core.agent.workflow.multi_agent_workflow",
     "llama_index.core.program.function_program",
 )
-# These add a node's neighbours from a document store, after any filter has run.
-_NODE_ADDERS = (AutoPrevNextNodePostprocessor, PrevNextNodePostprocessor)
 _NODE_ADDER_ADVICE = (
     "It adds nodes from its document store without checking their dates. Wrap it in trust_tool() if "
     "neighbouring nodes always have the same date, as the chunks of one document do."
@@ -62,161 +66,193 @@ _ENGINE_ADVICE = (
 
 @dataclass(slots=True)
 class _Call:
-    """A call that is running. The spans of one object's inner methods belong to the same call."""
+    """A call of a tool, retriever or engine that is running."""
 
-    span_id: str
     instance: Any
-    role: Role
     parent: "_Call | None"
     has_retrieved: bool = False
-    watching: ExitStack = field(default_factory=ExitStack)
-    judge: Callable[[object], None] | None = None
 
 
 _innermost: ContextVar[_Call | None] = ContextVar("backsearch_llamaindex_call", default=None)
 
 
-class _ToolWatcher(NullSpanHandler):
-    def span_enter(
-        self,
-        id_: str,
-        bound_args: inspect.BoundArguments,
-        instance: Any = None,
-        parent_id: str | None = None,
-        tags: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        if not is_in_block() or (role := _role_of(instance.__class__)) is None:
-            return
-        parent = _innermost.get()
-        if parent is not None and parent.instance is instance:
-            return
-        # Reading or setting an object's prompts makes a span too, named "Class._get_prompts-ID" and so on.
-        if role != "tool" and "_prompt" in id_.partition(".")[2]:
-            return
-        call = _Call(id_, instance, role, parent)
-        _innermost.set(call)
-        if role == "synthesizer":
+def _once(watch: Callable[[Any, object], Watch]) -> Callable[..., Watch]:
+    """Watch only the outermost of an object's methods, since `retrieve` calls `_retrieve`, and so on."""
+
+    @contextmanager
+    def watch_outermost(instance: object, /, *args: Any, **kwargs: Any) -> Iterator[Check]:
+        if (parent := _innermost.get()) is not None and parent.instance is instance:
+            yield ignore
             return
         if parent is not None:
             parent.has_retrieved = True
-        mark, (name, kind) = mark_of(instance), _name_and_kind(call)
-        is_seen_inside = role == "query engine" or _is_part_of_framework(instance)
-        if mark == "pinned":
-            return
-        if mark is None and is_seen_inside and not is_allowed(name):
-            if role == "tool":  # an agent would show its model the outage of a query engine's model
-                call.watching.enter_context(vouched_call(name, may_send=False))
-            return
-        watch = watched_call(
-            name,
-            kind,
-            _arguments(bound_args),
-            is_trusted=mark == "trusted",
-            functions=[getattr(instance, "real_fn", None)],
-            is_pinned=_is_pinned,
-            advice=_NODE_ADDER_ADVICE if isinstance(instance, _NODE_ADDERS) else "",
-        )
-        with _without_raising():
-            call.judge = call.watching.enter_context(watch)
+        _innermost.set(_Call(instance, parent))
+        try:
+            with watch(instance, _arguments(args, kwargs)) as check:
+                yield check
+        finally:
+            _innermost.set(parent)
 
-    def span_exit(
-        self, id_: str, bound_args: inspect.BoundArguments, instance: Any = None, result: Any = None, **_: Any
-    ) -> None:
-        if (call := _ended_call(id_)) is None:
-            return
-        with _without_raising(), call.watching:
-            if call.judge is not None and isinstance(result, ToolOutput):
-                call.judge(result.content)
-            elif call.judge is None and call.role == "query engine" and not call.has_retrieved:
-                _report_engine(call, bound_args)
-        if isinstance(result, StreamingResponse | AsyncStreamingResponse):
-            _bind_stream(result)
-
-    def span_drop(
-        self, id_: str, bound_args: inspect.BoundArguments, instance: Any = None, err: Any = None, **_: Any
-    ) -> None:
-        if (call := _ended_call(id_)) is not None:
-            with _without_raising():
-                call.watching.__exit__(err and type(err), err, None)
+    return watch_outermost
 
 
-def _ended_call(span_id: str) -> _Call | None:
-    call = _innermost.get()
-    if call is None or call.span_id != span_id:
+def _arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
+    """Agents call a tool by keyword. A query is text or a `QueryBundle`."""
+    if len(args) == 1 and not kwargs:
+        return str(args[0])
+    return {"args": args, **kwargs} if args else kwargs
+
+
+# Tools
+
+
+def _call(call: Method, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (substitute := _substitute_for(tool, args, kwargs)) is not None:
+        return substitute if isinstance(substitute, ToolOutput) else substitute(*args, **kwargs)
+    with _watch_tool(tool, *args, **kwargs) as check:
+        output = call(tool, *args, **kwargs)
+        check(getattr(output, "content", output))
+    return output
+
+
+async def _acall(call: Method, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (substitute := _substitute_for(tool, args, kwargs)) is not None:
+        return substitute if isinstance(substitute, ToolOutput) else await substitute.acall(*args, **kwargs)
+    with _watch_tool(tool, *args, **kwargs) as check:
+        output = await call(tool, *args, **kwargs)
+        check(getattr(output, "content", output))
+    return output
+
+
+def _substitute_for(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Return the pinned copy or the fixed answer that the block's `pins=` has for this tool, if any."""
+    if (pin := pin_for(name := _name_of(tool))) is None or type(tool) is BaseToolAsyncAdapter:
         return None
-    _innermost.set(call.parent)
-    return call
+    with guard():
+        if isinstance(pin, str):
+            report_tool_call(name, "tool", "replaced", _arguments(args, kwargs))
+            shown = {
+                key: each for key, each in kwargs.items() if key != getattr(tool, "ctx_param_name", None)
+            }
+            return ToolOutput(tool_name=name, content=pin, raw_input=shown, raw_output=pin)
+        return None if mark_of(tool) == "pinned" else pin_tool(tool, **pin)
 
 
-def watch_tools() -> None:
-    """Have every block see LlamaIndex's tools and retrievers."""
-    get_dispatcher().add_span_handler(_ToolWatcher())
+@_once
+def _watch_tool(tool: Any, arguments: object) -> Watch:
+    mark, module = mark_of(tool), getattr(getattr(tool, "real_fn", None), "__module__", None)
+    if mark == "pinned" or type(tool) in _WRAPPERS or module in _FRAMEWORK_MODULES:
+        return nullcontext(ignore)
+    return watch_tool(
+        _name_of(tool),
+        arguments,
+        is_trusted=mark == "trusted",
+        find_reach=lambda: reach_of(tool),
+        adapter="llama_index_backsearch",
+    )
 
 
-@functools.lru_cache(maxsize=1024)
-def _role_of(kind: type) -> Role | None:
-    roles: dict[type, Role] = {
-        BaseTool: "tool",
-        BaseRetriever: "retriever",
-        **dict.fromkeys(_NODE_ADDERS, "retriever"),
-        BaseQueryEngine: "query engine",
-        BaseSynthesizer: "synthesizer",
-    }
-    return next((role for base, role in roles.items() if issubclass(kind, base)), None)
+def _name_of(tool: BaseTool) -> str:
+    return tool.metadata.name or type(tool).__name__
 
 
-def _is_part_of_framework(instance: object) -> bool:
-    if type(instance) in _WRAPPERS:
-        return True
-    return getattr(getattr(instance, "real_fn", None), "__module__", None) in _FRAMEWORK_MODULES
+# Retrievers and stores
 
 
-def _report_engine(engine: _Call, bound_args: inspect.BoundArguments) -> None:
+@_once
+@contextmanager
+def _watch_retriever(retriever: BaseRetriever, query: object) -> Iterator[Check]:
+    kind, mark = type(retriever), mark_of(retriever)
+    if mark == "pinned" or (mark is None and kind in _WRAPPERS and not is_allowed(kind.__name__)):
+        yield ignore
+        return
+    with watch_retriever(
+        kind.__name__,
+        query,
+        is_trusted=mark == "trusted",
+        find_reach=Reach if is_in_framework(kind.__module__) else lambda: find_reach(instance=retriever),
+        is_plain=kind is VectorIndexRetriever,
+    ) as check:
+        yield lambda nodes: check([each.get_content() for each in nodes])
+
+
+@contextmanager
+def _watch_store(store: object, /, query: Any, *args: Any, **kwargs: Any) -> Iterator[Check]:
+    with watch_store(type(store).__name__, getattr(query, "query_str", None) or "") as check:
+        # A store that holds no text returns ids, and the texts that are then looked up cannot be seen.
+        yield lambda found: check(
+            [each.get_content() for each in found.nodes or ()] or [""] * len(found.ids or ())
+        )
+
+
+@contextmanager
+def _watch_index_of_objects(retriever: ObjectRetriever[Any], /, *args: Any, **kwargs: Any) -> Iterator[Check]:
+    """An index of tools returns tools and no text, and each of them is judged when it runs."""
+    has_tools = isinstance(retriever.object_node_mapping, BaseToolNodeMapping | BaseQueryToolNodeMapping)
+    with vouched_call("ObjectRetriever", is_filtered=True) if has_tools else nullcontext():
+        yield ignore
+
+
+@contextmanager
+def _watch_node_adder(adder: object, /, *args: Any, **kwargs: Any) -> Iterator[Check]:
+    """It adds a node's neighbours from a document store, after any filter has run."""
+    pinning: Any = "trusted" if mark_of(adder) else "unpinned"
+    report_tool_call(type(adder).__name__, "retriever", pinning, "", advice=_NODE_ADDER_ADVICE)
+    yield ignore
+
+
+# Query engines
+
+
+@_once
+@contextmanager
+def _watch_engine(engine: BaseQueryEngine, query: object) -> Iterator[Check]:
+    name, call = type(engine).__name__, _innermost.get()
+    is_trusted = mark_of(engine) is not None or is_allowed(name)
+    with watch_retriever(name, query, is_trusted=True) if is_trusted else nullcontext():
+        yield _bind_stream
+    if call is not None and not (is_trusted or call.has_retrieved):
+        _report_engine(call, query)
+
+
+def _report_engine(engine: _Call, query: object) -> None:
     """Report an engine that read its data directly, as SQL and pandas engines do, under its tool's name."""
     call: _Call | None = engine
     while call is not None:
         if mark_of(call.instance) is not None:
             return
-        if call.role == "tool":
-            break
+        if isinstance(call.instance, BaseTool):
+            report_tool_call(_name_of(call.instance), "tool", "unpinned", query, advice=_ENGINE_ADVICE)
+            return
         call = call.parent
-    name, kind = _name_and_kind(call or engine)
-    report_tool_call(name, kind, "unpinned", _arguments(bound_args), advice=_ENGINE_ADVICE)
-
-
-def _name_and_kind(call: _Call) -> tuple[str, Literal["tool", "retriever"]]:
-    if call.role == "tool":
-        return call.instance.metadata.name or type(call.instance).__name__, "tool"
-    return type(call.instance).__name__, "retriever"
-
-
-def _arguments(bound_args: inspect.BoundArguments) -> object:
-    arguments = bound_args.arguments
-    if query := arguments.get("str_or_query_bundle") or arguments.get("query_bundle"):
-        return str(query)
-    # Most tools take `*args, **kwargs`, and agents call them by keyword.
-    return arguments.get("kwargs", arguments) if len(arguments) == 1 else arguments
-
-
-def _is_pinned(value: object) -> bool:
-    if isinstance(value, type):  # a wrapper may build one of ours at each call
-        return issubclass(value, BaseTool | BaseRetriever) and value.__module__.startswith(f"{__package__}.")
-    return isinstance(value, BaseTool | BaseRetriever) and mark_of(value) is not None
-
-
-@contextmanager
-def _without_raising() -> Iterator[None]:
-    """LlamaIndex discards whatever a span handler raises, so nothing here may depend on raising."""
-    try:
-        yield
-    except LeakWarning as warning:  # the program has turned warnings into errors
-        logger.warning("%s", warning)
-    except FatalError:  # the block has been failed, so no model will read the tool's answer
-        pass
+    report_tool_call(type(engine.instance).__name__, "retriever", "unpinned", query, advice=_ENGINE_ADVICE)
 
 
 def _bind_stream(response: Any) -> None:
     """A streaming engine asks its model only when the response is read, which may be after the block."""
-    if (run := current_run()) is not None and response.response_gen is not None:
+    is_stream = isinstance(response, StreamingResponse | AsyncStreamingResponse)
+    if is_stream and response.response_gen is not None and (run := current_run()) is not None:
         response.response_gen = run.bind(response.response_gen)
+
+
+HOOKS: tuple[tuple[type, tuple[str, ...], Callable[..., Watch]], ...] = (
+    (BaseRetriever, ("retrieve", "aretrieve", "_retrieve", "_aretrieve"), _watch_retriever),
+    (BasePydanticVectorStore, ("query", "aquery"), _watch_store),
+    (ObjectRetriever, ("retrieve", "aretrieve"), _watch_index_of_objects),
+    (PrevNextNodePostprocessor, ("_postprocess_nodes",), _watch_node_adder),
+    (AutoPrevNextNodePostprocessor, ("_postprocess_nodes",), _watch_node_adder),
+    (BaseQueryEngine, ("query", "aquery", "_query", "_aquery"), _watch_engine),
+    (BaseSynthesizer, ("synthesize", "asynthesize"), lambda *args, **kwargs: nullcontext(_bind_stream)),
+)
+
+
+def _hook_tool(owner: type, name: str) -> None:
+    install(owner, name, _acall if inspect.iscoroutinefunction(vars(owner)[name]) else _call)
+
+
+def watch_tools() -> None:
+    """Have every block see LlamaIndex's tools, retrievers, engines and vector stores."""
+    frameworks.append(LLAMAINDEX)
+    for_each_method(BaseTool, ("__call__", "call", "acall").__contains__, _hook_tool)
+    for base, names, watch in HOOKS:
+        for_each_method(base, names.__contains__, functools.partial(watch_method, watch=watch))

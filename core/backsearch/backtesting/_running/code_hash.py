@@ -1,7 +1,6 @@
 """A hash of a forecaster's code, to notice that it has been edited."""
 
 import ast
-import dis
 import functools
 import hashlib
 import inspect
@@ -9,10 +8,11 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from backsearch._block.redirects import original_of
+from backsearch._pinning.code import attributes_of, closure_of, folder_of, summarize
 from backsearch._support.secrets import is_secret_name
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
@@ -59,7 +59,7 @@ class _CodeWalker:
 
     def __init__(self, module: str) -> None:
         self._package = module.partition(".")[0]
-        self._folder = _folder_of(self._package)
+        self._folder = folder_of(self._package)
         self._assignments_in = functools.cache(_assignments_in)
 
     def parts_of(self, value: Any) -> Iterator[object]:
@@ -73,7 +73,7 @@ class _CodeWalker:
             # Other items may be added as a run goes on, as they are to a log.
             yield from filter(_is_tool, value)
         elif kind is FunctionType:
-            yield from self._parts_of_function(value)
+            yield from self._parts_of_function(original_of(value))
         elif kind is MethodType:
             yield from (value.__func__, value.__self__)
         elif issubclass(kind, functools.partial):
@@ -97,23 +97,17 @@ class _CodeWalker:
             return
         code = function.__code__
         yield from (code, function.__defaults__, *(function.__kwdefaults__ or {}).items())
-        steps = list(_instructions(code))
+        summary = summarize(code)
         # A variable that the function assigns to, such as a counter, is state and not code.
-        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if name not in assigned:
-                with suppress(ValueError):  # the variable has no value yet
-                    if not is_credential(name, cell.cell_contents):
-                        yield cell.cell_contents
-        names = [
-            step.argval for step in steps if step.opname == "LOAD_GLOBAL" and step.argval not in assigned
-        ]
-        attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+        for name, value in closure_of(function).items():
+            if name not in summary.assigned and not is_credential(name, value):
+                yield value
+        names = [name for name in summary.globals if name not in summary.assigned]
         yield from self._parts_of_globals(function.__globals__, names)
         for name in dict.fromkeys(names):
             module = function.__globals__.get(name)
             if type(module) is ModuleType and self._is_users(module.__name__):
-                yield from self._parts_of_globals(vars(module), attributes)
+                yield from self._parts_of_globals(vars(module), summary.attributes)
 
     def _parts_of_globals(self, namespace: dict[str, Any], names: list[str]) -> Iterator[object]:
         """A list or a model client changes as it is used, so the code that made it counts instead."""
@@ -131,7 +125,7 @@ class _CodeWalker:
 
     def _is_users(self, module: object) -> bool:
         package = str(module).partition(".")[0]
-        return package == self._package or (self._folder is not None and _folder_of(package) == self._folder)
+        return package == self._package or (self._folder is not None and folder_of(package) == self._folder)
 
 
 def _assignments_in(module: str) -> dict[str, list[ast.expr]]:
@@ -147,17 +141,9 @@ def _assignments_in(module: str) -> dict[str, list[ast.expr]]:
     return found
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of the code, and of the functions and comprehensions inside it."""
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
 def _text_and_functions_in(value: object) -> Iterator[object]:
     """The attributes that are text or functions. Others, such as counters, may change as a run goes on."""
-    for name, attribute in _attributes_of(value).items():
+    for name, attribute in attributes_of(value).items():
         if type(attribute) in (FunctionType, staticmethod, classmethod):
             yield getattr(attribute, "__func__", attribute)
         elif type(attribute) is str and not str(name).startswith("_") and not is_credential(name, attribute):
@@ -165,29 +151,10 @@ def _text_and_functions_in(value: object) -> Iterator[object]:
 
 
 def _settings_in(value: object) -> Iterator[object]:
-    attributes = _attributes_of(value)
+    attributes = attributes_of(value)
     return ((name, attributes[name]) for name in _SETTINGS if attributes.get(name) is not None)
 
 
 def _is_tool(value: object) -> bool:
     """LlamaIndex's tools and plain functions are callable. LangChain's are not, but have a schema."""
-    return callable(value) or "args_schema" in _attributes_of(value)
-
-
-def _attributes_of(value: object) -> dict[str, Any]:
-    """The object's own attributes, read without running any of its code."""
-    try:
-        return dict(object.__getattribute__(value, "__dict__"))
-    except AttributeError:
-        return {}
-
-
-def _folder_of(package: str) -> Path | None:
-    """The folder that a top-level module or package is imported from, unless it is an installed library."""
-    module = sys.modules.get(package)
-    file = getattr(module, "__file__", None)
-    if file is None:
-        # A notebook has no file, and imports from the working folder.
-        return Path.cwd() if package == "__main__" else None
-    folder = Path(file).absolute().parents[1 if hasattr(module, "__path__") else 0]
-    return None if folder.name in ("site-packages", "dist-packages") else folder
+    return callable(value) or "args_schema" in attributes_of(value)
