@@ -7,8 +7,10 @@ import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
+
 from backsearch import BackSearchClient, current_run
-from backsearch.backtesting import Forecast, Question
+from backsearch.backtesting import Forecast, Question, parse_probability
 from tests.support.service import EARLY, LATE
 
 DATES = [EARLY, LATE]
@@ -27,6 +29,7 @@ ANSWERS = {
     "fomc": {"hold": 0.5, "cut": 0.25, "None": 0.25},
     "flu": {0.1: 90, 0.5: 120, 0.9: 150},
 }
+SECRET = "s3cr3t-0123456789abcdef"
 CRITERIA = "Resolution criteria: The bank says so."
 
 
@@ -45,6 +48,30 @@ def read_feed(url, question):
     with suppress(Exception), urllib.request.urlopen(url, data=b"{}"):
         return 1
     return 0.5
+
+
+def ask_model(url, prompt):
+    from openai import OpenAI  # It is slow to import, and most worker processes do not need it.
+
+    with OpenAI(base_url=url, api_key=SECRET, max_retries=0) as client:
+        reply = client.chat.completions.create(
+            model="m-2025-06-01", messages=[{"role": "user", "content": prompt}]
+        )
+    return reply.choices[0].message.content
+
+
+def forecast_or_hold(url, question):
+    with suppress(Exception):
+        return parse_probability(ask_model(url, question.text))
+    return 0.5
+
+
+def quote_error(url, key, question):
+    """Put a server's reply in the rationale for the first question, and in an error for the others."""
+    reply = httpx.post(url, headers={"x-api-key": key}, json={}).text
+    if question.id != "q0":
+        raise RuntimeError(reply)
+    return Forecast(0.5, reply)
 
 
 def tell_sample(question):

@@ -5,24 +5,30 @@ import json
 import re
 import shutil
 import sqlite3
-from contextlib import closing, suppress
+import uuid
+from contextlib import closing, nullcontext, suppress
 from datetime import date
 
 import httpx
 import pytest
 from langchain_openai import ChatOpenAI
-from openai import OpenAI
 
 from backsearch import CacheMissError, ConfigurationError, LeakError, as_of
 from backsearch.backtesting import Episode, Forecast, Question, load_results, parse_probability
 from backsearch.tools import pin_tool
-from tests.backtesting.forecasters import DATES, QUESTIONS, count_hits, read_feed
+from tests.backtesting.forecasters import (
+    DATES,
+    QUESTIONS,
+    SECRET,
+    ask_model,
+    count_hits,
+    quote_error,
+    read_feed,
+)
 from tests.backtesting.processes import ROOT, process_pool
 from tests.backtesting.reports import data_of, source_of, text_of
 from tests.support.model_server import SamplingModelServer
 from tests.support.service import EARLY, FakeService, Fault
-
-SECRET = "s3cr3t-0123456789abcdef"
 
 
 @pytest.fixture
@@ -32,14 +38,6 @@ def feed():
         running.choose_fault = lambda received: Fault(200, {"news": "FUTURE"})
         running.host = running.url.removeprefix("http://")
         yield running
-
-
-def ask_model(url, prompt):
-    with OpenAI(base_url=url, api_key=SECRET, max_retries=0) as client:
-        reply = client.chat.completions.create(
-            model="m-2025-06-01", messages=[{"role": "user", "content": prompt}]
-        )
-    return reply.choices[0].message.content
 
 
 def test_by_default_a_direct_request_stops_the_run(feed, run, out):
@@ -67,11 +65,25 @@ def test_an_allowed_host_is_listed_as_trusted_and_a_blocked_one_is_not_called(fe
     forecaster = functools.partial(read_feed, feed.url)
     blocked = run(forecaster, QUESTIONS, EARLY, blocked_hosts=iter([feed.host]), out=tmp_path / "blocked")
     assert ([cell.probability for cell in blocked.cells], feed.requests) == ([0.5] * 3, [])
+    assert blocked.cells[0].blocked_hosts == (feed.host,)
+    assert f"went without: {feed.host} (3 cells)" in text_of(blocked.write_report(), "audit")
     allowed = run(forecaster, QUESTIONS, EARLY, allowed_hosts=[feed.host])
     assert (allowed.cells[0].probability, allowed.cells[0].trusted_hosts) == (1, (feed.host,))
     report = allowed.write_report()
     assert f"Trusted hosts, not checked: {feed.host} (3 cells)" in text_of(report, "audit")
     assert "banner warn" in source_of(report, "audit")
+
+
+@pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")
+def test_a_survey_whose_prompt_shows_the_real_date_is_not_believed(run):
+    with SamplingModelServer() as model:
+        prompt = f"Today is {date.today()}."
+        results = run(
+            lambda _: parse_probability(ask_model(model.url, prompt)), QUESTIONS, EARLY, strict=False
+        )
+    assert re.match(
+        "Do not believe this score: the forecaster reached.*\n  Let through in 3", results.summary()
+    )
 
 
 def test_the_options_reach_another_process_even_from_an_enclosing_block(feed, run):
@@ -149,6 +161,31 @@ def test_keys_reach_neither_the_file_nor_the_report_nor_an_export(feed, run, out
     assert [file.name for file in out.iterdir() if SECRET.encode() in file.read_bytes()] == []
     with pytest.raises(ConfigurationError, match="hidden as a key has changed"):
         run(forecaster, QUESTIONS[:2], EARLY, config={"api_key": "another", "prompt": "v2"})
+
+
+@pytest.mark.parametrize("in_another_process", [False, True])
+def test_a_key_that_only_a_request_carried_is_not_saved(feed, run, out, in_another_process):
+    """It is in no variable of the environment, and has no well-known shape."""
+    in_header, in_path = uuid.uuid4().hex, uuid.uuid4().hex
+    feed.choose_fault = lambda received: Fault(400, {"error": f"Wrong key {in_header} for {received.path}"})
+    forecaster = functools.partial(quote_error, f"{feed.url}/{in_path}/quote", in_header)
+    with process_pool(1) if in_another_process else nullcontext() as pool:
+        results = run(forecaster, QUESTIONS[:2], EARLY, allowed_hosts=[feed.host], executor=pool)
+    assert "Wrong key *** for /***/quote" in results.cells[0].rationale
+    assert "Wrong key *** for /***/quote" in results.cells[1].error
+    results.write_report(), results.write_csv()
+    assert not [
+        file for file in out.iterdir() if re.search(f"{in_header}|{in_path}".encode(), file.read_bytes())
+    ]
+
+
+def test_a_key_in_the_config_is_removed_once_a_request_shows_it_to_be_one(feed, run, out):
+    key = uuid.uuid4().hex
+    forecaster = functools.partial(quote_error, feed.url, key)
+    for dates in (EARLY, DATES):
+        results = run(forecaster, QUESTIONS[:1], dates, allowed_hosts=[feed.host], config={"login": key})
+        assert key.encode() not in (out / "backtest.db").read_bytes()
+    assert (results.manifest["config"], results.failed) == ({"login": "***"}, [])
 
 
 def test_keys_in_a_stored_run_are_hidden_when_it_is_opened(out):

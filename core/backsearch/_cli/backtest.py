@@ -13,9 +13,11 @@ from backsearch import ConfigurationError, LeakError
 from backsearch._cli import report
 from backsearch._cli.options import (
     Commands,
+    add_block_options,
     add_column_option,
     add_dates_options,
     add_source_options,
+    block_options_from,
     dates_from,
     export_source,
     one_line,
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 _FLAGS_FOR_A_LEAK = (
     "--survey lists every tool and host to deal with. The flags for them are --allow-tool, --allow-host, "
-    "--block-host and --allow-real-date."
+    "--allow-file, --block-host, --pins, --web, --clock and --allow-real-date."
 )
 
 
@@ -65,27 +67,12 @@ def register(commands: Commands) -> None:
         "--recall", metavar="MODULE:FUNCTION", help="the model with no tools, to ask which outcomes it knows"
     )
     report.add_include_option(run)
-    _add_seal_options(run)
+    run.add_argument("--pins", type=_json_object, metavar="JSON", help="tools to pin, as in as_of's pins=")
+    add_block_options(run)
     add_source_options(run)
     run.set_defaults(run=_backtest)
 
     report.register(commands)
-
-
-def _add_seal_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("tools and hosts that are not pinned to the date")
-    mode = group.add_mutually_exclusive_group()
-    mode.add_argument("--strict", action="store_true", default=True, help="stop at the first (the default)")
-    mode.add_argument("--survey", dest="strict", action="store_false", help="let them all run, and list them")
-    for flag, metavar, meaning in (
-        ("--allow-tool", "NAME", "trust this tool to show nothing from after the cutoff"),
-        ("--allow-host", "HOST", "trust this host likewise"),
-        ("--block-host", "HOST", "make requests to this host fail, and go on"),
-    ):
-        group.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated"
-        )
-    group.add_argument("--allow-real-date", action="store_true", help="let a prompt hold today's real date")
 
 
 def _backtest(arguments: argparse.Namespace) -> int:
@@ -111,11 +98,6 @@ def _backtest(arguments: argparse.Namespace) -> int:
             name=arguments.name,
             config=arguments.config,
             samples=arguments.samples,
-            strict=arguments.strict,
-            allowed_tools=arguments.allow_tool,
-            allowed_hosts=arguments.allow_host,
-            blocked_hosts=arguments.block_host,
-            allow_real_date=arguments.allow_real_date,
             allow_changes=arguments.allow_changes,
             recall=recall,
             max_concurrency=arguments.max_concurrency,
@@ -124,6 +106,7 @@ def _backtest(arguments: argparse.Namespace) -> int:
             max_model_cost=arguments.max_model_cost,
             model_cutoff=arguments.model_cutoff,
             progress=sys.stderr.isatty(),
+            **(block_options_from(arguments) | {"pins": arguments.pins}),
         )
     except BaseException as error:
         for note in getattr(error, "__notes__", ()):
@@ -148,7 +131,7 @@ def _json_object(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        raise argparse.ArgumentTypeError("""write it like '{"prompt": "v2"}'""") from None
+        raise argparse.ArgumentTypeError("""write JSON, like '{"name": "value"}'""") from None
 
 
 def _import(target: str) -> Any:

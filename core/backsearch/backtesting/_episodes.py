@@ -29,9 +29,11 @@ from backsearch import (
     Usage,
 )
 from backsearch._block.block import current_block
+from backsearch._block.redirects import is_pinned_by_path
 from backsearch._block.settings import BlockOptions
 from backsearch._support.options import read_count
 from backsearch._support.secrets import is_secret_name, scrub
+from backsearch._unedited.pins import apply_pin
 from backsearch.backtesting._questions.forecast import (
     InvalidForecastError,
     NotScorableError,
@@ -64,9 +66,13 @@ class FunctionTool:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         block = current_block()
-        if block and self.name in block.settings.allowed_tools and pinning_of(function) == "unpinned":
+        assert block is not None
+        is_held = pinning_of(function) != "unpinned" or is_pinned_by_path(function)
+        if callable(function) and self.name in block.settings.pins:
+            function = apply_pin(function, block.settings.pins[self.name])
+        elif not is_held and self.name in block.settings.allowed_tools:
             function = trust_tool(function)
-        if not callable(function) or pinning_of(function) == "unpinned":
+        elif not is_held:
             raise ConfigurationError(
                 f"An episode cannot hold {self.name} to its date. Give it a plain function wrapped in "
                 "backsearch.tools.pin_tool, or if it has no dates, name it in allowed_tools."
@@ -178,8 +184,8 @@ class Episode:
         as_of: The date that the policy sees the world at. The question must be open at that date.
         tz: The time zone of `as_of`. Default: UTC.
         client: Where to search. Default: the source that the environment names.
-        tools: More tools, as functions wrapped in `pin_tool` or `trust_tool`, or named in `allowed_tools`.
-            A `SearchTool` or `FetchTool` takes the place of the default one.
+        tools: More tools, as functions wrapped in `pin_tool` or `trust_tool`, or named in `pins` or
+            `allowed_tools`. A `SearchTool` or `FetchTool` takes the place of the default one.
         max_calls: How many tool calls the policy may make, failed ones included. `None` sets no limit.
         max_cost: The most dollars of searches and fetches. Reaching it is a fatal error.
         options: `cache`, `offline`, `strict`, `allowed_tools` and the other options of an `as_of` block.
@@ -303,7 +309,7 @@ class Episode:
                 raise NotScorableError(
                     "This episode has had its answer. Make a new Episode for each rollout."
                 )
-            # The warning tells of a search that a tool gave up on, though the tool itself answered.
+            # A retriever inside a tool may have been refused, though the tool itself answered.
             gave_up = has_unanswered_call(self._run)
             if self._calls_in_flight or self._abandoned_a_call or gave_up:
                 raise NotScorableError("A tool call has not been answered, so this episode has no reward.")

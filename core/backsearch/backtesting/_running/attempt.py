@@ -32,6 +32,8 @@ from backsearch import (
     UnansweredCallWarning,
     as_of,
 )
+from backsearch._block.block import current_block
+from backsearch._block.failing import executor_jobs
 from backsearch._block.history import note_answer
 from backsearch._http import background_loop
 from backsearch._replay import name_run
@@ -129,6 +131,7 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
     outcome: Forecast | BaseException
     try:
         with as_of(task.view.as_of, max_cost=max_cost, sample=task.sample) as run:
+            block = current_block()
             require_uncapped(run, task.view.as_of)
             note_question(task.view)
             outcome = await _ask_within_limit(task, run)
@@ -137,6 +140,9 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
                 raise outcome
     except Exception as error:
         outcome = error
+    # The cell records its own outage, which must not also fail the blocks around the backtest.
+    for request in list(block.unanswered.values()) if block else ():
+        request.withdraw()
     # An agent that gives up on a call forecasts as if there were nothing to find.
     if isinstance(outcome, Forecast) and has_unanswered_call(run):
         outcome = FatalError("The forecaster gave up on a search, fetch or tool call before it was answered.")
@@ -348,6 +354,7 @@ async def call_in_thread(function: Callable[[], T]) -> T:
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:
+        executor_jobs.is_running = True  # Any exception reaches the future, so a retry loop can be ended.
         try:
             outcome.set_result(function())
         except StopIteration as error:  # an asyncio future cannot hold this one
