@@ -91,6 +91,8 @@ def test_a_refusal_that_the_program_swallows_still_fails_the_command(run):
 def test_a_survey_drafts_a_file_that_allows_nothing_and_never_overwrites_one(run, tmp_path):
     files = {"agent.py": "import sys, urllib.request\nurllib.request.urlopen(sys.argv[1]).close()"}
     path = tmp_path / "backsearch.toml"
+    assert "not valid Python" in run("--survey", "agent.py", files={"agent.py": "x = ("}).stderr
+    assert not path.exists()
     with World() as world:
         command = ("agent.py", f"{world.url}/feed")
         assert run("--survey", *command, files=files).returncode == 3

@@ -56,16 +56,17 @@ def _run(arguments: argparse.Namespace) -> int:
     )
     path = path.absolute()  # the script may change the working folder
     home = None if arguments.keep_home else move_to_new_home()
-    run = None
+    run, status = None, 1
     try:
         with block as run:
             command = [arguments.script, *arguments.script_arguments]
             status = run_script(command, is_module=arguments.is_module, pins=saved.get("pins", {}))
     except LeakError:
-        _say(f"The options below have the same names in {FILE_NAME}, which --survey drafts.")
+        _say(f"Options of as_of(), such as pins and allowed_hosts, go in {FILE_NAME}. --survey drafts one.")
         raise
     finally:
-        if run is not None and not run.strict:
+        # An empty draft from a script that never got going would stand in the way of the next one.
+        if run is not None and not run.strict and (status == 0 or run.warnings):
             _save_draft(run, path, home)
     if any(isinstance(warning, LeakWarning) for warning in run.warnings):
         _say("This survey may have seen the future, so keep none of its results.")

@@ -26,6 +26,10 @@ def run_script(command: list[str], *, is_module: bool, pins: Pins) -> int:
     path = Path(str(main.__file__))
     sys.argv = [str(path) if is_module else command[0], *command[1:]]
     sys.modules["__main__"] = main
+    try:
+        tree = ast.parse(path.read_bytes(), path)
+    except SyntaxError as error:
+        raise ConfigurationError(f"{path} is not valid Python: {error}") from None
     own_pins = [name for name in pins if ":" in name and _is_in_script(name, main)]
     with ExitStack() as blocks:
 
@@ -33,7 +37,6 @@ def run_script(command: list[str], *, is_module: bool, pins: Pins) -> int:
             blocks.enter_context(as_of(resolve_cutoff(None), pins={name: pins[name] for name in names}))
 
         # The script's own functions do not exist yet, so each is pinned as soon as it has been defined.
-        tree = ast.parse(path.read_bytes(), path)
         for name in own_pins:
             check_options(name, pins[name])
             _call_after_definition(tree, name, "__backsearch_pin__")
