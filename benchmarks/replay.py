@@ -5,7 +5,9 @@
 A cell is two model calls, a search and a pinned tool, on each framework's real OpenAI client. Each question
 has 3 dates and 2 samples. The block's `cache=` is timed beside `ModelCache` and `CachedLLM`, and with
 `--peer` beside those of another checkout, such as release 0.2.0. Each runs in a process of its own, which
-records against loopback servers, stops them and replays. The best of three replays counts.
+records against loopback servers, stops them and replays. The median of five replays counts.
+
+Then an agent of more and more turns is recorded, to compare the file's growth with its distinct text.
 """
 
 import argparse
@@ -15,8 +17,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
+import httpx
+
+from backsearch import as_of
+from backsearch.tools import ReplayStore
 from tests.replay.agent_backtest import FORECASTERS, comparable, run
 from tests.support.model_server import SamplingModelServer
 from tests.support.service import KEY, FakeService
@@ -35,7 +42,7 @@ def timed_run(agent: str, how: str, url: str, count: int, file: Path):
         return seconds, list(map(comparable, results.cells))
 
 
-def measure(agent: str, how: str, count: int, replays: int = 3) -> tuple[int, float, float, int]:
+def measure(agent: str, how: str, count: int, replays: int = 5) -> tuple[int, float, float, int]:
     """The number of cells, the seconds to record and to replay them, and the size of the file."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "evidence.db")
@@ -47,7 +54,22 @@ def measure(agent: str, how: str, count: int, replays: int = 3) -> tuple[int, fl
         os.environ["BACKSEARCH_OFFLINE"] = "1"
         runs = [timed_run(agent, how, model.url, count, file) for _ in range(replays)]
         assert all(replayed == recorded for _, replayed in runs)
-        return len(recorded), recording, min(seconds for seconds, _ in runs), file.stat().st_size
+        return len(recorded), recording, median(seconds for seconds, _ in runs), file.stat().st_size
+
+
+def growth(turns: int) -> tuple[int, int, int]:
+    """The bytes that an agent sends in all, those of its distinct text, and those that it adds to a file."""
+    with TemporaryDirectory() as folder, SamplingModelServer() as model, httpx.Client() as http:
+        file, messages, sent = Path(folder, "evidence.db"), [], 0
+        ReplayStore(file, offline=False)
+        empty = file.stat().st_size
+        with as_of("2026-01-15", cache=file, offline=False):
+            for turn in range(turns):
+                messages.append({"role": "user", "content": f"Page {turn}: {os.urandom(4_000).hex()}"})
+                reply = http.post(f"{model.url}/chat/completions", json={"model": "m", "messages": messages})
+                sent += len(reply.request.content)
+                messages.append(reply.json()["choices"][0]["message"])
+        return sent, len(json.dumps(messages)), file.stat().st_size - empty
 
 
 def in_a_process(agent: str, how: str, counts: list[int], checkout: Path | None = None):
@@ -91,6 +113,10 @@ def main() -> None:
                     f" {replay / sizes[0][2]:11.1f}x",
                     flush=True,
                 )
+    print("\nturns  bytes sent  distinct  added to the file  to distinct")
+    for turns in (10, 100):
+        sent, distinct, added = growth(turns)
+        print(f"{turns:5} {sent:11} {distinct:9} {added:18} {added / distinct:11.2f}x")
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ import time
 import weakref
 import zlib
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,42 @@ from typing import Any
 from backsearch._errors import ConfigurationError
 from backsearch._support.sqlite import LOCK_WAIT_SECONDS, FileFormat, format_version, is_busy
 
+# Format 2 adds these. `_replay/log.py` explains them.
+_CALL_TABLES = (
+    "texts (hash BLOB NOT NULL UNIQUE, content BLOB NOT NULL)",
+    """recordings (
+        id INTEGER NOT NULL UNIQUE,
+        process TEXT NOT NULL,
+        has_succeeded INTEGER NOT NULL,
+        fingerprint BLOB UNIQUE,
+        turns TEXT
+    )""",
+    """calls (
+        recording INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        key BLOB NOT NULL,
+        scope TEXT NOT NULL,
+        branch TEXT NOT NULL,
+        draw INTEGER NOT NULL,
+        day TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        opening TEXT NOT NULL,
+        request BLOB NOT NULL,
+        answer BLOB NOT NULL,
+        UNIQUE (recording, number)
+    )""",
+)
+_FORMAT_2 = (
+    *(f"CREATE TABLE {table}" for table in _CALL_TABLES),
+    "CREATE INDEX calls_by_key ON calls (key, scope)",
+    "CREATE INDEX calls_by_scope ON calls (day, kind, scope)",
+    "CREATE INDEX calls_by_opening ON calls (day, kind, opening)",
+)
+
 FORMAT = FileFormat(
     name="evidence file",
     application_id=0x42534341,
-    version=1,
+    version=2,
     schema=[
         """CREATE TABLE answers (
             key BLOB NOT NULL UNIQUE,
@@ -40,14 +73,19 @@ FORMAT = FileFormat(
         )""",
         # Files from before release 0.3.0 lack this table. Those releases ignore it.
         "CREATE TABLE releases (release TEXT NOT NULL UNIQUE)",
+        *_FORMAT_2,
     ],
+    migrations={1: lambda connection: [connection.execute(statement) for statement in _FORMAT_2]},
 )
 # A larger file would take seconds to check at every start; its entries are still checked as they are read.
 _CHECK_WHOLE_BELOW_BYTES = 32 * 1024 * 1024
-_OTHER_DAYS_COMPARED = 2_000
 
+SETTLED = 200
+"""The status of an answer that later online runs may reuse."""
 PROVISIONAL = 203
 """The status of an answer that may change, which is kept for offline replay alone."""
+AS_SERVED = 214
+"""The same, for documents that were made from HTTP replies which the file holds too."""
 
 # SQLite's record of which locks the process holds must not be copied by a fork in mid-transaction.
 _lock = threading.RLock()
@@ -76,18 +114,20 @@ class StoredRequest:
     """`search`, `fetch`, `model` or `tool`."""
     day: date | None
     """The day of the cutoff, if there was one."""
-    request: bytes
+    request: bytes = b""
+    """The body or URL of an HTTP request. Before format 2, a summary of any other request."""
 
 
 class EvidenceFile:
+    """An open evidence file. Writes are staged, so that those arriving together share one wait for disk."""
+
     def __init__(self, path: Path, *, read_only: bool) -> None:
         self._path = path
         self._read_only = read_only
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
         self._waits = True
-        self._days_of_0_2: set[str] | None = None
-        self._unsaved: deque[tuple[bool, tuple[object, ...]]] = deque()
+        self._unsaved: deque[tuple[str, Sequence[object]]] = deque()
         if (
             not read_only
             and path.exists()
@@ -123,37 +163,16 @@ class EvidenceFile:
             raise FORMAT.damaged(self._path)
         return Answer(status, content)
 
-    def find_by_prefix(self, prefix: bytes) -> Answer | None:
-        """The answer stored last under a longer key that starts with `prefix`."""
-        query = "SELECT key FROM answers WHERE key > ? AND key < ? ORDER BY rowid DESC LIMIT 1"
+    def query(self, statement: str, *values: object) -> list[Any]:
         with self._open() as connection:
-            rows = connection.execute(query, (prefix, prefix + b"\xff" * 33)).fetchall()
-        return self.get(rows[0][0]) if rows else None
+            return connection.execute(statement, values).fetchall()
 
-    def requests_near(self, kind: str, day: date | None) -> list[bytes]:
-        """The stored requests of a kind: all those of the day, or failing that some of other days."""
-        query = "SELECT request FROM answers WHERE endpoint = ?"
-        with self._open() as connection:
-            rows = connection.execute(f"{query} AND day = ?", (kind, str(day or ""))).fetchall()
-            rows = rows or connection.execute(f"{query} LIMIT {_OTHER_DAYS_COMPARED}", (kind,)).fetchall()
-        return [request for (request,) in rows]
-
-    def has_only_models_of_0_2(self, day: date) -> bool:
-        """Whether the day has model replies, and none from a later release, whose requests list `parts`."""
-        if self.lists_releases:
-            return False
-        if self._days_of_0_2 is None:
-            query = (
-                "SELECT day FROM answers WHERE endpoint = 'model' "
-                "GROUP BY day HAVING NOT max(instr(request, ?))"
-            )
-            with self._open() as connection:
-                self._days_of_0_2 = {row[0] for row in connection.execute(query, (b'"parts":',))}
-        return str(day) in self._days_of_0_2
-
-    def delete(self, key: bytes) -> None:
-        with self._open() as connection:
-            connection.execute("DELETE FROM answers WHERE key = ?", (key,))
+    def text(self, text_hash: bytes) -> bytes:
+        """Return the text that `stage_text` gave this hash for."""
+        for (content,) in self.query("SELECT content FROM texts WHERE hash = ?", text_hash):
+            if isinstance(content, bytes) and _hash_of(content) == text_hash:
+                return content
+        raise FORMAT.damaged(self._path)
 
     def put(self, entry: StoredRequest, answer: Answer) -> Answer:
         """Store an answer, and return the one that the file then holds: the first for a key is kept."""
@@ -162,37 +181,46 @@ class EvidenceFile:
         return self.get(entry.key) or answer
 
     def stage(self, entry: StoredRequest, answer: Answer, *, replace: bool = False) -> None:
-        """Queue an answer for `save`, so that those arriving together share one wait for the disk."""
+        """Queue an answer for `save`."""
         request = entry.key, entry.base_url, entry.kind, str(entry.day or ""), answer.status, entry.request
         checksum = _checksum(entry.key, answer.status, answer.content)
-        self._unsaved.append((replace, (*request, checksum, answer.content)))
+        statement = (
+            f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        )
+        self.stage_statements((statement, (*request, checksum, answer.content)))
+
+    def stage_text(self, content: bytes) -> bytes:
+        """Queue a text for `save`, and return its hash. The file keeps one copy of each text."""
+        text_hash = _hash_of(content)
+        self.stage_statements(("INSERT OR IGNORE INTO texts VALUES (?, ?)", (text_hash, content)))
+        return text_hash
+
+    def stage_statements(self, *statements: tuple[str, Sequence[object]]) -> None:
+        """Queue SQL statements, with their values, that `save` will run in one transaction."""
+        self._unsaved.extend(statements)
 
     def save(self) -> None:
         with self._open() as connection:
-            rows = list(self._unsaved.copy())
-            if not rows:
+            statements = self._unsaved.copy()
+            if not statements:
                 return
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 if self.lists_releases:
                     connection.execute("INSERT OR IGNORE INTO releases VALUES (?)", (this_release(),))
-                for replace, row in rows:
-                    conflict = "REPLACE" if replace else "IGNORE"
-                    connection.execute(
-                        f"INSERT OR {conflict} INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row
-                    )
-            for _ in rows:
+                for statement, values in statements:
+                    connection.execute(statement, values)
+            for _ in statements:
                 self._unsaved.popleft()
 
     def releases(self) -> list[str]:
-        """The releases of backsearch that wrote to the file."""
+        """Return the releases of backsearch that wrote to the file."""
         if not self.lists_releases:
             return ["0.2.0 or earlier"]
-        with self._open() as connection:
-            return [str(row[0]) for row in connection.execute("SELECT release FROM releases ORDER BY rowid")]
+        return [release for (release,) in self.query("SELECT release FROM releases ORDER BY rowid")]
 
     def origin(self) -> str:
-        """A sentence for an offline miss, which another release's keys or prompts may explain."""
+        """Return a sentence for an offline miss, which another release's keys or prompts may explain."""
         releases = " and ".join(self.releases())
         return (
             f" The file was recorded by backsearch {releases}, and this is {this_release()}."
@@ -207,7 +235,7 @@ class EvidenceFile:
                 "GROUP BY 1, 2, 3"
             ).fetchall()
             file_format = format_version(connection)
-        answered = (200, PROVISIONAL)
+        answered = (SETTLED, PROVISIONAL)
         return {
             "path": str(self._path),
             "format_version": file_format,
@@ -220,7 +248,9 @@ class EvidenceFile:
             "refused": sum(group[3] for group in groups if group[2] == 400),
             "first_day": min((group[4] for group in groups if group[4]), default=None),
             "last_day": max((group[5] for group in groups if group[5]), default=None),
-            "base_urls": sorted({group[0] for group in groups if group[1] in ("search", "fetch")}),
+            "base_urls": sorted(
+                {group[0] for group in groups if group[1] in ("search", "fetch") and group[2] != AS_SERVED}
+            ),
         }
 
     def close(self) -> None:
@@ -240,14 +270,29 @@ class EvidenceFile:
     def _connect(self, wait: bool) -> sqlite3.Connection:
         if self._connection is None or self._pid != os.getpid():
             self.close()
-            # Only a writable connection can roll back what a killed writer left half done.
-            self._connection = FORMAT.open(self._path, "rw" if self._read_only else "rwc")
+            self._connection = (
+                _open_to_read(self._path) if self._read_only else FORMAT.open(self._path, "rwc")
+            )
             self._release = weakref.finalize(self, self._connection.close)
             self._pid, self._waits = os.getpid(), True
         if wait != self._waits:
             self._connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000 if wait else 0}")
             self._waits = wait
         return self._connection
+
+
+def _open_to_read(path: Path) -> sqlite3.Connection:
+    """Open a file of any format without migrating it, so that the release that wrote it can still read it."""
+    # Only a writable connection can roll back what a killed writer left half done.
+    connection = replace(FORMAT, migrations={}).open(path, "rw")
+    if format_version(connection) == 1:
+        for table in _CALL_TABLES:
+            connection.execute(f"CREATE TEMPORARY TABLE {table}")
+    return connection
+
+
+def _hash_of(content: bytes) -> bytes:
+    return sha256(content).digest()[:16]
 
 
 @cache
@@ -260,7 +305,7 @@ def _checksum(key: bytes, status: object, content: bytes) -> int:
 
 
 def cache_info(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """What an evidence file holds: how many answers of each kind, their span of cutoffs, and their services.
+    """Return how many answers of each kind an evidence file holds, their cutoffs and their services.
 
     Args:
         path: The evidence file, which is only read.

@@ -162,7 +162,7 @@ SPOILERS = {
         "not a backsearch evidence file",
     ),
     "archive": (lambda path: shutil.copy(sample_archive(), path), "not a backsearch evidence file"),
-    "newer": (lambda path: run_sql(path, "PRAGMA user_version = 2"), "newer"),
+    "newer": (lambda path: run_sql(path, "PRAGMA user_version = 3"), "newer"),
     "truncated": (lambda path: os.truncate(path, 5000), "damaged"),
     "scrambled": (lambda path: path.write_bytes(path.read_bytes()[:4096] + b"\xff" * 8192), "damaged"),
     "altered": (lambda path: path.write_bytes(path.read_bytes().replace(b"Held", b"Hold")), "damaged"),

@@ -158,6 +158,8 @@ def test_failures_in_an_old_cache_replay_offline_and_are_replaced_online(
     with suppress(NoCaptureError):
         call()
     with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM calls")  # which an old file lacks
+        database.execute("DELETE FROM answers WHERE length(request) = 0")
         for (key,) in database.execute("SELECT key FROM answers").fetchall():
             checksum = zlib.crc32(content, zlib.crc32(key + str(status).encode()))
             database.execute(

@@ -226,7 +226,7 @@ async def test_an_llm_built_in_layers_counts_each_call_once():
 
 def test_streams_with_no_token_counts_have_an_unknown_cost_and_refused_calls_none(server):
     server.faults.append(Fault(400, {}, {"connection": "close"}))
-    with as_of(EARLY) as refused, pytest.raises(Exception, match="400"):
+    with as_of(EARLY, on_error="record") as refused, pytest.raises(Exception, match="400"):
         openai_like(server.url).chat(HELLO)
     with as_of(EARLY) as uncounted:
         list(openai_like(server.url, additional_kwargs={}).stream_chat(HELLO))

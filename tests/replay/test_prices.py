@@ -25,6 +25,7 @@ WRITTEN = {
     "cache_creation_input_tokens": 800,
     "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 800},
 }
+COMPACTION, LAST_STEP = {"input_tokens": 900, "output_tokens": 70}, {"input_tokens": 100, "output_tokens": 30}
 GEMINI = {"promptTokenCount": 1000, "candidatesTokenCount": 40, "thoughtsTokenCount": 60}
 
 
@@ -36,7 +37,7 @@ def price(model, seller=None, tier=None, output_tokens=100, **more):
 
 def reply(body):
     if isinstance(body, dict):
-        return Fault(200, body, {"connection": "close"})
+        return Fault(200, {"message": {}, **body}, {"connection": "close"})
     events = "".join(f"data: {json.dumps(event)}\n\n" for event in body).encode()
     return Fault(200, events, {"connection": "close", "content-type": "text/event-stream"})
 
@@ -73,6 +74,17 @@ CASES = {
             {"type": "message_stop"},
         ],
         FOR_AN_HOUR,
+    ),
+    "compaction": (
+        "messages",
+        CLAUDE,
+        {
+            "usage": {
+                **LAST_STEP,
+                "iterations": [{"type": "compaction", **COMPACTION}, {"type": "message", **LAST_STEP}],
+            }
+        },
+        price(CLAUDE),
     ),
     "gemini": (
         "models/gemini-2.5-pro:generateContent",

@@ -8,7 +8,8 @@ import pytest
 
 from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of
 from backsearch._evidence import Answer, EvidenceFile, StoredRequest
-from backsearch._replay import ReplayStore, released
+from backsearch._legacy import keys as legacy_keys
+from backsearch._replay import ReplayStore
 from backsearch.sources import Wikipedia, cache_info
 from tests.replay.models import chat_openai
 from tests.replay.released_agents import (
@@ -96,7 +97,7 @@ class Ticker:
 def test_an_answer_that_release_0_2_stored_for_any_object_of_a_class_is_not_served(tmp_path):
     file, _ = copy_of("langchain", tmp_path)
     cutoff = Cutoff.parse("2026-01-15")
-    key = released._key("tool", "rows", cutoff, released._to_plain({"of": Ticker("AAPL")}))
+    key = legacy_keys._key("tool", "rows", cutoff, legacy_keys._to_plain({"of": Ticker("AAPL")}))
     writer = EvidenceFile(file, read_only=False)
     writer.put(StoredRequest(key, "rows", "tool", cutoff.date, b"{}"), Answer(200, b'{"of": "AAPL"}'))
     writer.close()

@@ -206,7 +206,6 @@ def test_a_miss_shows_the_developer_the_nearest_search_and_the_release(client, f
         client.search("rate decision")
     with pytest.raises(CacheMissError) as caught, as_of(EARLY, cache=file, offline=True):
         client.search("rate cut")
-    _, nearest, origin = caught.value.__notes__[0].splitlines()
-    assert "rate decision" in nearest
+    assert "recorded: 'rate decision'" in caught.value.__notes__[0]
     assert "rate decision" not in str(caught.value)
-    assert "recorded by backsearch" in origin
+    assert "recorded by backsearch" in str(caught.value)

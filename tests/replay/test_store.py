@@ -3,8 +3,7 @@
 import copy
 import json
 import pickle
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import date
 
 import pandas
@@ -71,7 +70,7 @@ def test_a_swallowed_miss_fails_the_block(file):
     with pytest.raises(CacheMissError, match=f"model 'm' at {EARLY}") as caught, as_of(EARLY):
         with suppress(CacheMissError):
             entry(ReplayStore(file, offline=True)).get()
-    assert json.loads(caught.value.request)["last"] == "Will it rise?"
+    assert json.loads(caught.value.request)["messages"] == QUESTION
 
 
 @pytest.mark.parametrize(
@@ -124,15 +123,6 @@ def test_call_ids_and_the_order_of_parallel_results_do_not_matter(file):
     entry(store, messages=conversation("x", "y", [("x", "A"), ("y", "B")])).put({"text": "yes"})
     assert entry(store, messages=conversation("q", "p", [("p", "B"), ("q", "A")])).get() == {"text": "yes"}
     assert entry(store, messages=conversation("x", "y", [("y", "A"), ("x", "B")])).get() is None
-
-
-def test_a_conversation_is_not_stored_again_at_every_turn(file):
-    store, messages = ReplayStore(file), []
-    for turn in range(20):
-        messages.append({"role": "user", "content": f"{turn} " * 5000})
-        entry(store, messages=messages).put({"text": "go on"})
-    with closing(sqlite3.connect(file)) as connection:
-        assert connection.execute("SELECT max(length(request)) FROM answers").fetchone()[0] < 600
 
 
 def test_only_json_is_stored(file):

@@ -279,7 +279,7 @@ STREAM = {**CLOSE, "content-type": "text/event-stream"}
 def test_a_failure_replays_offline_and_is_asked_again_online(server, file, fault):
     def run(**options):
         seen = []
-        with as_of(EARLY, cache=file, **options):
+        with as_of(EARLY, cache=file, on_error="record", **options):
             try:
                 seen += words(sdk(server))
             except Exception as error:
@@ -343,7 +343,7 @@ def test_keys_in_a_url_or_echoed_by_an_error_stay_out_of_the_file(server, file):
     server.faults.append(Fault(429, {"error": f"Too many requests with {header} and {query}."}, CLOSE))
     url = f"{server.url}/{path}/chat/completions?key={query}".replace("//", f"//me:{password}@")
     with as_of(EARLY, cache=file), httpx.Client(verify=False, headers={"x-api-key": header}) as client:
-        statuses = [client.post(url, json={"model": MODEL, "messages": HELLO}).status_code for _ in range(2)]
+        statuses = [client.post(url, json={"model": each, "messages": HELLO}).status_code for each in "ab"]
     assert statuses == [429, 200]
     assert b"Too many requests" in file.read_bytes()
     assert not [each for each in (header, path, query, password) if each.encode() in file.read_bytes()]

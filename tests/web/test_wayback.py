@@ -49,6 +49,13 @@ def test_a_page_is_read_from_its_last_capture(wayback, fetch):
     assert len(wayback.requests) == 2
 
 
+def test_a_replay_gets_the_text_that_was_served_whatever_the_extractor(wayback, tmp_path, monkeypatch):
+    wayback.add(A, OLD, "The rate was held.")
+    recorded = client_of(wayback, cache=tmp_path / "evidence.db").fetch(A, as_of=CUTOFF)
+    monkeypatch.setattr("backsearch._text.pages.extract_page", lambda *_: ("New", "Another text."))
+    assert client_of(wayback, cache=tmp_path / "evidence.db", offline=True).fetch(A, as_of=CUTOFF) == recorded
+
+
 def test_it_cannot_search(wayback):
     client = client_of(wayback)
     assert (client.can_search, client.can_fetch) == (False, True)

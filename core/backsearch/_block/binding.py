@@ -2,10 +2,12 @@
 
 import functools
 import inspect
+import itertools
+import os
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from backsearch._block.block import Block, dated_block
@@ -21,19 +23,37 @@ class Opener:
     settings: BlockSettings
     parent: Block | None = None
     """The block whose `run.bind` was called. It receives the bound work's usage, evidence and errors."""
+    sent_by: tuple[str | None, tuple[int, ...]] | None = None
+    """In a copy that was sent to another process: the name of the run that sent it, and the copy's number."""
+    _blocks_opened: Iterator[int] = field(default_factory=itertools.count, compare=False)
 
     def check(self) -> None:
         require_within(dated_block(), self.settings.cutoff)
 
     def open(self) -> "Block":
         self.check()
-        return Block(self.settings, self.parent)
+        block, sent_by = Block(self.settings, self.parent), self.sent_by
+        if self.parent is not None and block.parent is None:  # a fork, in which nothing numbers the copies
+            sent_by = recording_block(self.parent).name, (os.getpid(),)
+        if sent_by is not None:
+            # Processes cannot count their identical calls together, so each job records its own.
+            block.name, block.job = sent_by[0], (*sent_by[1], next(self._blocks_opened))
+        return block
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Opener, (replace(self.settings, on_error="raise", max_cost=None),)
+        sent_by = self.sent_by
+        if self.parent is not None:
+            sender = recording_block(self.parent)
+            sent_by = sender.name, (*sender.job, next(sender.jobs_sent))
+        return Opener, (replace(self.settings, on_error="raise", max_cost=None), None, sent_by)
 
     def __deepcopy__(self, memo: object) -> "Opener":
         return self
+
+
+def recording_block(block: Block) -> Block:
+    """Return the block whose recording holds this one's calls: a cell, a job, or else the outermost."""
+    return next((each for each in (block, *block.outer) if each.name is not None or each.job), block.root)
 
 
 def bind(opener: Opener, work: Any) -> Any:
@@ -119,7 +139,8 @@ def _end_call(block: Block, result: Any) -> Any:
     """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
     block.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return bind(Opener(block.settings, block.parent), result)
+        sent_by = (block.name, block.job) if block.job else None
+        return bind(Opener(block.settings, block.parent, sent_by), result)
     # asyncio's own functions take only its own tasks and futures.
     if inspect.isawaitable(result) and type(result).__module__ != "_asyncio":
         return _BoundHandle(result, block)

@@ -1,6 +1,7 @@
 """One pass through an `as_of` block, and which block a call belongs to."""
 
 import copy
+import itertools
 import os
 import threading
 import traceback
@@ -23,7 +24,7 @@ from backsearch._errors import (
 if TYPE_CHECKING:
     from backsearch._block.run import Run
     from backsearch._block.unanswered import PendingRequest
-    from backsearch._replay.store import BlockReplay
+    from backsearch._replay.entry import BlockReplay
 
 
 # An error keeps its stack frames alive, and all that they hold. Later errors are kept without them.
@@ -71,9 +72,12 @@ class Block:
         )
         self.name: str | None = None
         """The question that a backtest's cell or an episode is for. Its calls are recorded under it."""
+        self.job: tuple[int, ...] = ()
+        """Which job of `run.bind` this is, if it runs in another process."""
+        self.jobs_sent = itertools.count()
         self.ledger = Ledger(settings.max_cost)
         self.replay: BlockReplay | None = None
-        """The open evidence files and the count of calls, once something is recorded or replayed."""
+        """The open evidence files and the log of calls, once something is recorded or replayed."""
         self.real_date_was_served = False
         # Plain tuples, which the garbage collector stops visiting. Models would slow a long run.
         self.evidence: list[tuple[Any, ...]] = []

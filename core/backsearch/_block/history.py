@@ -368,11 +368,6 @@ def _is_earlier_part_of_table(piece: str, prompt: str, cutoff: Cutoff) -> bool:
     return not (_replies.texts_with(piece) or _pages.texts_with(piece))
 
 
-def holds_later_history(prompt: str, ids: Iterable[str], cutoff: datetime) -> bool:
-    with _lock:
-        return any(_later_history(prompt, Cutoff(cutoff), ids, ()))
-
-
 def _as_texts(answer: object) -> set[str]:
     """Return the ways in which the frameworks would write an answer, or the ends of a long table."""
     if isinstance(answer, str):

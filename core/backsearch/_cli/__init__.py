@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from backsearch import BackSearchError, BackSearchWarning, CoverageWarning
-from backsearch._cli import archive, backtest, demo, run, search, serve
+from backsearch._cli import archive, backtest, cache, demo, run, search, serve
 from backsearch._cli.options import printable
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"backsearch {version('backsearch')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, run, search, archive, serve, backtest):
+    for module in (demo, run, search, cache, archive, serve, backtest):
         module.register(commands)
     arguments = parser.parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     if isinstance(sys.stdout, io.TextIOWrapper):

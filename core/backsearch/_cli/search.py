@@ -1,11 +1,11 @@
-"""The commands that look at sources and their evidence: `search`, `fetch`, `timeline` and `cache info`."""
+"""The commands that look at sources: `search`, `fetch` and `timeline`."""
 
 import argparse
 import sys
 import textwrap
 from datetime import datetime
 
-from backsearch import ConfigurationError, Hit, Page
+from backsearch import Hit, Page
 from backsearch._cli.options import (
     Commands,
     add_cutoff_options,
@@ -22,14 +22,11 @@ from backsearch._cli.options import (
     printable,
     recency_from,
 )
-from backsearch._support.options import CACHE_VARIABLE, from_environment
-from backsearch.sources import cache_info
 
 
 def register(commands: Commands) -> None:
     _register_search_and_fetch(commands)
     _register_timeline(commands)
-    _register_cache(commands)
 
 
 def _register_search_and_fetch(commands: Commands) -> None:
@@ -136,34 +133,3 @@ def _timeline(arguments: argparse.Namespace) -> None:
         urls_seen.update(hit.url for hit in new)
     if arguments.json:
         print_json(entries)
-
-
-def _register_cache(commands: Commands) -> None:
-    cache = commands.add_parser("cache", help="inspect an evidence file")
-    info = cache.add_subparsers(metavar="ACTION", required=True).add_parser("info", help="show what it holds")
-    info.add_argument("file", nargs="?", metavar="FILE", help="default: BACKSEARCH_CACHE")
-    add_json_option(info)
-    info.set_defaults(run=_info)
-
-
-def _info(arguments: argparse.Namespace) -> None:
-    path = arguments.file or from_environment(CACHE_VARIABLE)
-    if not path:
-        raise ConfigurationError("Name the evidence file, or set BACKSEARCH_CACHE.")
-    held = cache_info(path)
-    if arguments.json:
-        print_json(held)
-        return
-    rows = {
-        "Cache": f"{held['path']} (format {held['format_version']}, {held['bytes'] / 1e6:,.1f} MB)",
-        "Searches": f"{held['searches']:,}",
-        "Pages": f"{held['pages']:,}",
-        "Model replies": f"{held['model_replies']:,}",
-        "Tool answers": f"{held['tool_answers']:,}",
-        "No capture": f"{held['no_capture']:,}",
-        "Refused": f"{held['refused']:,}",
-        "Cutoffs": f"{held['first_day']} to {held['last_day']}" if held["first_day"] else "none",
-        "Base URLs": ", ".join(held["base_urls"]) or "none",
-    }
-    for label, value in rows.items():
-        print(f"{label:<15}{one_line(value)}")

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 from pydantic import SecretStr
 
-from backsearch._block.block import current_block
 from backsearch._block.dates import dates_of_call, require_within_block
 from backsearch._block.failing import raise_if_failed, record_fatal
 from backsearch._block.ledger import Ledger
@@ -21,7 +19,6 @@ from backsearch._errors import (
 from backsearch._http import HttpClient, HttpSettings
 from backsearch._models import Page, SearchResult, Usage
 from backsearch._replay import ReplayStore
-from backsearch._replay.store import replay_of
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import (
     Dollars,
@@ -29,12 +26,10 @@ from backsearch._support.options import (
     FilePath,
     SearchOptions,
     parse_dollars,
-    read_cache,
     read_choice,
     read_count,
     read_days,
     read_k,
-    read_offline,
     read_seconds,
     read_text,
 )
@@ -102,7 +97,7 @@ class BackSearchClient:
         fetch_price: Dollars = "0.002",
     ) -> None:
         with _recording_fatal_errors():
-            self._replaying = Replaying(cache, offline)
+            self._store = ReplayStore(False if isinstance(cache, bool) else cache, offline)
             settings = HttpSettings(
                 caches=cache is not False,
                 max_concurrency=read_count(max_concurrency, "max_concurrency"),
@@ -124,9 +119,10 @@ class BackSearchClient:
                 {name: value for name, value in hosted.items() if value != _DEFAULT_PRICES.get(name)},
             )
             self._sources = choose_sources(
-                source, forms, offline_argument=offline, offline=self._replaying.is_offline()
+                source, forms, offline_argument=offline, offline=self._store.offline
             )
-            self._replaying.store()  # an unusable evidence file is an error now, not at the first search
+            if self._store.has_file:
+                self._store.file()  # an unusable evidence file is an error now, not at the first search
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -220,7 +216,7 @@ class BackSearchClient:
         """Let go of the evidence and archive files now. A later call opens them again."""
         for source in self._sources:
             source.close()
-        self._replaying.close()
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -235,8 +231,8 @@ class BackSearchClient:
         self.close()
 
     def __repr__(self) -> str:
-        first, own = self._sources[0], self._replaying
-        replay = f", cache={str(own.path)!r}, offline=True" if own.path and own.is_offline() else ""
+        first, own = self._sources[0], self._store
+        replay = f", cache={str(own.path)!r}, offline=True" if own.has_file and own.offline else ""
         if len(self._sources) > 1:
             return f"BackSearchClient(source={list(self._sources)!r}{replay})"
         short_form = {"archive": "archive", "hosted": "base_url"}.get(first.name)
@@ -289,9 +285,8 @@ class BackSearchClient:
         return lookup, lookup.fetch(sources, request)
 
     def _lookup(self, subject: str, cutoff: Cutoff, domains: DomainFilter) -> Lookup:
-        with _recording_fatal_errors():
-            store, offline = self._replaying.store(), self._replaying.is_offline()
-            return Lookup(self._http, store, offline, subject, cutoff, domains)
+        store = self._store if self._store.has_file else None
+        return Lookup(self._http, store, self._store.offline, subject, cutoff, domains)
 
     def _prepare(
         self, as_of: CutoffLike | None, job: Literal["search", "fetch"]
@@ -311,46 +306,6 @@ class BackSearchClient:
                 names = ", ".join(source.name for source in self._sources)
                 raise ConfigurationError(f"This client cannot {job}, since none of its sources can: {names}.")
             return earliest(*dates_of_call(None, asked)), able
-
-
-class Replaying:
-    """Which evidence file serves a client's call, and whether the call is offline.
-
-    The client's own file comes first, then the enclosing block's, and then the environment's.
-    """
-
-    def __init__(self, cache: FilePath | bool | None, offline: bool | None) -> None:
-        chosen = read_cache(cache)
-        self.path = chosen if isinstance(chosen, Path) else None
-        self._is_own_file = self.path is not None and cache is not None
-        self._is_frozen = bool(offline)
-        self._is_offline_outside_blocks = read_offline(offline)
-        self._stores: dict[tuple[Path, bool], ReplayStore] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The file opens on first use, since an error while unpickling would break a whole process pool.
-        return {**vars(self), "_stores": {}}
-
-    def is_offline(self) -> bool:
-        block = current_block()
-        return (
-            self._is_offline_outside_blocks
-            if block is None
-            else self._is_frozen or bool(block.settings.offline)
-        )
-
-    def store(self) -> ReplayStore | None:
-        path, stores, block = self.path, self._stores, current_block()
-        if block is not None and block.settings.cache is not None and not self._is_own_file:
-            path, stores = block.settings.cache, replay_of(block.root).stores
-        if path is None:
-            return None
-        key = path, self.is_offline()
-        return stores.get(key) or stores.setdefault(key, ReplayStore(path, self.is_offline()))
-
-    def close(self) -> None:
-        for store in list(self._stores.values()):
-            store.file().close()
 
 
 @contextmanager

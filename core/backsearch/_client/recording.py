@@ -1,8 +1,7 @@
-"""Recording the answers that may change, and replaying them offline.
+"""Recording what a source served, and replaying it offline.
 
-An HTTP source's requests are stored one by one, once their day is settled. Every other answer is stored
-here, whole: an archive's, a user's source's, and one about a day that is not over. Online, the source is
-always asked again.
+Online, the source is always asked again, though an HTTP source reuses its requests of a settled day. Offline,
+the recorded documents are served as they were, so a new text extractor cannot change a prompt.
 """
 
 from collections.abc import Mapping
@@ -13,9 +12,11 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from backsearch import _errors
+from backsearch._block.calls import is_in_block
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_publish_time
-from backsearch._errors import BackSearchError, CacheMissError
+from backsearch._errors import BackSearchError, CacheMissError, RecoverableError
+from backsearch._evidence import AS_SERVED, PROVISIONAL
 from backsearch._http import Reply
 from backsearch._replay import ReplayEntry, ReplayStore
 from backsearch._support.secrets import scrub
@@ -31,34 +32,64 @@ from backsearch.sources import (
 )
 
 
-def replay(store: ReplayStore, source: Source, request: SearchRequest | FetchRequest) -> Reply | None:
-    """What the source answered when the run was recorded, or `None` if it has to be called for that."""
-    entry = _entry(store, source, request)
-    # An HTTP source replays its own requests. Release 0.2 recorded no other, so its runs still need them.
-    answer = entry.find() if isinstance(source, HttpSource) or store.predates_block_replay else entry.get()
+class SourceCall:
+    """One question to a source, and its entry in the evidence file."""
+
+    def __init__(self, store: ReplayStore, source: Source, request: SearchRequest | FetchRequest) -> None:
+        self._store, self._source, self._request = store, source, request
+        self.entry = _entry(store, source, request)
+
+    def replay(self) -> Reply | None:
+        """Return the recorded answer, or `None` if the source has to be called for it."""
+        if isinstance(self._source, HttpSource):
+            return _to_reply(self.entry.find(legacy=False))  # older releases kept only its requests
+        return _to_reply(self.entry.find() if self._store.predates_block_replay else self.entry.look_up())
+
+    def replay_after(self, reply: Reply) -> Reply:
+        """Return the answer to an offline call that the source was called for."""
+        if not isinstance(reply.value, CacheMissError):
+            return reply
+        return _to_reply(self.entry.find()) or Reply(self.entry.miss())
+
+    def is_worth_recording(self, reply: Reply) -> bool:
+        """Outside a block, an answer from the file has no order to keep, and was recorded when it was new."""
+        return is_in_block() or not (reply.from_cache and self._is_in_file(reply))
+
+    def record(self, reply: Reply) -> Reply:
+        """Keep what the source returned or raised, and return the reply to go on with.
+
+        A crash or a malformed reply leaves nothing to replay.
+        """
+        value, is_search = reply.value, isinstance(self._request, SearchRequest)
+        answer: dict[str, Any]
+        if isinstance(value, RecoverableError if self._is_in_file(reply) else BackSearchError):
+            kind = next(kind for kind in type(value).__mro__ if vars(_errors).get(kind.__name__) is kind)
+            answer = {"error": kind.__name__, "message": scrub(str(value)), "status": value.status}
+        elif is_search and not flaw_in_result(value):
+            hits = [_with_dates_read(hit) for hit in value["hits"]]
+            answer = {
+                "value": {**value, "hits": hits, "coverage": value.get("coverage") or _coverage(self._source)}
+            }
+        elif not is_search and (value is None or not flaw_in_page(value)):
+            answer = {"value": value and _with_dates_read(value)}
+        else:
+            return reply
+        plain = to_jsonable_python(answer, bytes_mode="base64", fallback=_plain)
+        kept = self.entry.store(plain, AS_SERVED if self._is_in_file(reply) else PROVISIONAL)
+        # They differ if a credential was removed, which the replay will not see either.
+        return reply._replace(value=kept["value"]) if "value" in kept and kept != plain else reply
+
+    def _is_in_file(self, reply: Reply) -> bool:
+        return isinstance(self._source, HttpSource) and reply.is_in_file
+
+
+def _to_reply(answer: Mapping[str, Any] | None) -> Reply | None:
     if answer is None:
         return None
     if "error" in answer:
         kind = getattr(_errors, answer["error"], BackSearchError)
         return Reply(kind(answer["message"], status=answer["status"]), from_cache=True)
     return Reply(answer["value"], from_cache=True)
-
-
-def record(store: ReplayStore, source: Source, request: SearchRequest | FetchRequest, value: Any) -> None:
-    """Keep what the source returned or raised. A crash or a malformed reply leaves nothing to replay."""
-    answer: dict[str, Any]
-    if isinstance(value, BackSearchError) and not isinstance(value, CacheMissError):
-        kind = next(kind for kind in type(value).__mro__ if vars(_errors).get(kind.__name__) is kind)
-        answer = {"error": kind.__name__, "message": scrub(str(value)), "status": value.status}
-    elif isinstance(request, SearchRequest) and not flaw_in_result(value):
-        hits = [_with_dates_read(hit) for hit in value["hits"]]
-        answer = {"value": {**value, "hits": hits, "coverage": value.get("coverage") or _coverage(source)}}
-    elif isinstance(request, FetchRequest) and (value is None or not flaw_in_page(value)):
-        answer = {"value": value and _with_dates_read(value)}
-    else:
-        return
-    plain = to_jsonable_python(answer, bytes_mode="base64", fallback=_plain)
-    _entry(store, source, request).put(plain, provisional=True)
 
 
 def _entry(store: ReplayStore, source: Source, request: SearchRequest | FetchRequest) -> ReplayEntry:

@@ -18,7 +18,7 @@ from backsearch._block.ledger import tally
 from backsearch._block.records import current_ledgers, record_evidence, record_source
 from backsearch._block.unanswered import PendingRequest
 from backsearch._client.gate import Gate
-from backsearch._client.recording import record, replay
+from backsearch._client.recording import SourceCall
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
     AuthenticationError,
@@ -35,7 +35,7 @@ from backsearch._errors import (
     RecoverableError,
     ServiceUnavailableError,
 )
-from backsearch._http import HttpClient, Reply, Session, explain_miss
+from backsearch._http import HttpClient, Reply, Session
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decayed
@@ -106,7 +106,9 @@ class Lookup:
 
     def _call(self, source: Source, request: Request) -> Reply:
         """What the source returned, or the error that it raised."""
-        if self._offline and (replayed := self._replay(source, request, None)):
+        call = self._store and SourceCall(self._store, source, request)
+        if call and self._offline and (replayed := call.replay()):
+            call.entry.wait_for_turn()
             return replayed
         session = self._session()
         try:
@@ -118,14 +120,14 @@ class Lookup:
         except Exception as error:
             value = error
         reply = session.reply(value)
-        if self._offline:
-            return self._replay(source, request, reply) or reply
-        if self._store and _may_change(source, reply):
-            record(self._store, source, request, value)
-        return reply
+        if call and self._offline:
+            return call.replay_after(reply)
+        return call.record(reply) if call and call.is_worth_recording(reply) else reply
 
     async def _acall(self, source: Source, request: Request) -> Reply:
-        if self._offline and (replayed := self._replay(source, request, None)):
+        call = self._store and SourceCall(self._store, source, request)
+        if call and self._offline and (replayed := call.replay()):
+            await call.entry.await_turn()
             return replayed
         session = self._session()
         try:
@@ -137,23 +139,15 @@ class Lookup:
         except Exception as error:
             value = error
         reply = session.reply(value)
-        if self._offline:
-            return self._replay(source, request, reply) or reply
-        if self._store and _may_change(source, reply):
-            await asyncio.to_thread(record, self._store, source, request, value)
-        return reply
+        if call and self._offline:
+            return call.replay_after(reply)
+        return (
+            await asyncio.to_thread(call.record, reply) if call and call.is_worth_recording(reply) else reply
+        )
 
     def _session(self) -> Session:
         file = self._store.file() if self._store else None
         return Session(self._http, file, offline=self._offline, on_outage=self._pending.fail)
-
-    def _replay(self, source: Source, request: Request, own: Reply | None) -> Reply | None:
-        """A whole recorded answer. An HTTP source's `own` reply, from its stored requests, comes first."""
-        if isinstance(source, HttpSource):
-            is_wanted = own is not None and isinstance(own.value, CacheMissError)
-        else:
-            is_wanted = own is None
-        return replay(self._store, source, request) if self._store and is_wanted else None
 
     @contextmanager
     def _recording_outcome(self, steps: Steps[T]) -> Iterator[None]:
@@ -174,8 +168,6 @@ class Lookup:
     def _fail(self, error: Exception) -> NoReturn:
         """Record how the call failed, and raise anything that is not one of our errors as an outage."""
         failure = error if isinstance(error, BackSearchError | BackSearchWarning) else self._as_outage(error)
-        if isinstance(failure, CacheMissError) and self._store is not None:
-            explain_miss(failure, self._store.file())
         if isinstance(failure, FatalError):
             record_fatal(failure)
         if isinstance(failure, _COULD_NOT_ASK):
@@ -387,10 +379,6 @@ def _as_result(hits: object) -> object:
     """A search may return its hits alone. A generator does its work here."""
     is_bare = not isinstance(hits, (dict, Mapping, str, bytes)) and isinstance(hits, Iterable)
     return {"hits": list(cast(Iterable[object], hits))} if is_bare else hits
-
-
-def _may_change(source: Source, reply: Reply) -> bool:
-    return not (isinstance(source, HttpSource) and reply.is_in_file)
 
 
 def _widened(request: SearchRequest, factor: int) -> SearchRequest:

@@ -14,6 +14,7 @@ from backsearch._block.calls import carried_to_thread, is_own_request
 from backsearch._block.failing import record_warning, warn_without_raising
 from backsearch._errors import BackSearchWarning
 from backsearch._gateway import libraries
+from backsearch._replay.branches import create_task_in_new_branch, in_new_branch
 
 Hook = Callable[..., Any]
 """Runs in place of a method inside a block. It is given the method, and then the method's arguments."""
@@ -21,11 +22,11 @@ Hook = Callable[..., Any]
 
 def _submit(submit: Hook, pool: Any, work: Hook, /, *args: Any, **kwargs: Any) -> Any:
     # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
-    return Context().run(submit, pool, carried_to_thread(work, is_job=True), *args, **kwargs)
+    return Context().run(submit, pool, carried_to_thread(in_new_branch(work), is_job=True), *args, **kwargs)
 
 
 def _start(start: Hook, thread: Any) -> None:
-    run = carried_to_thread(thread.run, is_job=False)
+    run = carried_to_thread(in_new_branch(thread.run), is_job=False)
 
     def run_sealed() -> None:
         vars(thread).pop("run", None)  # or the thread would keep itself and its block alive
@@ -38,6 +39,7 @@ def _start(start: Hook, thread: Any) -> None:
 # Mocking and tracing libraries patch a client's transport or its `request`, so these are other places
 # wherever there is one. Between them they see each request before its connection is made.
 HOOKS: dict[str, dict[str, Hook]] = {
+    "asyncio.base_events": {"BaseEventLoop.create_task": create_task_in_new_branch},
     "threading": {"Thread.start": _start},
     "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit},
     "http.client": {

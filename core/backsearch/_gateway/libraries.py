@@ -17,22 +17,24 @@ from urllib.parse import urlencode, urljoin
 
 from backsearch._block.calls import is_checked_request
 from backsearch._gateway.hosts import Unreachable
+from backsearch._gateway.recording import TimedOut
 from backsearch._gateway.rules import Exchange, needs_body
 from backsearch._gateway.stand_ins import LocalReply
 
 Method = Callable[..., Any]
+MakeError = Callable[[str], Exception]
 
 _EXCHANGE = "_backsearch_exchange"
-_IS_CUT = "_backsearch_is_cut"
+_CUT_BY = "_backsearch_cut_by"
 _BROKE_OFF = "the reply broke off here when it was recorded"
 
 
 @contextmanager
-def unreachable_as(make_error: Callable[[str], Exception]) -> Iterator[None]:
+def unreachable_as(make_error: MakeError, make_timeout: MakeError = TimeoutError) -> Iterator[None]:
     try:
         yield
     except Unreachable as reason:
-        raise make_error(str(reason)) from None
+        raise (make_timeout if isinstance(reason, TimedOut) else make_error)(str(reason)) from None
 
 
 @contextmanager
@@ -53,8 +55,8 @@ def _reading(exchange: Exchange) -> Iterator[None]:
     except asyncio.CancelledError:
         exchange.cancel()
         raise
-    except Exception:
-        exchange.fail()
+    except Exception as error:
+        exchange.fail(error)
         raise
 
 
@@ -75,9 +77,9 @@ def _decompress(httpx: Any, encoding: str | None, content: bytes) -> bytes:
     return b"".join(chunks)
 
 
-def _stored_headers(reply: LocalReply) -> dict[str, str]:
+def _stored_headers(reply: LocalReply, exchange: Exchange) -> dict[str, str]:
     # The second keeps an SDK from sleeping before a retry that is recorded too.
-    return {"content-type": reply.content_type, "retry-after-ms": "1"}
+    return {"content-type": reply.content_type, "retry-after-ms": "1", **exchange.stored_headers}
 
 
 # httpx and httpx2. These hooks serve a client and a transport alike.
@@ -91,7 +93,7 @@ def httpx_send(send: Method, sender: Any, request: Any) -> Any:
     with _unreachable_in_httpx(request):
         exchange = _httpx_exchange(request)
         if (reply := exchange.local_reply()) is not None:
-            return _httpx_response(reply, request)
+            return _httpx_response(reply, exchange, request)
     with _sending(exchange):
         response = send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -105,7 +107,7 @@ async def httpx_asend(send: Method, sender: Any, request: Any) -> Any:
     with _unreachable_in_httpx(request):
         exchange = _httpx_exchange(request)
         if (reply := await exchange.alocal_reply()) is not None:
-            return _httpx_response(reply, request)
+            return _httpx_response(reply, exchange, request)
     with _sending(exchange):
         response = await send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -125,7 +127,11 @@ def _is_for_network(sender: Any, request: Any) -> bool:
 
 
 def _unreachable_in_httpx(request: Any) -> AbstractContextManager[None]:
-    return unreachable_as(lambda message: _httpx_of(request).ConnectError(message, request=request))
+    httpx = _httpx_of(request)
+    return unreachable_as(
+        functools.partial(httpx.ConnectError, request=request),
+        functools.partial(httpx.ReadTimeout, request=request),
+    )
 
 
 def _httpx_exchange(request: Any) -> Exchange:
@@ -133,10 +139,13 @@ def _httpx_exchange(request: Any) -> Exchange:
     return Exchange(request.method, str(request.url), request.headers, body, can_replay=True)
 
 
-def _httpx_response(reply: LocalReply, request: Any) -> Any:
+def _httpx_response(reply: LocalReply, exchange: Exchange, request: Any) -> Any:
     httpx = _httpx_of(request)
-    stream = _stream_class(_StoredStream, httpx)(reply, httpx.ReadError(_BROKE_OFF, request=request))
-    response = httpx.Response(reply.status, headers=_stored_headers(reply), stream=stream, request=request)
+    broke_off = httpx.ReadTimeout if exchange.timed_out else httpx.ReadError
+    stream = _stream_class(_StoredStream, httpx)(reply, broke_off(_BROKE_OFF, request=request))
+    response = httpx.Response(
+        reply.status, headers=_stored_headers(reply, exchange), stream=stream, request=request
+    )
     response.elapsed = timedelta(0)
     return response
 
@@ -161,12 +170,12 @@ def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
         return response
     httpx, content_type = _httpx_of(request), response.headers.get("content-type", "")
     if hasattr(response, "_content"):  # a mock has read it already
-        exchange.begin(response.status_code, content_type)
+        exchange.begin(response.status_code, content_type, headers=response.headers)
         exchange.add(response.content)
         exchange.end(reached_end=True)
     else:
         decode = functools.partial(_decompress, httpx, response.headers.get("content-encoding"))
-        exchange.begin(response.status_code, content_type, decode)
+        exchange.begin(response.status_code, content_type, decode, response.headers)
         response.stream = _stream_class(_WatchedStream, httpx)(response.stream, exchange)
     return response
 
@@ -395,11 +404,12 @@ async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: 
     is_in_memory = isinstance(payload, aiohttp.BytesPayload)
     body = await payload.as_bytes() if is_in_memory or (payload and needs_body(request.method, url)) else b""
     with unreachable_as(
-        lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text))
+        lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text)),
+        aiohttp.ServerTimeoutError,
     ):
         exchange = Exchange(request.method, url, request.headers, body, can_replay=True)
         if (reply := await exchange.alocal_reply()) is not None:
-            return _aiohttp_connection(reply, connector, request)
+            return _aiohttp_connection(reply, exchange, connector, request)
     with _sending(exchange):
         connection = await connect(connector, request, *args, **options)
     setattr(connection.protocol, _EXCHANGE, exchange)
@@ -418,32 +428,38 @@ class _NoSocket(asyncio.Transport):
         return False
 
 
-def _aiohttp_connection(reply: LocalReply, connector: Any, request: Any) -> Any:
+def _aiohttp_connection(reply: LocalReply, exchange: Exchange, connector: Any, request: Any) -> Any:
     """A connection on which the reply has already arrived, so that aiohttp builds its own response."""
+    from aiohttp import ClientPayloadError, ServerTimeoutError
     from aiohttp.client_proto import ResponseHandler
     from aiohttp.connector import Connection
 
     loop = asyncio.get_running_loop()
     protocol = ResponseHandler(loop)
     protocol.connection_made(_NoSocket())
-    headers = {**_stored_headers(reply), "content-length": len(reply.content), "connection": "close"}
+    headers = {
+        **_stored_headers(reply, exchange),
+        "content-length": len(reply.content),
+        "connection": "close",
+    }
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     protocol.data_received(f"HTTP/1.1 {reply.status} Replayed\r\n{head}\r\n".encode() + reply.content)
-    setattr(protocol, _IS_CUT, not reply.is_whole)
+    if not reply.is_whole:
+        setattr(protocol, _CUT_BY, ServerTimeoutError if exchange.timed_out else ClientPayloadError)
     return Connection(connector, request.connection_key, protocol, loop)
 
 
 async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
     exchange: Exchange | None = getattr(connection.protocol, "__dict__", {}).pop(_EXCHANGE, None)
     if exchange is None or not exchange.watches_reply:
-        is_cut = getattr(connection.protocol, _IS_CUT, False)
+        cut_by = getattr(connection.protocol, _CUT_BY, None)
         await start(response, connection)
-        if is_cut:
-            response.content = _CutReader(response.content)
+        if cut_by is not None:
+            response.content = _CutReader(response.content, cut_by(_BROKE_OFF))
         return response
     with _sending(exchange):
         await start(response, connection)
-    exchange.begin(response.status, response.headers.get("content-type", ""))
+    exchange.begin(response.status, response.headers.get("content-type", ""), headers=response.headers)
     response.content = _WatchedReader(response.content, exchange)
     return response
 
@@ -466,9 +482,13 @@ class _Reader:
 
 
 class _CutReader(_Reader):
+    def __init__(self, reader: Any, error: Exception) -> None:
+        super().__init__(reader)
+        self._error = error
+
     async def _read(self, read: Method, *args: Any, **options: Any) -> Any:
         if self._reader.at_eof() or (read.__name__ == "read" and not (args or options)):
-            raise sys.modules["aiohttp"].ClientPayloadError(_BROKE_OFF)
+            raise self._error
         return await read(*args, **options)
 
 

@@ -1,5 +1,6 @@
 """Whether an HTTP request may be sent from inside a block, and what is learnt from its reply."""
 
+import asyncio
 import re
 from collections.abc import Callable, Hashable, Mapping
 from contextvars import copy_context
@@ -21,7 +22,7 @@ from backsearch._gateway.protocols import (
     may_be_model,
     read_model_request,
 )
-from backsearch._gateway.recording import Recording
+from backsearch._gateway.recording import Recording, TimedOut
 from backsearch._gateway.stand_ins import (
     WEB_ADVICE,
     LocalReply,
@@ -74,6 +75,10 @@ class Exchange:
         self._pending: PendingRequest | None = None
         self._chunks: list[bytes] = []
         self._reply: ModelReply | None = None
+        self._reply_headers: Mapping[str, str] = {}
+        self.stored_headers: Mapping[str, str] = {}
+        self.timed_out = False
+        """Whether a stored reply is missing or cut short because the client's time limit ran out."""
         remember_credentials(url, headers)
         with refusing():
             raise_if_blocked(self._destination)
@@ -139,20 +144,39 @@ class Exchange:
     def local_reply(self) -> LocalReply | None:
         """Return the reply from `web=` or from the evidence file, or `None` if the request is to be sent."""
         with refusing():
-            return self._stand_in.answer() if self._stand_in else self._replay()
+            if self._stand_in is not None:
+                return self._stand_in.answer()
+            if (recording := self._recording) is None or (reply := recording.replay()) is None:
+                return None
+            recording.wait_for_turn()
+            return self._replayed(recording, reply)
 
     async def alocal_reply(self) -> LocalReply | None:
         """The async form of `local_reply`."""
         with refusing():
-            return await self._stand_in.aanswer() if self._stand_in else self._replay()
+            if self._stand_in is not None:
+                return await self._stand_in.aanswer()
+            if (recording := self._recording) is None or (reply := recording.replay()) is None:
+                return None
+            try:
+                await recording.await_turn()
+            except asyncio.CancelledError:
+                self._recording = None
+                self.cancel()
+                raise
+            return self._replayed(recording, reply)
 
-    def _replay(self) -> LocalReply | None:
-        if self._recording is None or (reply := self._recording.replay()) is None:
-            return None
-        self._recording = None
+    def _replayed(self, recording: Recording, reply: ModelReply) -> LocalReply:
+        self._recording, self.stored_headers, self.timed_out = (
+            None,
+            recording.stored_headers,
+            recording.timed_out,
+        )
         if reply.status == 0:
             self.fail()
-            raise Unreachable("the request got no reply when it was recorded")
+            raise (TimedOut if self.timed_out else Unreachable)(
+                "the request got no reply when it was recorded"
+            )
         self._note_status(reply.status)
         self._check_model_reply(reply)
         return LocalReply(reply.status, reply.content_type, reply.content, reply.is_whole)
@@ -164,34 +188,43 @@ class Exchange:
         """Whether the hook has to report on the reply."""
         return self._pending is not None
 
-    def begin(self, status: int, content_type: str, decode: Callable[[bytes], bytes] = bytes) -> None:
+    def begin(
+        self,
+        status: int,
+        content_type: str,
+        decode: Callable[[bytes], bytes] = bytes,
+        headers: Mapping[str, str] = {},
+    ) -> None:
         """The reply's headers have arrived. `decode` undoes the framing and compression of its body."""
         self._note_status(status)
         self._reply, self._decode = ModelReply(status, content_type, b""), decode
+        self._reply_headers = headers
 
     def add(self, chunk: bytes) -> None:
         if self._recording is not None:
             self._chunks.append(bytes(chunk))
 
-    def fail(self) -> None:
+    def fail(self, error: Exception | None = None) -> None:
         """The connection could not be made, broke, or timed out."""
         if self._pending is not None:
             self._pending.fail("ended in a broken connection or a timeout")
-        self.end(reached_end=False)
+        self.end(reached_end=False, error=error)
 
     def cancel(self) -> None:
         """The caller was cancelled while it waited, as `asyncio.wait_for` does at its time limit."""
         if self._pending is not None:
             self._pending.cancel()
-        self.end(reached_end=False)
+        self.end(reached_end=False, error=asyncio.CancelledError())
 
-    def end(self, *, reached_end: bool) -> None:
+    def end(self, *, reached_end: bool, error: BaseException | None = None) -> None:
         """No more of the body will be read. Only the first call counts."""
         recording, self._recording = self._recording, None
         if recording is not None:
-            self._context.run(self._finish_model_call, recording, reached_end)
+            self._context.run(self._finish_model_call, recording, reached_end, error)
 
-    def _finish_model_call(self, recording: Recording, reached_end: bool) -> None:
+    def _finish_model_call(
+        self, recording: Recording, reached_end: bool, error: BaseException | None
+    ) -> None:
         with refusing():
             if (reply := self._reply) is not None:
                 reply.content, reply.reached_end = self._decode(b"".join(self._chunks)), reached_end
@@ -199,7 +232,7 @@ class Exchange:
                 if reply is not None:
                     self._check_model_reply(reply)
             finally:
-                recording.finish(reply)
+                recording.finish(reply, headers=self._reply_headers, error=error)
 
     def _note_status(self, status: int) -> None:
         if self._pending is None:

@@ -3,7 +3,7 @@
 from backsearch._http.loop import background_loop
 from backsearch._http.sender import BROKEN_PAGE_MESSAGE, Backoff, retry_after
 from backsearch._http.service import HttpSettings, Message, Pace, Reply, Response, Retry, Send, Service
-from backsearch._http.session import HttpClient, Session, explain_miss, is_settled
+from backsearch._http.session import HttpClient, Session, is_settled
 
 __all__ = [
     "BROKEN_PAGE_MESSAGE",
@@ -19,7 +19,6 @@ __all__ = [
     "Service",
     "Session",
     "background_loop",
-    "explain_miss",
     "is_settled",
     "retry_after",
 ]

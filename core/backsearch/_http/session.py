@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import math
-import re
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from datetime import date, timedelta
 from functools import partial
@@ -29,7 +28,6 @@ from backsearch._support.options import CACHE_VARIABLE
 
 # A service may still be adding captures to a recent day, so its answers serve again only for a short while.
 _UNSETTLED_SECONDS = 15 * 60
-_WORD = re.compile(r"\w+")
 _BROKEN_PAGE = Answer(599)
 """Kept only for offline replay, since the run went on after it. An online client asks again."""
 
@@ -67,14 +65,10 @@ class Session:
             return self._take(self._replay(service, message))
         return self._take(await self._client.asend(service, message, self._file_for(message), self._caller()))
 
-    def replays_from_0_2(self, message: Message) -> bool:
-        """Whether the run is offline, on a file that release 0.2 began and that holds this request."""
-        file = self._file if self._offline else None
-        return file is not None and not file.lists_releases and file.get(message.key) is not None
-
-    def replays_models_of_0_2(self, day: date) -> bool:
-        """Whether the run is offline, and the model replies of this day were all recorded by release 0.2."""
-        return self._offline and self._file is not None and self._file.has_only_models_of_0_2(day)
+    @property
+    def replayed_file(self) -> EvidenceFile | None:
+        """The evidence file, if the run is offline."""
+        return self._file if self._offline else None
 
     def reply(self, value: object) -> Reply:
         """What the source made of its requests, with how they were answered."""
@@ -100,7 +94,6 @@ class Session:
             f"The run is offline, and its evidence file holds no such {message.kind} at {message.day}. "
             "Run it once online with the same file, base URL and options.",
             request=message.body.decode() or message.url,
-            missed=(message.kind, message.day),
         )
 
     def _file_for(self, message: Message) -> EvidenceFile | None:
@@ -303,19 +296,6 @@ async def _save(
     entry = StoredRequest(message.key, service.base_url, message.kind, message.day, request)
     file.stage(entry, answer, replace=replace)
     await asyncio.shield(asyncio.to_thread(file.save))
-
-
-def explain_miss(error: CacheMissError, file: EvidenceFile) -> None:
-    """Name the nearest stored request, in a note: it may be from a later day, so no model may read it."""
-    if (missed := vars(error).pop("missed", None)) is None:
-        return
-    asked = vars(error)["request"]
-    words = set(_WORD.findall(asked))
-    stored = (each.decode(errors="replace") for each in file.requests_near(*missed))
-    nearest = min(
-        stored, key=lambda each: len(words.symmetric_difference(_WORD.findall(each))), default="none"
-    )
-    error.add_note(f"The request: {asked}\nThe nearest recorded one: {nearest}\n{file.origin().strip()}")
 
 
 def is_settled(day: date) -> bool:

@@ -27,11 +27,12 @@ from backsearch._errors import (
     RecoverableError,
     ServiceUnavailableError,
 )
+from backsearch._legacy.keys import without_connection_settings
 from backsearch._pinning.arguments import DateArguments, type_at
 from backsearch._pinning.dating import DateKey, Dating, Span, read_keys
 from backsearch._pinning.recording import ToolKey, is_day_open, looks_unanswered
 from backsearch._pinning.rows import RowFilter, Selection
-from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore, without_connection_settings
+from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
 from backsearch._support.options import FilePath
 from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
 

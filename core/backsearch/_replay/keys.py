@@ -27,6 +27,7 @@ from uuid import UUID
 
 from pydantic import AnyUrl, BaseModel, SecretBytes, SecretStr
 
+from backsearch._block.redirects import original_of
 from backsearch._errors import ConfigurationError
 from backsearch._support.secrets import is_secret_name
 
@@ -107,6 +108,7 @@ def _fields_of(model: BaseModel) -> dict[str, Any]:
 
 
 def _definition_of(value: Any) -> Any:
+    value = original_of(value)
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, MethodType):
@@ -380,7 +382,7 @@ _NESTED_RESULTS = ("functionResponse", "function_response", "toolResult")
 
 
 def canonical_conversation(messages: Sequence[Any]) -> list[Any]:
-    """Plain messages, with tool call ids numbered and the results of parallel calls in a fixed order.
+    """Return plain messages, with tool call ids numbered and the results of parallel calls in a fixed order.
 
     Some clients make those ids up, and some list results as they finish, so neither recurs in a replay.
     """
@@ -420,7 +422,12 @@ def _is_result(item: Any) -> bool:
     return bool(item.get("tool_call_id")) or any(item.get(name) for name in _NESTED_RESULTS)
 
 
-def _renumbered(items: Sequence[Any], numbers: Mapping[str, int]) -> list[Any]:
+def with_all_results_sorted(messages: Sequence[Any]) -> list[Any]:
+    """Return a conversation as release 0.3.0 keyed it, which also sorted results that name no call."""
+    return _renumbered(messages, {}, sorts_all=True)
+
+
+def _renumbered(items: Sequence[Any], numbers: Mapping[str, int], *, sorts_all: bool = False) -> list[Any]:
     def renumber(item: Any) -> Any:
         if not isinstance(item, dict):
             return item
@@ -430,16 +437,28 @@ def _renumbered(items: Sequence[Any], numbers: Mapping[str, int]) -> list[Any]:
                 if name in _CALL_IDS and value in numbers:
                     new[name] = numbers[value]
             elif name in _NESTED_LISTS and isinstance(value, list):
-                new[name] = _renumbered(value, numbers)
+                new[name] = _renumbered(value, numbers, sorts_all=sorts_all)
             elif name in _NESTED_CALLS or name in _NESTED_RESULTS:
                 new[name] = renumber(value)
         return new
 
     ordered: list[Any] = []
     for are_results, group in groupby(map(renumber, items), _holds_only_results):
-        # A result's number is part of its text, so any fixed order keeps each with its call.
-        ordered += sorted(group, key=lambda each: json.dumps(each, sort_keys=True) if are_results else "")
+        run = list(group)
+        if are_results and (sorts_all or _name_their_calls(run)):
+            run.sort(key=lambda each: json.dumps(each, sort_keys=True))
+        ordered += run
     return ordered
+
+
+def _name_their_calls(results: Sequence[Any]) -> bool:
+    """Whether each result says which call it answers. If not, only its position does."""
+    labels = [
+        next((str(part[name]) for name in (*_CALL_IDS, "tool_name", "name") if part.get(name)), None)
+        for part, is_result in _parts(results)
+        if is_result and not any(name in part for name in _NESTED_RESULTS)
+    ]
+    return None not in labels and len(set(labels)) == len(labels)
 
 
 def _holds_only_results(item: Any) -> bool:

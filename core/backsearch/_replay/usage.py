@@ -154,6 +154,29 @@ def count_reply(
 def _bill(
     reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], names: Sequence[str], url: str
 ) -> tuple[int, int, Decimal | None]:
+    """Return a reply's input tokens, output tokens and dollars."""
+    inner = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
+    listed = inner.get("iterations")
+    steps = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    if all(step.get("type") == "message" for step in steps):
+        return _bill_of_step(reply, readers, names, url)
+    # Anthropic's totals leave out its other steps, such as compaction, and a step may have its own model.
+    tiers = {name: inner.get(name) for name in ("service_tier", "speed")}
+    bills = [
+        _bill_of_step(
+            {"usage": tiers | step}, readers, [str(step["model"])] if step.get("model") else names, url
+        )
+        for step in steps
+    ]
+    if not any(step.get("type") in ("message", "fallback_message") for step in steps):
+        bills.append(_bill_of_step(reply, readers, names, url))
+    tokens_in, tokens_out, costs = zip(*bills, strict=True)
+    return sum(tokens_in), sum(tokens_out), None if None in costs else Decimal(sum(costs))
+
+
+def _bill_of_step(
+    reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], names: Sequence[str], url: str
+) -> tuple[int, int, Decimal | None]:
     usage = next(_read_usage(reply, readers, url), None)
     if usage is None:
         return 0, 0, None

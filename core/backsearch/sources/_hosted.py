@@ -20,6 +20,7 @@ from backsearch._errors import (
 )
 from backsearch._evidence import Answer
 from backsearch._http import Message, Response, Retry, Send, Service
+from backsearch._legacy.files import was_begun_by_0_2
 from backsearch._support.domains import web_url_problem
 from backsearch._support.json import parse_json
 from backsearch._support.options import (
@@ -150,9 +151,10 @@ class Hosted(HttpSource):
 
     def _asks_for_summary(self, request: FetchRequest) -> bool:
         """Release 0.2 always asked, so a replay of one of its runs must show the summary that it got."""
-        return request.prompt is not None and (
-            request.allow_summaries or request.session.replays_from_0_2(self._fetch_message(request, True))
-        )
+        if request.prompt is None or request.allow_summaries:
+            return request.prompt is not None
+        file = request.session.replayed_file
+        return bool(file and was_begun_by_0_2(file) and file.get(self._fetch_message(request, True).key))
 
     def _fetch_message(self, request: FetchRequest, summarised: bool) -> Message:
         day = request.cutoff.date

@@ -1,7 +1,6 @@
 """What LangChain may reuse: a model's replies in the evidence file, and a node's result at the same date."""
 
 import functools
-import inspect
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +20,9 @@ from backsearch import ConfigurationError, MissingCutoffError, current_as_of
 from backsearch._block.failing import guard
 from backsearch._block.history import note_reply
 from backsearch._block.records import record_model
-from backsearch._replay import ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
+from backsearch._gateway.hooks import install
+from backsearch._legacy.keys import LegacyModelCall
+from backsearch._replay import ModelSettings, ReplayEntry, ReplayStore
 from backsearch._support.extras import requires_extra
 from langchain_backsearch._options import STATE_KEY, configured_date
 
@@ -124,19 +125,19 @@ class _Call:
         identity = {} if model.is_lc_serializable() else model._identifying_params  # noqa: SLF001
         settings.update({key: each for key, each in identity.items() if key not in type(model).model_fields})
 
-        def as_released() -> ReleasedModelCall:
+        def legacy_call() -> LegacyModelCall:
             if not is_chat:
                 return _described_by_langchain(prompt, llm_string)
             then = {"fields": model} if model.is_lc_serializable() else {**traced, **identity}
             return name, {"class": type(model).__name__, **then}, messages, self._options
 
-        return self.cache.store.model_entry(name, settings, messages, self._options, as_released=as_released)
+        return self.cache.store.model_entry(name, settings, messages, self._options, legacy_call=legacy_call)
 
 
 _current_call: ContextVar[_Call | None] = ContextVar("backsearch_cached_call", default=None)
 
 
-def _described_by_langchain(prompt: str, llm_string: str) -> ReleasedModelCall:
+def _described_by_langchain(prompt: str, llm_string: str) -> LegacyModelCall:
     return "text model", {"all": llm_string}, [{"content": prompt}], None
 
 
@@ -264,17 +265,7 @@ def _install_hooks() -> None:
     """Wrap the public methods where LangChain tells a cache too little. Only a `ModelCache` is affected."""
     for owner in (BaseChatModel, BaseLLM):
         for name in _HOOKS.keys() & vars(owner):
-            setattr(owner, name, _hooked(getattr(owner, name), _HOOKS[name]))
-
-
-def _hooked(method: Method, hook: Method) -> Method:
-    def hooked(*arguments: Any, **options: Any) -> Any:
-        return hook(method, *arguments, **options)
-
-    async def ahooked(*arguments: Any, **options: Any) -> Any:
-        return await hooked(*arguments, **options)
-
-    return functools.wraps(method)(ahooked if inspect.iscoroutinefunction(hook) else hooked)
+            install(owner, name, _HOOKS[name], outside_blocks=True)
 
 
 def as_of_cache_key(state: Any) -> bytes:

@@ -19,7 +19,8 @@ from pydantic_core import to_jsonable_python
 from backsearch import ConfigurationError
 from backsearch._block.failing import guard
 from backsearch._block.history import note_reply
-from backsearch._replay import ModelCall, ModelSettings, ReleasedModelCall, ReplayEntry, ReplayStore
+from backsearch._legacy.keys import LegacyModelCall
+from backsearch._replay import ModelCall, ModelSettings, ReplayEntry, ReplayStore
 from llama_index_backsearch._model_usage import replying_model
 
 # The base class builds prompts from these before it calls chat() or complete().
@@ -357,7 +358,7 @@ def _entry(
             "tools": [each.metadata if isinstance(each, BaseTool) else each for each in tools],
         }
 
-    def as_released() -> ReleasedModelCall:
+    def legacy_call() -> LegacyModelCall:
         return (
             name,
             {"class": type(llm).__name__, "fields": llm, "prompt_formats": formats},
@@ -374,7 +375,7 @@ def _entry(
     ]
     key = {**settings.key, "prompt_formats": functions}
     return settings, store.model_entry(
-        name, key, list(map(_as_sent, messages)), options, as_released=as_released
+        name, key, list(map(_as_sent, messages)), options, legacy_call=legacy_call
     )
 
 

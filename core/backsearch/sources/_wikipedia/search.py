@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from backsearch._errors import PageUnavailableError
+from backsearch._legacy.files import has_only_models_of_0_2
 from backsearch._support.extras import requires_extra
 from backsearch.sources._wikipedia.api import History, MediaWikiApi, Revision
 from backsearch.sources._wikipedia.wikitext import Lead, lead_of, render
@@ -109,10 +110,13 @@ class Article:
 
     @classmethod
     def of(cls, revision: Revision, api: MediaWikiApi) -> "Article":
-        if api.session and api.day and api.session.replays_models_of_0_2(api.day):
-            from backsearch.sources._wikipedia import released
+        file = api.session and api.session.replayed_file
+        if file and api.day and has_only_models_of_0_2(file, api.day):
+            from backsearch._legacy import wikitext
 
-            return cls(revision, released.render(revision.wikitext), released.lead_of(revision.wikitext))
+            return cls(
+                revision, wikitext.render(revision.wikitext), Lead(*wikitext.lead_of(revision.wikitext))
+            )
         return cls(revision, render(revision.wikitext), lead_of(revision.wikitext))
 
     def title(self, history: History) -> str:

@@ -13,15 +13,12 @@ from enum import Enum
 from hashlib import sha256
 from itertools import groupby
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
 from backsearch._cutoff import Cutoff
-from backsearch._errors import CacheMissError
-from backsearch._evidence import Answer, EvidenceFile
 
-ReleasedModelCall = tuple[
+LegacyModelCall = tuple[
     str, Mapping[str, object], Sequence[Mapping[str, object]], Mapping[str, object] | None
 ]
 """The model, settings, messages and options that release 0.2.0 gave `model_entry` for a call."""
@@ -40,10 +37,8 @@ _URL_WITH_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _BARE_OBJECT = re.compile(r"<[\w.<>]+ object>")
 
-_served_to: WeakKeyDictionary[EvidenceFile, dict[bytes, bytes]] = WeakKeyDictionary()
 
-
-def reply_key(call: ReleasedModelCall, cutoff: Cutoff | None, sample: int) -> bytes:
+def reply_key(call: LegacyModelCall, cutoff: Cutoff | None, sample: int) -> bytes:
     model, settings, messages, options = call
     request = {
         "settings": without_connection_settings(_to_plain(settings)),
@@ -58,21 +53,6 @@ def tool_key(tool: str, arguments: object, cutoff: Cutoff) -> bytes | None:
     """`None` if an argument counted by its class alone, so that the answer may be for another of them."""
     plain = _to_plain(arguments)
     return None if _BARE_OBJECT.search(json.dumps(plain)) else _key("tool", tool, cutoff, plain)
-
-
-def find(file: EvidenceFile, key: bytes, call: bytes, callee: str) -> Answer | None:
-    """The answer under a released key, for the call whose key today is `call`.
-
-    Two calls that differ may have one released key. Its answer is to at most one of them.
-    """
-    answer = file.get(key)
-    if answer is not None and _served_to.setdefault(file, {}).setdefault(key, call) != call:
-        raise CacheMissError(
-            f"The run is offline, and its evidence file cannot tell this call to {callee} from another that "
-            "it has answered in this process: backsearch 0.2.0, which recorded it, did not note how they "
-            "differ. Run it online with this file."
-        )
-    return answer
 
 
 def _key(kind: str, name: str, cutoff: Cutoff | None, request: object) -> bytes:

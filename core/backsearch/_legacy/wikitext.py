@@ -12,7 +12,6 @@ from mwparserfromhell import nodes
 from mwparserfromhell.wikicode import Wikicode
 
 from backsearch._support.options import encodable
-from backsearch.sources._wikipedia.wikitext import Lead
 
 BULLET = "\x01"
 """Stands for one level of a list while a page is being rendered."""
@@ -213,7 +212,7 @@ def render(wikitext: str) -> str:
     return _tidied(_render(_parse(wikitext), in_body=True))
 
 
-def lead_of(wikitext: str) -> Lead:
+def lead_of(wikitext: str) -> tuple[str, str | None]:
     lead = _parse(wikitext.partition("\n==")[0])
     lead.nodes = [node for node in lead.nodes if not _is_box(node)]
     marked_up = _render(lead, in_body=True).strip()
@@ -221,7 +220,7 @@ def lead_of(wikitext: str) -> Lead:
     name = _tidied(bold[1]) if bold else ""
     if name.partition(" ")[0].islower():
         name = name[0].upper() + name[1:]
-    return Lead(_tidied(marked_up), name if 1 < len(name) <= _MAX_NAME_CHARS else None)
+    return _tidied(marked_up), name if 1 < len(name) <= _MAX_NAME_CHARS else None
 
 
 def _tidied(marked_up: str) -> str:

@@ -1,0 +1,1 @@
+"""What serves only the evidence files of earlier releases, which keep replaying offline."""

@@ -1,0 +1,300 @@
+"""One call's entry in the evidence file: finding its answer, storing it, and explaining a miss."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from backsearch._block.binding import recording_block
+from backsearch._block.block import Block, current_block
+from backsearch._block.failing import fail_block, guard
+from backsearch._errors import CacheMissError, ConfigurationError, FatalError
+from backsearch._evidence import PROVISIONAL, SETTLED, Answer, EvidenceFile, StoredRequest
+from backsearch._legacy.files import find_answer_of_0_2, find_answer_of_0_3
+from backsearch._replay.keys import with_all_results_sorted
+from backsearch._replay.log import Ambiguous, Player, Recorder, Scope, logged_calls
+from backsearch._replay.order import Call, CallId, lock
+from backsearch._replay.requests import Request, digest
+from backsearch._support.secrets import hide_secrets, remove_known_credentials
+
+Repeats = Literal["same", "draws", "unknown"]
+"""What identical calls mean: they have the same answer, each is a new draw, or nobody can tell."""
+
+_DIFFERENCES_SHOWN = 5
+
+
+@dataclass
+class BlockReplay:
+    """What recording and replaying keep for one block."""
+
+    files: dict[tuple[object, bool], EvidenceFile] = field(default_factory=dict)
+    recorders: dict[EvidenceFile, Recorder] = field(default_factory=dict)
+    players: dict[EvidenceFile, Player] = field(default_factory=dict)
+
+
+def replay_of(block: Block) -> BlockReplay:
+    with lock:
+        block.replay = block.replay or BlockReplay()
+        return block.replay
+
+
+def _recorder_of(block: Block | None, file: EvidenceFile) -> Recorder:
+    """Outside a block, each call is a recording of its own."""
+    if block is None:
+        return Recorder(file)
+    with lock:
+        if (recorder := replay_of(block).recorders.get(file)) is None:
+            recorder = replay_of(block).recorders[file] = Recorder(file)
+            recorder.has_ended = block.has_ended
+            if not block.has_ended:
+                block.on_end.append(lambda: recorder.end(has_succeeded=block.has_succeeded))
+        return recorder
+
+
+def _player_of(block: Block | None, file: EvidenceFile) -> Player:
+    players = replay_of(block).players if block else {}
+    return players.get(file) or players.setdefault(file, Player(file))
+
+
+class ReplayEntry:
+    """One call's entry in the evidence file. Its answer is a dict of JSON values."""
+
+    def __init__(
+        self,
+        file: EvidenceFile,
+        offline: bool,
+        request: Request,
+        repeats: Repeats = "same",
+        *,
+        key_in_0_2: Callable[[], bytes | None] = lambda: None,
+    ) -> None:
+        self.is_offline = offline
+        self._file, self._repeats, self._key_in_0_2 = file, repeats, key_in_0_2
+        block = current_block()
+        self._block = run = block and recording_block(block)
+        self._scope = Scope(run.name, block.settings.samples, run.job) if block and run else Scope()
+        self._as_given = self._request = request
+        if request.kind == "model":
+            self._request = request.normalized()
+        elif repeats == "unknown":
+            self._request = request.with_parts(
+                **{"$sample": self._scope.samples}
+            )  # no argument has this name
+        self._log = _player_of(run, file) if offline else _recorder_of(run, file)
+        self._call = Call()
+        self._call_id: CallId = ("", self._call.started)
+        self._draw = self._repeat = 0
+        self.has_lost_race = False
+        """Whether another block stored its answer to the same call first, and nothing tells the two apart."""
+        if isinstance(self._log, Player):
+            with lock:
+                self._repeat = self._log.repeats[self._request.key, self._scope]
+                self._log.repeats[self._request.key, self._scope] += 1
+
+    @property
+    def name(self) -> str:
+        """The name of the model, tool or source."""
+        return self._request.name
+
+    @property
+    def prompt(self) -> str:
+        """All the text that a model is sent in this call."""
+        return self._as_given.prompt
+
+    def get(self) -> dict[str, Any] | None:
+        """Return the stored answer, or `None`. Offline, a miss raises `CacheMissError` and fails the block.
+
+        Offline, calls that are made at once return in their recorded order, so this may wait.
+        """
+        if (answer := self.look_up()) is not None:
+            self.wait_for_turn()
+        return answer
+
+    async def aget(self) -> dict[str, Any] | None:
+        """The async form of `get`."""
+        if (
+            answer := self.look_up() if self.is_offline else await asyncio.to_thread(self.look_up)
+        ) is not None:
+            await self.await_turn()
+        return answer
+
+    def look_up(self) -> dict[str, Any] | None:
+        """Like `get`, but leave `wait_for_turn` to the caller."""
+        if (answer := self.find()) is None and self.is_offline:
+            with guard():
+                raise self.miss()
+        return answer
+
+    def find(self, *, legacy: bool = True) -> dict[str, Any] | None:
+        """Like `look_up`, but a miss is `None` offline too. `legacy` includes older releases' answers."""
+        with guard():
+            if isinstance(log := self._log, Recorder):
+                answer = self._reused(log)
+            else:
+                answer = self._replayed(log) or (self._from_older_release() if legacy else None)
+        return None if answer is None else dict(json.loads(answer.content))
+
+    def wait_for_turn(self) -> None:
+        """Wait until the calls that were answered before this one in the recording have been answered."""
+        if isinstance(self._log, Player):
+            self._log.order.wait_for_turn(self._call, self._call_id)
+
+    async def await_turn(self) -> None:
+        """The async form of `wait_for_turn`."""
+        if isinstance(self._log, Player):
+            await self._log.order.await_turn(self._call, self._call_id)
+
+    def put(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
+        """Store an answer, and return the one that a replay of this call will get.
+
+        Go on with the returned answer, so that the run sees what its replay will see. It holds no
+        credential, and of identical calls that share an answer it is that of the first to finish.
+
+        Args:
+            answer: JSON values.
+            provisional: Whether the answer may change. It is then kept for offline replay alone.
+        """
+        return self.store(answer, PROVISIONAL if provisional or self._repeats == "unknown" else SETTLED)
+
+    async def aput(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
+        """The async form of `put`."""
+        return await asyncio.to_thread(self.put, answer, provisional=provisional)
+
+    def store(self, answer: Mapping[str, object], status: int, *, failed: bool = False) -> dict[str, Any]:
+        """Like `put`, with any status. An attempt that `failed` is dropped if its retry succeeds."""
+        if isinstance(recorder := self._log, Player):  # release 0.2.0 did not record this call, so it ran
+            return dict(answer)
+        # An answer that has been paid for is stored even if the block has failed in the meantime.
+        try:
+            mine = Answer(status, self._encode(answer))
+            key, kept = self._shared_key(self._request, self._draw), None
+            if status == SETTLED:
+                # The call is logged in the same transaction, unless another has taken the key first.
+                self._file.stage(self._stored(key), mine)
+                self._log_call(recorder, key)
+                self._file.save()
+                kept = self._file.get(key)
+            if kept is None or (kept != mine and self._repeats == "draws"):
+                key = digest([self._request.key.hex(), status, mine.content.decode()])
+                self._file.stage(self._stored(key), mine)
+                self._log_call(recorder, key, failed=failed)
+                self._file.save()
+            self.has_lost_race = kept not in (None, mine) and self._scope.name is None
+            self._end_call(recorder)
+        except FatalError as error:
+            fail_block(error)
+            raise
+        return dict(json.loads((kept if kept and self._repeats == "same" else mine).content))
+
+    def miss(self) -> CacheMissError:
+        """Return the error for a call that the file does not hold."""
+        player = self._log
+        assert isinstance(player, Player)
+        request, nearest = self._request, player.nearest(self._request, self._scope)
+        advice = "Undo the change, or run it online with this file."
+        if nearest is None:
+            reason = "It holds no such request to compare this one with."
+        elif labels := nearest.labels:
+            more = " and more" if len(labels) > _DIFFERENCES_SHOWN else ""
+            reason = f"The nearest one differs in {', '.join(labels[:_DIFFERENCES_SHOWN])}{more}."
+        elif player.recorded(request.key, self._scope) or self._repeat:
+            reason = f"The same request was recorded, but fewer than {self._repeat + 1} times."
+            reason += " An attempt that failed and was retried does not count." * (self._repeats == "draws")
+        else:
+            reason = "The same request was recorded, but for another question or process job."
+        if player.order.has_given_up:
+            reason += " An earlier call was late or missing, so answers have not kept their recorded order."
+        error = self._error(
+            f"has no such call to {request.callee}", f"{reason}{self._file.origin()} {advice}"
+        )
+        if nearest is not None and nearest.detail:
+            error.add_note(nearest.detail)  # a traceback shows notes, but an agent is given only the message
+        return error
+
+    def _error(self, problem: str, explanation: str) -> CacheMissError:
+        request = self._request
+        when = "outside an as_of block" if request.cutoff is None else f"at {request.cutoff}"
+        shown = request.description if request.kind == "model" else hide_secrets(request.parts)
+        return CacheMissError(
+            f"The run is offline, and its evidence file {problem} {when}. {explanation}",
+            request=json.dumps(shown),
+        )
+
+    # Online
+
+    def _reused(self, recorder: Recorder) -> Answer | None:
+        if self._repeats == "unknown":
+            return None
+        own = None
+        if self._repeats == "draws":
+            self._draw, own = recorder.take_draw(self._request.key, self._scope, self._call)
+        # Release 0.3.0 keyed a request as it was given.
+        shared = (self._shared_key(each, self._draw) for each in (self._request, self._as_given))
+        for key in dict.fromkeys(filter(None, [own, *shared])):
+            if (answer := self._file.get(key)) is not None and answer.status == SETTLED:
+                if self._block is not None:
+                    self._log_call(recorder, key)
+                    self._end_call(recorder)
+                return answer
+        return None
+
+    def _log_call(self, recorder: Recorder, answer: bytes, *, failed: bool = False) -> None:
+        recorder.add(self._call, self._request, self._scope, self._draw, answer, failed=failed)
+
+    def _end_call(self, recorder: Recorder) -> None:
+        if self._block is None:
+            recorder.end(has_succeeded=True)
+        elif recorder.has_ended:
+            self._file.save()
+        recorder.mark_answered(self._call)
+
+    def _stored(self, key: bytes) -> StoredRequest:
+        request = self._request
+        return StoredRequest(key, request.name, request.kind, request.cutoff.date if request.cutoff else None)
+
+    def _encode(self, answer: Mapping[str, object]) -> bytes:
+        """Every answer of a model, tool or source is written from here, so this is where keys are removed."""
+        try:
+            return remove_known_credentials(json.dumps(answer, separators=(",", ":"))).encode()
+        except (TypeError, ValueError) as error:
+            raise ConfigurationError(
+                f"The answer of {self._request.callee} cannot be stored as JSON: {error}."
+            ) from error
+
+    def _shared_key(self, request: Request, draw: int) -> bytes:
+        """Return the key under which every run finds this call's settled answer."""
+        return (
+            digest([request.key.hex(), draw, *self._scope.job]) if self._repeats == "draws" else request.key
+        )
+
+    # Offline
+
+    def _replayed(self, player: Player) -> Answer | None:
+        key, scope = self._request.key, self._scope
+        try:
+            taken = player.take(key, scope, self._call, is_exact=self._repeats == "unknown")
+        except Ambiguous as doubt:
+            problem = f"cannot tell which answer belongs to this call to {self._request.callee}"
+            raise self._error(problem, str(doubt)) from None
+        if taken is not None:
+            answer, self._call_id = taken
+            return self._file.get(answer)
+        if self._repeats != "unknown" and (
+            shared := self._file.get(self._shared_key(self._request, self._repeat))
+        ):
+            return shared
+        # Another cell's or job's answer serves if any would do, or if there is no other that could be meant.
+        answers = [call.answer for calls in logged_calls(self._file, key, None) for call in calls]
+        is_only_one = len(set(answers)) == 1 and not self._repeat and scope.name is None
+        return self._file.get(answers[0]) if answers and (self._repeats == "same" or is_only_one) else None
+
+    def _from_older_release(self) -> Answer | None:
+        request, (name, samples, _) = self._as_given, self._scope
+        if request.kind == "model" and "messages" in request.parts:
+            request = request.with_parts(messages=with_all_results_sorted(request.parts["messages"]))
+        key = digest([request.key.hex(), self._repeat]) if self._repeats == "draws" else request.key
+        run = [name, samples if self._block else None]
+        return find_answer_of_0_3(self._file, key, run, self._repeat) or find_answer_of_0_2(
+            self._file, self._key_in_0_2, request.key, request.callee
+        )
