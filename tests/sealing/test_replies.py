@@ -139,6 +139,7 @@ SEARCHED = [
     (chat, {**choice(), "model": "perplexity/sonar"}),
     (responses, {"status": "completed", "output": [{"type": "web_search_call"}]}),
     (responses, {"status": "completed", "output": [{"type": "stock_quote_call"}]}),
+    (claude, claude_citing({"type": "web_search_result_location", "url": URL})),
     (gemini, candidate(groundingMetadata={"webSearchQueries": ["rates"]})),
 ]
 
