@@ -21,18 +21,20 @@ import pytest
 import requests
 import tenacity
 from langchain.agents import create_agent
-from langchain.agents.middleware import FilesystemFileSearchMiddleware
+from langchain.agents.middleware import FilesystemFileSearchMiddleware, dynamic_prompt
 from langchain.tools import ToolRuntime
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableConfig, RunnableLambda, RunnablePassthrough
-from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, tool
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, Tool, tool
 from langchain_core.vectorstores import InMemoryVectorStore
+from langgraph.func import entrypoint, task
 from langgraph.prebuilt import InjectedState, InjectedStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from langsmith import traceable
 from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.tools import FunctionTool
 from llama_index.core.tools.tool_spec.base import BaseToolSpec
 from llama_index.core.workflow import Context
@@ -41,6 +43,7 @@ from pydantic import BaseModel, Field
 import langchain_backsearch
 from backsearch import ConfigurationError, LeakError, UnpinnedToolWarning, as_of, current_as_of
 from backsearch.tools import pin_tool
+from llama_index_backsearch import BackSearchRetriever
 from tests.pinning import prices as feed
 from tests.pinning.prices import CLOSES, DAY, listed
 from tests.support.langchain_model import ScriptedChatModel
@@ -163,8 +166,21 @@ chain = (
 leaky_chain = RunnablePassthrough.assign(rows=lambda _: [row["close"] for row in CLOSES]) | prompt | model
 leaky_prompt = prompt.partial(rows=last_close) | model
 frame_in_chain = RunnableLambda(lambda ticker: "close > 0") | RunnableLambda(FRAME.query)
+leaky_agent = create_agent(model, middleware=[dynamic_prompt(lambda request: NOTES)])
+
+
+@task
+def look_up(ticker):
+    return prices(ticker)
+
+
+@entrypoint()
+def flow(ticker):
+    return look_up(ticker).result()
+
 
 WRAPPERS = {
+    "a graph of tasks": lambda ticker: flow.invoke(ticker),
     "numbered by a helper": lambda ticker: format_rows(prices(ticker)),
     "arithmetic": lambda ticker: f"Up {prices(ticker)[-1]['close'] / prices(ticker)[0]['close'] - 1:.1%}",
     "a logger": lambda ticker: logger.info("Asked for %s", ticker) or prices(ticker),
@@ -214,6 +230,7 @@ LEAKS = {
     r"CLOSES \(": lambda ticker: prices.original(ticker),
     r"CLOSES \(a": lambda ticker: leaky_chain.invoke({}),
     r"CLOSES \(a c": lambda ticker: leaky_prompt.invoke({}),
+    r"NOTES \(": lambda ticker: leaky_agent.invoke(ASK),
     "DataFrame": lambda ticker: frame_in_chain.invoke(ticker),
 }
 
@@ -416,3 +433,10 @@ def test_a_frameworks_own_tool_for_files_is_no_wrapper(tmp_path):
     for each in FilesystemFileSearchMiddleware(root_path=str(tmp_path)).tools:
         with pytest.raises(LeakError, match=f"'{each.name}' is not pinned"), as_of(DAY):
             each.invoke({"pattern": "*"})
+
+
+def test_a_method_of_one_frameworks_engine_is_a_tool_of_the_other(client):
+    engine = RetrieverQueryEngine.from_args(BackSearchRetriever(client=client), ScriptedLLM())
+    with as_of("2026-01-15") as run:
+        assert "held" in str(Tool("ask", engine.query, "Ask.").run("rate"))
+    assert listed(run) == [("ask", "wrapper"), ("BackSearchRetriever", "built_in")]

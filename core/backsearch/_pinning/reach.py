@@ -43,7 +43,13 @@ from backsearch._pinning.functions import pinning_of
 from backsearch._support.secrets import is_credential_name
 
 _OUR_PACKAGES = ("backsearch", "langchain_backsearch", "llama_index_backsearch")
-_OUR_SEARCHES = ("backsearch._client.client", "backsearch.tools._tools", "backsearch.tools._retriever")
+_OUR_SEARCHES = (
+    "backsearch._client.client",
+    "backsearch.tools._retriever",
+    "backsearch.tools._tools",
+    "langchain_backsearch._tools",
+    "llama_index_backsearch._tools",
+)
 # The objects of these packages are only the plumbing of a chain that holds them.
 _PLUMBING = sys.stdlib_module_names | {"annotated_types", "pydantic", "pydantic_core", "typing_extensions"}
 # The code of these packages brings no data of its own. The block sees the files and hosts that it opens.
@@ -184,6 +190,8 @@ class _Walker:
             self._visit_function(value, name, in_chain)
         elif kind in (BuiltinMethodType, MethodWrapperType):
             self.visit(value.__self__, name)
+        elif kind.__name__.endswith("FunctionWrapper"):  # wrapt's, which LlamaIndex puts around methods
+            self.visit(value.__wrapped__, name, in_chain=in_chain)
         elif issubclass(kind, functools.partial):
             self._visit_partial(value, name)
         else:
@@ -271,7 +279,9 @@ class _Walker:
             self.open_instance(value, name)
         elif _is_a(kind, "parts") or (in_chain and package in (*_PLUMBING, *_OUR_PACKAGES)):
             return
-        elif is_in_framework(module) and (in_chain or _is_a(kind, "chains")):
+        elif is_in_framework(module) and (
+            in_chain or _is_a(kind, "chains") or "__wrapped__" in _state_of(value)
+        ):
             had_pinned = self.reach.has_pinned
             for attribute, held in _state_of(value).items():
                 self.visit(held, f"{kind.__name__}.{attribute}", in_chain=True)
@@ -297,8 +307,9 @@ class _Walker:
         declared, has_framework = _framework_fields(kind), any(map(is_in_framework, bases))
         for attribute, held in _state_of(value).items():
             is_plain = isinstance(held, (str, *_COLLECTIONS)) and attribute not in declared
+            is_setting = is_in_framework(kind.__module__) or (has_framework and not is_plain)
             if not _is_credential(attribute, held):
-                self.visit(held, f"{name}.{attribute}", in_chain=has_framework and not is_plain)
+                self.visit(held, f"{name}.{attribute}", in_chain=is_setting)
 
     def _visit_partial(self, partial: functools.partial[Any], name: str) -> None:
         if pinning_of(partial) != "unpinned":
@@ -325,6 +336,7 @@ class _Walker:
             self.open_instance(owner, name)  # the block does not see a call of a private method
         else:
             self.visit(owner, name, in_chain=in_chain)
+            self._visit_closure(function)
 
     def _visit_function(self, function: FunctionType, name: str, in_chain: bool) -> None:
         module = _module_of(function)
@@ -334,11 +346,14 @@ class _Walker:
             self._follow(function)
         else:
             self._visit_module(module, name)
-            # A decorator, or a function such as the one that `as_tool` makes, holds what it will run.
             self.visit(vars(function).get("__wrapped__"), name, in_chain=in_chain)
-            if is_in_framework(module):
-                for variable, value in closure_of(function).items():
-                    self.visit(value, variable, in_chain=True)
+            self._visit_closure(function)
+
+    def _visit_closure(self, function: FunctionType) -> None:
+        """A function that a framework makes, as `as_tool` and `dynamic_prompt` do, holds what it will run."""
+        if is_in_framework(_module_of(function)):
+            for variable, value in closure_of(function).items():
+                self.visit(value, variable, in_chain=True)
 
     def _follow(self, function: FunctionType, owner: object = None) -> None:
         """Judge each variable that one of the user's functions reads."""
@@ -442,7 +457,8 @@ def _is_installed(package: str) -> bool:
         if (spec := importlib.util.find_spec(package)) is not None:
             places = [spec.origin, *(spec.submodule_search_locations or ())]
             return any(re.search(r"(site|dist)-packages", place or "") for place in places)
-    return False
+    # A native class may name a module that does not exist.
+    return package not in sys.modules
 
 
 def _is_a(kind: type, group: str) -> bool:
