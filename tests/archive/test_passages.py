@@ -1,6 +1,9 @@
 """Passages, snippets, and hybrid search deep in a long document."""
 
+import os
 import random
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -74,3 +77,22 @@ def test_embedding_uses_every_core_and_shows_progress(tmp_path, word_model, monk
         == 1
     )
     assert "embedding" in capsys.readouterr().err
+
+
+@pytest.mark.embedding
+def test_the_model_can_be_downloaded_in_one_block_and_loaded_in_an_earlier_one(tmp_path):
+    program = """
+import sys
+from backsearch import as_of
+from backsearch.archive import Archive
+
+with as_of(sys.argv[1]) as run:
+    archive = Archive("a.db", hybrid=True)
+    archive.add([{"url": "a", "text": "A puppy.", "crawl_date": "2020-01-01"}])
+    assert archive.search("dog", as_of=run.as_of).hits
+assert not run.warnings
+"""
+    environment = {**os.environ, "HF_HUB_CACHE": str(tmp_path / "models")}
+    for day in ("2024-01-01", "2021-01-01"):
+        subprocess.run([sys.executable, "-c", program, day], cwd=tmp_path, env=environment, check=True)
+    assert list((tmp_path / "models").glob("*/snapshots/*/tokenizer.json"))

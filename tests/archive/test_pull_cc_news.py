@@ -163,6 +163,12 @@ def test_a_clock_that_is_set_back_does_not_shorten_the_range(crawl):
     assert report == pull(crawl, "2025-01-31..2025-02-01", dry_run=True)
 
 
+def test_a_pull_works_inside_a_block(crawl):
+    with as_of("2025-02-01") as run:
+        assert pull(crawl).added == 4
+    assert not run.warnings
+
+
 def test_a_busy_server_and_broken_connections(crawl):
     crawl.faults[NOON].extend([503, 429, "drop", "drop", "restart"])
     assert pull(crawl).added == 4
@@ -192,7 +198,7 @@ def test_a_killed_pull_goes_on(crawl, capsys):
 def test_an_unfinished_pull_stops_searches_from_its_first_day_until_its_days_are_pulled(crawl):
     Archive("a.db").add([{"url": "old", "text": "An old story.", "crawl_date": "2025-01-31"}])
     client = BackSearchClient(archive="a.db")
-    crawl.faults[NOON].append(403)
+    crawl.faults[NOON].append(410)
     with pytest.raises(ServiceUnavailableError):
         pull(crawl, "2025-02-01..2025-02-02")
     assert client.search("story", as_of="2025-01-31").hits
@@ -256,7 +262,8 @@ def test_a_damaged_file_is_an_error_and_is_tried_again(crawl):
     ("name", "faults", "message"),
     [
         (OVERNIGHT, [503] * 50, "HTTP 503.*run the same pull again"),
-        (OVERNIGHT, [403], "HTTP 403"),
+        (OVERNIGHT, [403] * 50, "HTTP 403"),
+        (OVERNIGHT, [410], "HTTP 410"),
         ("/crawl-data/CC-NEWS/2025/02/warc.paths.gz", [404], "HTTP 404"),
         ("/crawl-data/CC-NEWS/2025/02/warc.paths.gz", [200], "not a list of news files"),
     ],

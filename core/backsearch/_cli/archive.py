@@ -8,7 +8,7 @@ import warnings
 from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from backsearch import ConfigurationError
 from backsearch._cli.options import (
@@ -22,7 +22,7 @@ from backsearch._cli.options import (
 from backsearch._dates import DATE_ORDERS, format_instant
 
 if TYPE_CHECKING:
-    from backsearch.archive import AddReport
+    from backsearch.archive import AddReport, Archive
 
 _HOSTS_SHOWN = 10
 _MOST_SKIPPED_SHOWN = 20
@@ -55,12 +55,7 @@ def register(commands: Commands) -> None:
         help="whether exactly midnight means that whole day (default: yes, except in WARC, git or archives)",
     )
     add.add_argument("--encoding", metavar="NAME", help="for text files that are not Unicode, such as cp1252")
-    add.add_argument(
-        "--allow", metavar="DOMAIN", action="append", help="add only this domain; may be repeated"
-    )
-    add.add_argument(
-        "--block", metavar="DOMAIN", action="append", help="leave out this domain; may be repeated"
-    )
+    _add_domain_options(add)
     add.add_argument("--skip-bad", action="store_true", help="leave out bad rows and list them")
     add.add_argument("--hybrid", action="store_true", help="store embeddings too (a new archive only)")
     add.add_argument("--model", metavar="NAME", help="the same, with this model or folder")
@@ -110,11 +105,19 @@ def _register_pull(actions: Commands) -> None:
         parser.add_argument("--dry-run", action="store_true", help="only state the size of the download")
         add_json_option(parser)
         parser.set_defaults(run=_pull)
-    news.add_argument(
-        "--allow", metavar="DOMAIN", action="append", help="add only this domain; may be repeated"
-    )
-    news.add_argument("--block", metavar="DOMAIN", action="append", help="leave it out; may be repeated")
+    _add_domain_options(news)
     news.add_argument("--workers", metavar="N", type=int, help="processes that extract (default: every core)")
+
+
+def _add_domain_options(parser: argparse.ArgumentParser) -> None:
+    for option, meaning in (("--allow", "add only this domain"), ("--block", "leave out this domain")):
+        parser.add_argument(option, metavar="DOMAIN", action="append", help=f"{meaning}; may be repeated")
+
+
+def _open(path: str | Path, **options: Any) -> "Archive":
+    from backsearch.archive import Archive  # other commands must run without its extra
+
+    return Archive(path, **options)
 
 
 def _add(arguments: argparse.Namespace) -> int:
@@ -136,9 +139,7 @@ def _add(arguments: argparse.Namespace) -> int:
 
 
 def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
-    from backsearch.archive import Archive
-
-    with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
+    with _open(path, hybrid=arguments.model or arguments.hybrid) as archive:
         return archive.import_file(
             *arguments.files,
             git=arguments.git,
@@ -161,8 +162,6 @@ def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
 
     Deleting the archive after a failure would not do: another command may be adding to it by then.
     """
-    from backsearch.archive import Archive
-
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f"{path.name}.unfinished-", dir=path.parent) as folder:
         draft = Path(folder, path.name)
@@ -177,7 +176,7 @@ def _import_into_new(path: Path, arguments: argparse.Namespace) -> "AddReport":
             )
         if not report.added or _link_if_free(draft, path):
             return report
-        with Archive(path, hybrid=arguments.model or arguments.hybrid) as archive:
+        with _open(path, hybrid=arguments.model or arguments.hybrid) as archive:
             copied = archive.import_file(draft, progress=sys.stderr.isatty())
     return replace(
         report, added=copied.added, duplicates=report.duplicates + copied.duplicates, tied=copied.tied
@@ -196,19 +195,15 @@ def _link_if_free(draft: Path, path: Path) -> bool:
 
 
 def _withdraw(arguments: argparse.Namespace) -> None:
-    from backsearch.archive import Archive
-
-    with Archive(arguments.archive, create=False) as archive:
+    with _open(arguments.archive, create=False) as archive:
         archive.withdraw(arguments.urls, on=arguments.on, tz=arguments.tz)
     print(f"{arguments.archive}: {len(set(arguments.urls)):,} withdrawn.")
 
 
 def _remove(arguments: argparse.Namespace) -> int:
-    from backsearch.archive import Archive
-
     if not (arguments.url or arguments.domain):
         raise ConfigurationError("Give --url or --domain.")
-    with Archive(arguments.archive, create=False) as archive:
+    with _open(arguments.archive, create=False) as archive:
         removed = archive.remove(urls=arguments.url, domains=arguments.domain)
     if arguments.json:
         print_json({"removed": removed})
@@ -219,11 +214,9 @@ def _remove(arguments: argparse.Namespace) -> int:
 
 
 def _upgrade(arguments: argparse.Namespace) -> None:
-    from backsearch.archive import Archive
-
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*archive upgrade")  # the advice to run this very command
-        archive = Archive(arguments.archive, create=False, hybrid=arguments.model or False)
+        archive = _open(arguments.archive, create=False, hybrid=arguments.model or False)
     with archive:
         archive.upgrade(progress=sys.stderr.isatty())
         info = archive.info()
@@ -231,9 +224,7 @@ def _upgrade(arguments: argparse.Namespace) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    from backsearch.archive import Archive
-
-    with Archive(arguments.archive, create=False) as archive:
+    with _open(arguments.archive, create=False) as archive:
         facts = {
             name: format_instant(value) if isinstance(value, datetime) else value
             for name, value in asdict(archive.info()).items()

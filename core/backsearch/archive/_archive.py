@@ -16,14 +16,14 @@ from backsearch._block.failing import guard
 from backsearch._block.records import count, record_evidence, record_source
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
-from backsearch._errors import BackSearchWarning, ConfigurationError, NoCaptureError
+from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, NoCaptureError
 from backsearch._models import Page, SearchResult
 from backsearch._support.domains import host_of
 from backsearch._support.options import SearchOptions, read_text
 from backsearch._support.sqlite import format_version
 from backsearch._text.passages import excerpts
 from backsearch.archive import _changes
-from backsearch.archive._arguments import query_of, read_cutoff, read_query, read_removal, read_texts
+from backsearch.archive._arguments import read_cutoff, read_removal, read_search, read_texts
 from backsearch.archive._documents import listed_items
 from backsearch.archive._embeddings import Embedder, load_embedder
 from backsearch.archive._files import FileImport
@@ -45,7 +45,7 @@ from backsearch.archive._ingest import (
     Ingest,
     TimeReader,
 )
-from backsearch.archive._search import Index, Query, find_matches
+from backsearch.archive._search import Index, find_matches
 from backsearch.archive._store import Store
 from backsearch.sources import Document, FetchRequest, SearchRequest, Source
 
@@ -253,12 +253,14 @@ class Archive(Source):
         """
         if isinstance(query, SearchRequest):
             self._require_captures()
-            return self._find_hits(query_of(query, self._mode), query.cutoff)
+            return self._find_hits(query, self._mode)
+        if mode not in (None, "hybrid", "dense", "bm25"):
+            raise InvalidRequestError("mode must be hybrid, dense or bm25.")
         cutoff = read_cutoff(as_of)
-        asked = read_query(query, cutoff, mode, **options)
-        result = SearchResult(query=asked.text, as_of=cutoff, **self._find_hits(asked, cutoff))
+        request = read_search(query, cutoff, **options)
+        result = SearchResult(query=request.query, as_of=cutoff, **self._find_hits(request, mode or "hybrid"))
         served = [(hit.url, hit.title, hit.crawl_date, hit.snippet) for hit in result.hits]
-        self._record("searches", served, cutoff, asked.text)
+        self._record("searches", served, cutoff, request.query)
         return result
 
     @overload
@@ -368,16 +370,16 @@ class Archive(Source):
     def __repr__(self) -> str:
         return f"Archive({str(self.path)!r})"
 
-    def _find_hits(self, query: Query, cutoff: Cutoff) -> dict[str, Any]:
+    def _find_hits(self, request: SearchRequest, mode: str) -> dict[str, Any]:
         with self._indexed() as (connection, settings, index):
-            _require_finished_pulls(settings, cutoff)
-            embedder = None if query.mode == "bm25" else settings.embedder(self._model)
-            matches = find_matches(connection, index, query, embedder, by_passage=settings.by_passage)
+            _require_finished_pulls(settings, request.cutoff)
+            embedder = None if mode == "bm25" else settings.embedder(self._model)
+            matches = find_matches(connection, index, request, mode, embedder, by_passage=settings.by_passage)
         hits = [
-            {**_fields(found.capture, cutoff), "snippet": found.snippet, "score": found.score}
+            {**_fields(found.capture, request.cutoff), "snippet": found.snippet, "score": found.score}
             for found in matches
         ]
-        return {"hits": hits, "mode": query.mode if embedder else "bm25"}
+        return {"hits": hits, "mode": mode if embedder else "bm25"}
 
     def _find_page(self, request: FetchRequest) -> dict[str, Any] | None:
         with self._store.reading() as connection:

@@ -8,8 +8,6 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import InvalidRequestError, MissingCutoffError
 from backsearch._support.domains import DomainFilter, host_of
 from backsearch._support.options import read_days, read_text
-from backsearch.archive._format import to_microseconds
-from backsearch.archive._search import Query
 from backsearch.sources import SearchRequest
 
 
@@ -21,44 +19,26 @@ def read_cutoff(as_of: CutoffLike | None) -> Cutoff:
     return cutoff
 
 
-def read_query(
-    text: str,
+def read_search(
+    query: str,
     cutoff: Cutoff,
-    mode: str | None,
     k: int = 5,
     allowed_domains: Iterable[str] | None = None,
     blocked_domains: Iterable[str] | None = None,
     max_age_days: float | None = None,
     half_life_days: float | None = None,
-) -> Query:
+) -> SearchRequest:
     if not isinstance(k, int) or k < 1:
         raise InvalidRequestError("k must be a whole number, 1 or more.")
-    if mode not in (None, "hybrid", "dense", "bm25"):
-        raise InvalidRequestError("mode must be hybrid, dense or bm25.")
-    # Read apart, since an archive takes any two lists together.
-    allowed = DomainFilter.parse(allowed_domains, None).allowed
-    blocked = DomainFilter.parse(None, blocked_domains).blocked
-    return Query(
-        text=read_text(text, "query"),
-        cutoff=to_microseconds(cutoff.instant),
-        k=k,
-        domains=DomainFilter(allowed, blocked),
-        mode=mode or "hybrid",
+    return SearchRequest(
+        read_text(query, "query"),
+        cutoff,
+        k,
+        # Read apart, since an archive takes any two lists together.
+        allowed_domains=DomainFilter.parse(allowed_domains, None).allowed,
+        blocked_domains=DomainFilter.parse(None, blocked_domains).blocked,
         max_age_days=read_days(max_age_days, "max_age_days"),
         half_life_days=read_days(half_life_days, "half_life_days"),
-    )
-
-
-def query_of(request: SearchRequest, mode: str) -> Query:
-    """A client has checked its request already."""
-    return Query(
-        text=request.query,
-        cutoff=to_microseconds(request.cutoff.instant),
-        k=request.k,
-        domains=DomainFilter(request.allowed_domains, request.blocked_domains),
-        mode=mode,
-        max_age_days=request.max_age_days,
-        half_life_days=request.half_life_days,
     )
 
 

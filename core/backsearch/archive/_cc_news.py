@@ -19,7 +19,7 @@ from backsearch._support.domains import DomainFilter
 from backsearch._support.options import read_base_url, read_count, read_seconds
 from backsearch._support.progress import ProgressBar
 from backsearch.archive._archive import Archive
-from backsearch.archive._download import Downloader, NotFound
+from backsearch.archive._download import Downloader
 from backsearch.archive._ingest import FILTERED, NO_PAGE, RawPage, domain_filter
 from backsearch.archive._pull import Dates, Destination, PullReport, announce, format_size, read_days
 
@@ -145,8 +145,8 @@ class Listing:
         for month in months:
             try:
                 self._files += _month_files(server, month)
-            except NotFound:
-                if month <= last:  # a later month may not have begun
+            except ServiceUnavailableError as error:
+                if error.status != 404 or month <= last:  # a later month may not have begun
                     raise
         self._ends = {file.begun.replace(day=1): file.begun for file in self._files}
 

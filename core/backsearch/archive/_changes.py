@@ -8,7 +8,7 @@ import numpy as np
 
 from backsearch._errors import ConfigurationError
 from backsearch._support.domains import host_of
-from backsearch._text.terms import TERM_BYTES, terms_of
+from backsearch._text.terms import TERM_BYTES, terms_of, tokenizer_version
 from backsearch.archive._embeddings import Embedder, embed_new_captures
 from backsearch.archive._format import (
     Capture,
@@ -16,10 +16,9 @@ from backsearch.archive._format import (
     has_withdrawals,
     is_withdrawn,
     move_to_format,
-    record_bookmark,
     record_change,
     record_model,
-    record_tokenizer,
+    record_settings,
 )
 from backsearch.archive._segments import (
     CAPTURE_SIZE,
@@ -130,7 +129,7 @@ class Writer:
         return True
 
     def bookmark(self, name: str, value: str) -> None:
-        record_bookmark(self._connection, name, value)
+        record_settings(self._connection, **{name: value})
 
     def remember_payload(self, payload: str, capture: Capture) -> None:
         """Note the digest by which a WARC revisit record may name this capture's text."""
@@ -217,7 +216,7 @@ def upgrade(store: Store, model: Embedder | None, *, progress: bool) -> None:
         embedder = None if settings.by_passage else settings.embedder(model)
         move_to_format(connection, 2)
         _rebuild_index(connection)
-        record_tokenizer(connection)
+        record_settings(connection, tokenizer=tokenizer_version())
         if embedder:
             connection.execute("DELETE FROM vectors")
             embed_new_captures(connection, embedder, by_passage=True, progress=progress)

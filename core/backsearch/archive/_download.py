@@ -9,15 +9,10 @@ from typing import Any, Self
 import httpx
 
 from backsearch._block.calls import own_requests
+from backsearch._block.unanswered import is_answer
 from backsearch._errors import ServiceUnavailableError
 from backsearch._http import Backoff, retry_after
 from backsearch.sources import read_contact, user_agent
-
-_BUSY_STATUSES = (429, 500, 502, 503, 504)
-
-
-class NotFound(ServiceUnavailableError):
-    """The server has no such file."""
 
 
 class Downloader:
@@ -94,9 +89,8 @@ class Downloader:
             if status in (200, 206):
                 return response
             response.close()
-            if status not in _BUSY_STATUSES:
-                kind = NotFound if status == 404 else ServiceUnavailableError
-                raise kind(f"The server answered HTTP {status} for {response.url}.", status=status)
+            if is_answer(status):
+                raise ServiceUnavailableError(f"{response.url} gave HTTP {status}.", status=status)
             _wait(backoff, path, f"HTTP {status}", asked=retry_after(response.headers))
 
 

@@ -60,7 +60,7 @@ class Embedder:
                 f"tokenizer.json and {_WEIGHTS}.",
                 detail=str(error).partition("\n")[0],
             ) from error
-        with weights.open("rb") as file:
+        with own_requests(), weights.open("rb") as file:
             self.checksum = hashlib.file_digest(file, "sha256").hexdigest()
 
     def embed(self, text: str) -> bytes:

@@ -205,15 +205,11 @@ class Settings:
 
 
 def record_model(connection: sqlite3.Connection, embedder: Embedder) -> None:
-    _record(connection, model=embedder.name, model_sha256=embedder.checksum, embedded="passages")
-
-
-def record_tokenizer(connection: sqlite3.Connection) -> None:
-    _record(connection, tokenizer=tokenizer_version())
+    record_settings(connection, model=embedder.name, model_sha256=embedder.checksum, embedded="passages")
 
 
 def record_change(connection: sqlite3.Connection) -> None:
-    _record(connection, revision=secrets.token_hex(8))
+    record_settings(connection, revision=secrets.token_hex(8))
 
 
 def record_pull(
@@ -224,7 +220,7 @@ def record_pull(
     if finished:
         connection.executemany("DELETE FROM settings WHERE name = ?", [(name,) for name in rows])
     else:
-        _record(connection, **rows)
+        record_settings(connection, **rows)
 
 
 def read_bookmarks(connection: sqlite3.Connection) -> dict[str, str]:
@@ -234,11 +230,7 @@ def read_bookmarks(connection: sqlite3.Connection) -> dict[str, str]:
     )
 
 
-def record_bookmark(connection: sqlite3.Connection, name: str, value: str) -> None:
-    _record(connection, **{name: value})
-
-
-def _record(connection: sqlite3.Connection, **values: str) -> None:
+def record_settings(connection: sqlite3.Connection, **values: str) -> None:
     connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values.items())
 
 

@@ -8,7 +8,6 @@ never summed across captures, and ties are settled by a capture's own time and c
 import math
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from backsearch.archive._format import (
     has_withdrawals,
     is_placeholder,
     read_versions,
+    to_microseconds,
 )
 from backsearch.archive._segments import (
     NEVER,
@@ -35,6 +35,7 @@ from backsearch.archive._segments import (
     host_names,
     read_facts,
 )
+from backsearch.sources import SearchRequest
 
 K1 = 1.5
 B = 0.75
@@ -186,19 +187,6 @@ def _replacement_times(facts: NDArray[np.void], crawled: NDArray[np.int64]) -> N
     return replaced
 
 
-@dataclass(frozen=True)
-class Query:
-    """A search whose arguments have been checked."""
-
-    text: str
-    cutoff: int
-    k: int
-    domains: DomainFilter
-    mode: str
-    max_age_days: float | None
-    half_life_days: float | None
-
-
 class Match(NamedTuple):
     capture: Capture
     score: float
@@ -206,38 +194,46 @@ class Match(NamedTuple):
 
 
 def find_matches(
-    connection: sqlite3.Connection, index: Index, query: Query, embedder: Embedder | None, *, by_passage: bool
+    connection: sqlite3.Connection,
+    index: Index,
+    request: SearchRequest,
+    mode: str,
+    embedder: Embedder | None,
+    *,
+    by_passage: bool,
 ) -> list[Match]:
     """The best captures at the query's cutoff, best first. With no embedder, only words count.
 
     `by_passage` says whether the archive has a vector for each passage, or one for each capture.
     """
-    view, terms = index.view(query.cutoff), query_terms(query.text)
-    candidates = index.admitted(connection, view, query.domains)
-    if query.max_age_days is not None:
-        candidates = candidates & (index.ages(connection, view) <= query.max_age_days)
+    view, terms = index.view(to_microseconds(request.cutoff.instant)), query_terms(request.query)
+    candidates = index.admitted(
+        connection, view, DomainFilter(request.allowed_domains, request.blocked_domains)
+    )
+    if request.max_age_days is not None:
+        candidates = candidates & (index.ages(connection, view) <= request.max_age_days)
     if not candidates.any():
         return []
 
     scores, weights = index.bm25(connection, view, terms)
-    vector = embedder.embed(query.text) if embedder else None
+    vector = embedder.embed(request.query) if embedder else None
     if vector is None:
         candidates = candidates & (scores > 0)
-    elif query.mode == "dense":
+    elif mode == "dense":
         scores = index.similarities(connection, vector)
     elif by_passage:
         scores = _fuse_scores(scores, index.similarities(connection, vector), view.visible)
     else:
-        scores = _fuse_ranks(index, scores, index.similarities(connection, vector), candidates, query.k)
-    if query.half_life_days is not None:
+        scores = _fuse_ranks(index, scores, index.similarities(connection, vector), candidates, request.k)
+    if request.half_life_days is not None:
         # A negative cosine would gain by being halved.
-        scores = decayed(scores.clip(min=0), index.ages(connection, view), query.half_life_days)
+        scores = decayed(scores.clip(min=0), index.ages(connection, view), request.half_life_days)
 
-    matches, prefixes = [], term_prefixes(query.text)
-    for capture_id in index.best(scores, candidates, query.k):
+    matches, prefixes = [], term_prefixes(request.query)
+    for capture_id in index.best(scores, candidates, request.k):
         capture = Capture(*connection.execute(f"{SELECT_CAPTURE} WHERE id = ?", (capture_id,)).fetchone())
         quote = snippet(capture.text, weights, capture.title, prefixes)
-        if vector and by_passage and (query.mode == "dense" or not _has_half(quote, terms)):
+        if vector and by_passage and (mode == "dense" or not _has_half(quote, terms)):
             start, end = closest_passage(connection, capture_id, vector)
             quote = " ".join(capture.text[start:end].split())
         matches.append(Match(capture, float(scores[capture_id]), quote))

@@ -16,6 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self
 
+from backsearch._block.calls import own_requests
 from backsearch._errors import ConfigurationError, RowError
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
@@ -185,7 +186,8 @@ class Workers:
     def _extract(self, page: RawPage) -> ImportItem | RowError:
         thread = threading.get_ident()
         if thread not in self._processes:
-            self._processes[thread] = _start_process()
+            with own_requests():
+                self._processes[thread] = _start_process()
         process = self._processes[thread]
         assert process.stdin is not None
         assert process.stdout is not None

@@ -4,7 +4,6 @@ Optional ones have a plain type and no default in the schema: Gemini refuses a u
 OpenAI's strict mode a model fills in every argument, leaving the unwanted ones empty.
 """
 
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import CutoffError, InvalidRequestError
+from backsearch._support.json import parse_json
 
 
 def _without_titles(schema: dict[str, Any]) -> None:
@@ -94,7 +94,8 @@ class Arguments:
     def __init__(self, sent: object, main: str) -> None:
         """`main` is the argument that a bare string stands for."""
         if isinstance(sent, str):
-            sent = _as_object(sent) or {main: sent}
+            # Text-based agents hand over the whole argument object as a string.
+            sent = (sent.lstrip().startswith("{") and parse_json(sent, keep_surrogates=True)) or {main: sent}
         if not isinstance(sent, Mapping):
             raise InvalidRequestError(f"Send the arguments as an object with {main}.")
         self._sent = sent
@@ -183,11 +184,3 @@ def _as_text(value: object, name: str) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise InvalidRequestError(f"{name} must be one piece of text.")
     return str(value).strip()
-
-
-def _as_object(text: str) -> object:
-    """Text-based agents hand over the whole argument object as a string."""
-    try:
-        return json.loads(text) if text.lstrip().startswith("{") else None
-    except (RecursionError, ValueError):
-        return None
