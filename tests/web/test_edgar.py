@@ -1,9 +1,11 @@
 import pickle
 import random
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 from statistics import median
 from zoneinfo import ZoneInfo
 
@@ -208,6 +210,19 @@ def test_a_delisted_company_is_found_by_its_cik(edgar, client, quince):
     gone.file("10-K", "2015-03-02T10:00")
     assert not client.search("Sloe Ceramics", as_of="2016-01-01").hits
     assert client.search(f"CIK {gone.cik}", as_of="2016-01-01").hits[0].title.startswith("Sloe Ceramics:")
+
+
+def test_an_empty_result_says_that_a_reorganised_company_filed_under_another_cik(edgar, client):
+    edgar.add("Medlar Inc.").file("10-K", "2014-02-03T10:00")
+    edgar.add("Medlar Holdings Inc.", "MDLR").file("8-K12B", "2015-10-02T10:00")
+    for day in ("2015-01-01", "2015-12-01"):
+        assert "predecessor's CIK" in client.search("MDLR 10-K", as_of=day).note
+
+
+def test_a_run_that_release_0_3_recorded_replays_with_the_note_that_it_was_given(tmp_path):
+    file = shutil.copy(Path(__file__).parents[1] / "fixtures/evidence-v1-latest.db", tmp_path)
+    client = BackSearchClient(source=Edgar(base_url="http://127.0.0.1:9"), cache=file, offline=True)
+    assert client.search("CIK 5", as_of="2024-12-01").note.endswith("can be found only by their CIK.")
 
 
 def test_a_company_that_had_not_filed_yet_is_like_one_that_never_did(client, quince):

@@ -9,6 +9,7 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from backsearch._legacy.files import predates_0_4
 from backsearch._support.domains import DomainFilter, host_of
 from backsearch.sources._contact import read_contact
 from backsearch.sources._edgar.api import DATA, WWW, Company, EdgarService, Files, Filing
@@ -21,6 +22,11 @@ _HOW_TO_ASK = (
     "Some companies can be found only by their CIK."
 )
 _NO_SUCH_FORM = "The company has no filing of that form by this date. Leave the form out to see its others."
+# This too is said of every company, since saying it of one would foretell its reorganisation.
+_MAY_HAVE_FILED = (
+    " This does not show that it filed nothing: a ticker or name finds a reorganised company only under its "
+    "new CIK, and its earlier filings are under its predecessor's CIK."
+)
 _FILING_PATH = re.compile(r"/Archives/edgar/data/(\d{1,10})/(\d{10}-?\d\d-?\d{6})/?([^?#&]*)", re.A)
 _FIGURES_PATH = re.compile(r"/api/xbrl/companyfacts/CIK(\d{10})\.json", re.A)
 _MOST_COMPANIES = 10
@@ -81,7 +87,12 @@ class Edgar(HttpSource):
         if len(filings) > 1:
             newest.sort(key=lambda hit: hit["crawl_date"], reverse=True)
         hits = [*figures, *newest] if figures_first else [*newest, *figures]
-        return hits or {"hits": [], "note": _NO_SUCH_FORM if filings else _HOW_TO_ASK}
+        if hits:
+            return hits
+        note, replayed = _NO_SUCH_FORM if filings else _HOW_TO_ASK, request.session.replayed_file
+        if replayed is None or not predates_0_4(replayed, request.cutoff.date):
+            note += _MAY_HAVE_FILED
+        return {"hits": [], "note": note}
 
     def fetch(self, request: FetchRequest) -> Document | None:
         if host_of(request.url) not in ("sec.gov", host_of(WWW), host_of(DATA), host_of(self.location)):
