@@ -1,5 +1,6 @@
 """The cutoff, applied to documents from a store of the user's own: which are in force, and finding enough."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,8 +18,10 @@ from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._pinning.dating import DateKey, Dating, read_field, read_keys
+from backsearch._pinning.present import CANDIDATES, HALF_LIFE_DAYS, RetrieverRecency, recent_first
+from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decay_order
-from backsearch._support.options import Recency, RecencyOptions, read_count
+from backsearch._support.options import Recency, read_count
 
 T = TypeVar("T")
 Reader = Callable[[T], tuple[str, Mapping[str, Any]]]
@@ -48,10 +51,11 @@ class DateFilterOptions(Recency, total=False):
     versions: Versions | None
     k: int | None
     max_candidates: int
+    auto_recency: bool
 
 
 @dataclass(frozen=True, kw_only=True)
-class DateFilter(RecencyOptions):
+class DateFilter(RetrieverRecency):
     """The rules of both frameworks' `AsOfFilterRetriever`, which explains the options."""
 
     date_key: DateKey = "crawl_date"
@@ -107,9 +111,9 @@ class DateFilter(RecencyOptions):
             with inner_block(cutoff) as run, filtered_call("AsOfFilterRetriever", "retriever", query):
                 if self.version_index is not None:
                     self.version_index.refresh()
-                retrieval = Retrieval(
-                    self, run.as_of, query, read, self.k if k is None else read_count(k, "k")
-                )
+                k = self.k if k is None else read_count(k, "k")
+                wants_present = self._asks_for_present(query, run.as_of, ReplayStore())
+                retrieval = Retrieval(self, run.as_of, query, read, k, wants_present)
                 try:
                     yield retrieval
                 except Exception as error:
@@ -223,10 +227,17 @@ class _Found(Generic[T]):
     metadata: Mapping[str, Any]
     known_from: datetime
     name: str | None
+    withheld_above: int
+    """How many later or undated documents the store ranked above it."""
 
-    def as_evidence(self) -> tuple[str, str, datetime, str]:
+    @property
+    def title(self) -> str:
+        return str(self.metadata.get("title") or "")
+
+    def origin(self) -> tuple[str, str, datetime]:
+        """Return the URL, title and date of the document that it is a chunk of."""
         url = self.metadata.get("url") or self.metadata.get("source") or self.name or ""
-        return str(url), str(self.metadata.get("title") or ""), self.known_from, self.text
+        return str(url), self.title, self.known_from
 
 
 class Retrieval(Generic[T]):
@@ -240,18 +251,26 @@ class Retrieval(Generic[T]):
     """
 
     def __init__(
-        self, options: DateFilter, cutoff: Cutoff, query: str, read: Reader[T], k: int | None
+        self,
+        options: DateFilter,
+        cutoff: Cutoff,
+        query: str,
+        read: Reader[T],
+        k: int | None,
+        wants_present: bool,
     ) -> None:
         self.cutoff = cutoff
         self.k = self._wanted = k
         self._options = options
         self._query = query
         self._read = read
+        self._wants_present = wants_present
+        self._half_life = HALF_LIFE_DAYS if wants_present else options.half_life_days
         self._timelines: dict[str, dict[datetime, bool]] = {}
         self._kept: list[_Found[T]] = []
         self._candidates = self._withheld = 0
         self._awaited: int | None = None
-        self._has_dates = self._at_limit = self._was_widened = False
+        self._has_dates = self._has_enough = self._at_limit = self._was_widened = False
         self._has_names = options.version_index is None or options.version_index.has_unversioned
 
     @property
@@ -260,7 +279,7 @@ class Retrieval(Generic[T]):
         return [each.document for each in self._kept]
 
     def sizes(self, wanted: int, *, drops_duplicates: bool = False) -> Iterator[int]:
-        """How many candidates to ask for, until `wanted` of them are in force or there are no more.
+        """Yield how many candidates to ask for, until the best `wanted` in force are found or none is left.
 
         Args:
             wanted: How many documents to find.
@@ -268,12 +287,12 @@ class Retrieval(Generic[T]):
         """
         self._wanted, self._was_widened = read_count(wanted, "k"), True
         limit = max(wanted, self._options.max_candidates)
-        size = min(max(wanted, _FIRST_REQUEST), limit)
+        size = min(max(wanted, CANDIDATES if self._wants_present else _FIRST_REQUEST), limit)
         while True:
             before, self._awaited = self._candidates, size
             yield size
             is_short = self._candidates < size
-            if self._has_enough() or (is_short and (not drops_duplicates or self._candidates <= before)):
+            if self._has_enough or (is_short and (not drops_duplicates or self._candidates <= before)):
                 return
             if size == limit:
                 self._at_limit = not is_short
@@ -281,28 +300,41 @@ class Retrieval(Generic[T]):
             size = min(size * _GROWTH, limit)
 
     def sift(self, documents: Sequence[T]) -> None:
-        """Keep what is in force of a store's reply, best first. It replaces any earlier reply."""
-        self._kept, self._candidates, self._withheld, self._awaited = [], len(documents), 0, None
-        oldest, index = self._options.max_age_days, self._options.version_index
-        for document in documents:
-            text, metadata = self._read(document)
-            known_from = self._options.dating.known_from(metadata, self.cutoff)
-            name = None if index is None else index.name_of(metadata)
-            self._has_dates |= known_from is not None
-            self._has_names |= name is not None
-            if known_from is None or known_from > self.cutoff.instant:
-                self._withheld += 1
-            elif name is None or self._is_in_force(name, known_from):
-                found = _Found(document, text, metadata, known_from, name)
-                if oldest is None or self._age_of(found) <= oldest:
-                    self._kept.append(found)
-            if self._has_enough():
+        """Keep the best documents in force of a store's reply. It replaces any earlier reply."""
+        self._candidates, self._withheld, self._awaited, self._has_enough = len(documents), 0, None, False
+        by_relevance: list[_Found[T]] = []
+        # Each document's place in `by_relevance`, after a sort key that counts its rank and its age.
+        by_recency: list[tuple[float, int]] = []
+        for found in self._in_force(documents):
+            by_relevance.append(found)
+            if self._half_life is not None:
+                key = decay_order(1 / len(by_relevance), self._age_of(found), self._half_life)
+                insort(by_recency, (key, len(by_relevance) - 1))
+            if self._is_settled(len(by_relevance), by_recency):
+                self._has_enough = True
                 break
-        self._kept = self._kept[: self._wanted]
+
+        k = self._wanted or len(by_relevance)
+        ranked = [by_relevance[place] for _, place in by_recency] or by_relevance
+        if self._wants_present:
+            ranked = recent_first(
+                self._query,
+                ranked,
+                by_relevance,
+                k,
+                text_of=lambda found: f"{found.title} {found.text}",
+                document_of=_Found.origin,
+            )
+        self._kept = ranked[:k]
+        if len(self._kept) == self._wanted:
+            self._withheld = max(found.withheld_above for found in self._kept)
 
     def choose(self, positions: Iterable[int]) -> None:
-        """Narrow `kept` to the documents at these positions, in this order."""
-        self._kept = [self._kept[position] for position in positions]
+        """Narrow `kept` to the documents at these positions, in this order unless recency sets the order."""
+        chosen = list(positions)
+        if self._half_life is not None and chosen:
+            chosen = sorted(chosen if 0 in chosen else [0, *chosen[:-1]])
+        self._kept = [self._kept[position] for position in chosen]
 
     def serve(self, hide: Callable[[T, list[str]], T]) -> list[T]:
         """The documents for the model, which are recorded as evidence.
@@ -312,11 +344,10 @@ class Retrieval(Generic[T]):
         """
         self._check_reply()
         count("withheld", self._withheld)
-        served = self._recent_first(self._kept)
-        record_evidence([each.as_evidence() for each in served], self.cutoff, self._query)
+        record_evidence([(*each.origin(), each.text) for each in self._kept], self.cutoff, self._query)
         return [
             hide(each.document, later) if (later := self._later_keys(each.metadata)) else each.document
-            for each in served
+            for each in self._kept
         ]
 
     def explain(self, error: Exception) -> None:
@@ -327,9 +358,31 @@ class Retrieval(Generic[T]):
                 "fewer, set max_candidates= to its limit."
             )
 
-    def _has_enough(self) -> bool:
+    def _in_force(self, documents: Sequence[T]) -> Iterator[_Found[T]]:
+        oldest, index = self._options.max_age_days, self._options.version_index
+        for document in documents:
+            text, metadata = self._read(document)
+            known_from = self._options.dating.known_from(metadata, self.cutoff)
+            name = None if index is None else index.name_of(metadata)
+            self._has_dates |= known_from is not None
+            self._has_names |= name is not None
+            if known_from is None or known_from > self.cutoff.instant:
+                self._withheld += 1
+            elif name is None or self._is_in_force(name, known_from):
+                found = _Found(document, text, metadata, known_from, name, self._withheld)
+                if oldest is None or self._age_of(found) <= oldest:
+                    yield found
+
+    def _is_settled(self, seen: int, by_recency: Sequence[tuple[float, int]]) -> bool:
+        """Whether the `seen` documents in force are enough to choose from."""
         # Until some document has a name, version_key may be misspelt, and old versions would pass.
-        return self._has_names and self._wanted is not None and len(self._kept) >= self._wanted
+        if not self._has_names or self._wanted is None or seen < self._wanted:
+            return False
+        if self._half_life is None or (self._wants_present and seen >= CANDIDATES):
+            return True
+        # No unseen document can do better than one of the next rank that is new at the cutoff.
+        best_unseen = decay_order(1 / (seen + 1), 0, self._half_life)
+        return not self._wants_present and by_recency[self._wanted - 1][0] <= best_unseen
 
     def _is_in_force(self, name: str, known_from: datetime) -> bool:
         assert self._options.version_index is not None
@@ -386,12 +439,6 @@ class Retrieval(Generic[T]):
     def _later_keys(self, metadata: Mapping[str, Any]) -> list[str]:
         later_fields = self._options.dating.later_fields
         return [key for key, value in metadata.items() if later_fields({key: value}, self.cutoff)]
-
-    def _recent_first(self, found: list[_Found[T]]) -> list[_Found[T]]:
-        if (half_life := self._options.half_life_days) is None:
-            return found
-        costs = [decay_order(1 / rank, self._age_of(each), half_life) for rank, each in enumerate(found, 1)]
-        return [found[index] for index in sorted(range(len(found)), key=costs.__getitem__)]
 
     def _age_of(self, found: _Found[T]) -> float:
         published = None

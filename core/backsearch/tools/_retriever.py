@@ -19,11 +19,14 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
+from backsearch._pinning.present import HALF_LIFE_DAYS, RetrieverRecency, recent_first
 from backsearch._support.extras import requires_extra
-from backsearch._support.options import MAX_K, RecencyOptions, read_count
+from backsearch._support.options import MAX_K, read_count
 from backsearch.tools._tools import ClientOptions, to_the_second
 
 _MAX_FETCH_THREADS = 20
+# Wikipedia gives each article as it stood at the cutoff, and EDGAR the newest filings first.
+_ALWAYS_CURRENT = ("wikipedia", "edgar")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Passage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retriever(RecencyOptions, ClientOptions):
+class Retriever(RetrieverRecency, ClientOptions):
     """Finds texts for a query as of the cutoff. Where a hit's page cannot be fetched, its snippet is used.
 
     Args:
@@ -58,6 +61,8 @@ class Retriever(RecencyOptions, ClientOptions):
             This overrides `full_text`.
         max_age_days: Find only documents this recent at the cutoff.
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
+            as in "the latest minutes".
     """
 
     k: int = 5
@@ -83,35 +88,44 @@ class Retriever(RecencyOptions, ClientOptions):
         """
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            options = self._search_options(as_of, k)
-            try:
-                result = self._client.search(query, **options)
-            except InvalidRequestError as refusal:
-                result = self._client.search(_plain_words(query, refusal), **options)
+            results = [self._search(query, options) for options in self._searches(query, as_of, k)]
+            result = _merged(query, results, k or self.k)
             return self._passages(query, result, self._fetch_all(result) if self._reads_pages else {})
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            options = self._search_options(as_of, k)
-            try:
-                result = await self._client.asearch(query, **options)
-            except InvalidRequestError as refusal:
-                result = await self._client.asearch(_plain_words(query, refusal), **options)
+            results = [await self._asearch(query, options) for options in self._searches(query, as_of, k)]
+            result = _merged(query, results, k or self.k)
             return self._passages(query, result, await self._afetch_all(result) if self._reads_pages else {})
 
     @property
     def _reads_pages(self) -> bool:
         return (self.full_text or self.passages is not None) and self._client.can_fetch
 
-    def _search_options(self, as_of: Sequence[CutoffLike | None], k: int | None) -> dict[str, Any]:
-        return {
-            "as_of": resolve_cutoff(self.as_of, *as_of),
-            "k": self.k if k is None else k,
-            **self._recency(),
-            **self._domain_filter.as_arguments(),
-        }
+    def _searches(
+        self, query: str, as_of: Sequence[CutoffLike | None], k: int | None
+    ) -> list[dict[str, Any]]:
+        """Return the options of the search, and of a second for recent hits if the query asks for those."""
+        cutoff, client = resolve_cutoff(self.as_of, *as_of), self._client
+        options = {"as_of": cutoff, "k": self.k if k is None else k, **self._domain_filter.as_arguments()}
+        may_be_old = any(each.can_search and each.name not in _ALWAYS_CURRENT for each in client.sources)
+        if may_be_old and self._asks_for_present(query, cutoff, client._store):  # noqa: SLF001
+            return [options, {**options, "half_life_days": HALF_LIFE_DAYS}]
+        return [{**options, **self._recency()}]
+
+    def _search(self, query: str, options: dict[str, Any]) -> SearchResult:
+        try:
+            return self._client.search(query, **options)
+        except InvalidRequestError as refusal:
+            return self._client.search(_plain_words(query, refusal), **options)
+
+    async def _asearch(self, query: str, options: dict[str, Any]) -> SearchResult:
+        try:
+            return await self._client.asearch(query, **options)
+        except InvalidRequestError as refusal:
+            return await self._client.asearch(_plain_words(query, refusal), **options)
 
     def _fetch_options(self, result: SearchResult) -> dict[str, Any]:
         return {"as_of": result.as_of, **self._domain_filter.as_arguments()}
@@ -168,6 +182,23 @@ class Retriever(RecencyOptions, ClientOptions):
                     for text, start in _best_parts(page.text, query, self.passages).items()
                 )
         return found
+
+
+def _merged(query: str, results: list[SearchResult], k: int) -> SearchResult:
+    """Return the plain search's result, with the hits of any search for recent ones worked in."""
+    if len(results) == 1:
+        return results[0]
+    plain, recent = results
+    by_url = {hit.url: hit for hit in (*recent.hits, *plain.hits)}
+    hits = recent_first(
+        query,
+        [by_url[hit.url] for hit in recent.hits],
+        plain.hits,
+        k,
+        text_of=lambda hit: f"{hit.title} {hit.snippet}",
+        document_of=lambda hit: hit.url,
+    )
+    return plain.model_copy(update={"hits": hits})
 
 
 def _plain_words(query: str, refusal: InvalidRequestError) -> str:

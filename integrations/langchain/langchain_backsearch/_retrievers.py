@@ -48,6 +48,8 @@ def _invoked(config: RunnableConfig | None, as_of: CutoffLike | None) -> Iterato
 class _ConfigAware(RecencyOptions, BaseRetriever):
     model_config = STRICT
 
+    auto_recency: bool = True
+
     def model_post_init(self, context: Any, /) -> None:
         self.metadata = marked_built_in(self.metadata)
 
@@ -101,6 +103,8 @@ class BackSearchRetriever(ClientOptions, _ConfigAware):
         passages: Return up to this many passages of each hit's page, those that best match the query.
         max_age_days: Find only documents this recent at the cutoff.
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
+            as in "the latest minutes".
     """
 
     k: SkipValidation[int] = Retriever.k
@@ -175,6 +179,8 @@ class AsOfFilterRetriever(_ConfigAware):
         tz: The time zone of dates that have no offset.
         max_age_days: Keep only documents this recent at the cutoff.
         half_life_days: Move recent documents up: a document's weight is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
+            as in "the latest minutes".
     """
 
     retriever: SkipValidation[VectorStore | RetrieverLike | Callable[[Cutoff], VectorStore | RetrieverLike]]

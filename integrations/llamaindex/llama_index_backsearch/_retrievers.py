@@ -31,7 +31,7 @@ _Store = BaseRetriever | BaseIndex[Any] | BasePydanticVectorStore
 
 
 class _SearchOptions(ClientArguments, Recency, total=False):
-    pass
+    auto_recency: bool
 
 
 class _Retriever(BaseRetriever):
@@ -63,6 +63,8 @@ class BackSearchRetriever(_Retriever):
         passages: Return up to this many passages of each hit's page, those that best match the query.
         max_age_days: Find only documents this recent at the cutoff.
         half_life_days: Prefer recent documents: a score is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent nodes if the query asks for the present,
+            as in "the latest minutes".
         callback_manager: Default: the one in `Settings`.
     """
 
@@ -156,6 +158,8 @@ class AsOfFilterRetriever(_Retriever):
         tz: The time zone of dates that have no offset.
         max_age_days: Keep only nodes this recent at the cutoff.
         half_life_days: Move recent nodes up: a node's weight is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent nodes if the query asks for the present,
+            as in "the latest minutes".
         callback_manager: Default: the one in `Settings`.
     """
 
