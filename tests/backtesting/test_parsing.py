@@ -106,6 +106,8 @@ def test_a_clear_probability_is_read(reply):
         "### Base rate\n15%",
         "Prior probability: 15%",
         "P(~yes) = 0.9",
+        "Inflation is given to one decimal (e.g. 2.9%).",
+        "Polls have North ahead, 52% vs. 48%.",
         "On the risk of failure: probability: 70%",
         "I expect a hold in March, probability: 70%",
         "If they meet, I'd say 70%.",

@@ -28,7 +28,7 @@ from tests.backtesting.forecasters import (
 from tests.backtesting.processes import ROOT, process_pool
 from tests.backtesting.reports import data_of, source_of, text_of
 from tests.support.model_server import SamplingModelServer
-from tests.support.service import EARLY, FakeService, Fault
+from tests.support.service import EARLY, FakeService, Fault, capture
 
 
 @pytest.fixture
@@ -186,6 +186,15 @@ def test_a_key_in_the_config_is_removed_once_a_request_shows_it_to_be_one(feed, 
         results = run(forecaster, QUESTIONS[:1], dates, allowed_hosts=[feed.host], config={"login": key})
         assert key.encode() not in (out / "backtest.db").read_bytes()
     assert (results.manifest["config"], results.failed) == ({"login": "***"}, [])
+
+
+def test_a_key_in_a_documents_address_or_title_is_not_saved(service, run, monkeypatch):
+    monkeypatch.setenv("NEWS_API_KEY", SECRET[::-1])
+    service.captures = [
+        capture(f"https://news.example/?apikey={SECRET}", "2026-01-10T09:00:00Z", title=SECRET[::-1])
+    ]
+    (item,) = run(count_hits, QUESTIONS[:1], EARLY).cells[0].evidence
+    assert (item.url, item.title) == ("https://news.example/?apikey=***", "***")
 
 
 def test_keys_in_a_stored_run_are_hidden_when_it_is_opened(out):

@@ -30,8 +30,8 @@ _NUMBER = re.compile(rf"(?<![\w.,]){SHARE}", re.ASCII)
 _LOOKS_LIKE_A_PROBABILITY = re.compile(r".*(?:%|cent)|0?[.,]\d+|1\.0+")
 _CONTEXT_CHARS = 300
 
-# A label that begins with "final" starts afresh, as in "Prior: 15%, final: 55%".
-_SENTENCE_BREAK = re.compile(r"[.!?](?!\d)|\n|[,;|→] *(?=final\b)")
+# "e.g." and "vs." end no sentence. A label with "final" starts afresh, as in "Prior: 15%, final: 55%".
+_SENTENCE_BREAK = re.compile(r"(?<!\b[a-z])(?<!\bvs)\.(?!\d)|[!?]|\n|[,;|→] *(?=final\b)")
 _REASON = r"\b(?:given|because|since|based on|considering|weighing|balancing|taking|despite|due to)\b"
 _OPENING_REASON = re.compile(rf"^\W*(?:after )?{_REASON}.*,")
 _CLOSING_REASON = re.compile(rf"{_REASON}.*")
