@@ -128,6 +128,7 @@ class EvidenceFile:
         self._pid = 0
         self._waits = True
         self._unsaved: deque[tuple[str, Sequence[object]]] = deque()
+        self._unsaved_texts: set[bytes] = set()
         if (
             not read_only
             and path.exists()
@@ -191,8 +192,9 @@ class EvidenceFile:
 
     def stage_text(self, content: bytes) -> bytes:
         """Queue a text for `save`, and return its hash. The file keeps one copy of each text."""
-        text_hash = _hash_of(content)
-        self.stage_statements(("INSERT OR IGNORE INTO texts VALUES (?, ?)", (text_hash, content)))
+        if (text_hash := _hash_of(content)) not in self._unsaved_texts:
+            self.stage_statements(("INSERT OR IGNORE INTO texts VALUES (?, ?)", (text_hash, content)))
+            self._unsaved_texts.add(text_hash)
         return text_hash
 
     def stage_statements(self, *statements: tuple[str, Sequence[object]]) -> None:
@@ -212,6 +214,7 @@ class EvidenceFile:
                     connection.execute(statement, values)
             for _ in statements:
                 self._unsaved.popleft()
+            self._unsaved_texts.clear()
 
     def releases(self) -> list[str]:
         """Return the releases of backsearch that wrote to the file."""

@@ -3,9 +3,10 @@
 import json
 import shutil
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of, sample_archive
@@ -191,3 +192,23 @@ def test_an_older_file_is_migrated_only_by_a_run_that_writes(tmp_path, capsys):
         before["model_replies"],
         before["tool_answers"] + 1,
     )
+
+
+FEATURES = {
+    "a global z-score": (lambda closes: (closes - closes.mean()) / closes.std(), True),
+    "a centred mean": (lambda closes: closes.rolling(3, center=True).mean(), True),
+    "shift(-1)": (lambda closes: closes.shift(-1), True),
+    "a trailing mean": (lambda closes: closes.rolling(3).mean(), False),
+}
+
+
+@pytest.mark.parametrize(("feature", "leaks"), FEATURES.values(), ids=FEATURES)
+def test_a_replay_on_data_that_ends_at_the_cutoff_finds_a_leak(server, file, feature, leaks):
+    def decide(closes, **options):
+        with as_of("2026-01-15", cache=file, **options):
+            ask(sdk(server), say(f"The signal is {feature(closes)['2026-01-15']:.2f}. Buy?"))
+
+    closes = pd.Series([10.0, 12, 11, 15, 19], pd.date_range("2026-01-13", periods=5))
+    decide(closes)
+    with pytest.raises(CacheMissError, match="recorded: 'The signal is") if leaks else nullcontext():
+        decide(closes[:"2026-01-15"], offline=True)

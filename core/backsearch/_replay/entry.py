@@ -10,7 +10,7 @@ from backsearch._block.binding import recording_block
 from backsearch._block.block import Block, current_block
 from backsearch._block.failing import fail_block, guard
 from backsearch._errors import CacheMissError, ConfigurationError, FatalError
-from backsearch._evidence import PROVISIONAL, SETTLED, Answer, EvidenceFile, StoredRequest
+from backsearch._evidence import AS_SERVED, PROVISIONAL, SETTLED, Answer, EvidenceFile, StoredRequest
 from backsearch._legacy.files import find_answer_of_0_2, find_answer_of_0_3
 from backsearch._replay.keys import with_all_results_sorted
 from backsearch._replay.log import Ambiguous, Player, Recorder, Scope, logged_calls
@@ -177,9 +177,11 @@ class ReplayEntry:
                 kept = self._file.get(key)
             if kept is None or (kept != mine and self._repeats == "draws"):
                 key = digest([self._request.key.hex(), status, mine.content.decode()])
-                self._file.stage(self._stored(key), mine)
+                # In this order, so that dropping another call's failed attempt cannot take this answer too.
                 self._log_call(recorder, key, failed=failed)
-                self._file.save()
+                self._file.stage(self._stored(key), mine)
+                if status != AS_SERVED:  # what that was made from is on disk already
+                    self._file.save()
             self.has_lost_race = kept not in (None, mine) and self._scope.name is None
             self._end_call(recorder)
         except FatalError as error:

@@ -10,7 +10,7 @@ import httpx
 from backsearch import BackSearchClient, as_of
 from backsearch.sources import Source
 from backsearch.tools import pin_tool
-from tests.replay.released_agents import BLOCKS, MODEL_URL, QUESTION, SEARCH_URL
+from tests.replay.legacy_agents import BLOCKS, MODEL_URL, QUESTION, SEARCH_URL
 
 
 class Notes(Source):

@@ -8,11 +8,11 @@ import pytest
 
 from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of
 from backsearch._evidence import Answer, EvidenceFile, StoredRequest
+from backsearch._gateway.protocols import ModelReply
 from backsearch._legacy import keys as legacy_keys
 from backsearch._replay import ReplayStore
 from backsearch.sources import Wikipedia, cache_info
-from tests.replay.models import chat_openai
-from tests.replay.released_agents import (
+from tests.replay.legacy_agents import (
     MODEL_URL,
     QUESTION,
     RUNS,
@@ -22,7 +22,11 @@ from tests.replay.released_agents import (
     transcripts,
     wikipedia_run,
 )
-from tests.replay.released_wire_run import wire_run
+from tests.replay.legacy_cells_run import cells_run
+from tests.replay.legacy_wire_run import wire_run
+from tests.replay.models import chat_openai
+from tests.replay.test_wire import CLOSE, ask, sdk
+from tests.support.service import Fault
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -103,3 +107,34 @@ def test_an_answer_that_release_0_2_stored_for_any_object_of_a_class_is_not_serv
     writer.close()
     with pytest.raises(CacheMissError):
         ReplayStore(file, offline=True).tool_entry("rows", {"of": Ticker("MSFT")}, cutoff).get()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_cell_replays_its_own_pinned_answers_and_replies(tmp_path, version):
+    fixture = FIXTURES / f"evidence-v{version}-cells.db"
+    file = Path(shutil.copy(fixture, tmp_path))
+    recorded = json.loads(fixture.with_suffix(".json").read_text())
+    assert recorded[0]["error"] != recorded[1]["error"]
+    assert cells_run(file, offline=True, in_parallel=version > 1) == recorded
+    assert file.read_bytes() == fixture.read_bytes()
+
+
+def test_an_online_run_asks_again_for_a_failure_that_was_stored_as_an_answer(server, file, monkeypatch):
+    server.faults.append(Fault(200, {"choices": [{"finish_reason": "error", "message": {}}]}, CLOSE))
+    with monkeypatch.context() as as_in_0_3, as_of("2026-01-15", cache=file, on_error="record"):
+        as_in_0_3.setattr(ModelReply, "is_answer", True)
+        assert ask(sdk(server)) is None
+    replies = []
+    for offline in (False, False, True):
+        with as_of("2026-01-15", cache=file, offline=offline):
+            replies.append(ask(sdk(server)))
+    assert (replies, len(server.requests)) == ([replies[0]] * 3, 2)
+    assert "Probability" in replies[0]
+
+
+@pytest.mark.parametrize(("version", "expected"), [(1, [True, False]), (2, [False, False])])
+def test_a_day_is_known_to_be_from_before_release_0_4(tmp_path, version, expected):
+    store = ReplayStore(shutil.copy(FIXTURES / f"evidence-v{version}-cells.db", tmp_path), offline=True)
+    assert [
+        store.replays_run_before_0_4(Cutoff.parse(day)) for day in ("2026-01-15", "2026-01-16")
+    ] == expected
