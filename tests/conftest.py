@@ -16,7 +16,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch, request):
+def clean_environment(monkeypatch, request, tmp_path_factory):
     """Keep the developer's own key, archive and proxy out of every test but the live ones."""
     if request.node.get_closest_marker("live"):
         return
@@ -29,6 +29,9 @@ def clean_environment(monkeypatch, request):
     monkeypatch.setenv("BACKSEARCH_WAYBACK_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("BACKSEARCH_EDGAR_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("BACKSEARCH_COMMON_CRAWL_URL", "http://127.0.0.1:9")
+    # The marks of written files go there. Downloaded packages and models should stay in reach.
+    if not any(map(request.node.get_closest_marker, ("embedding", "install"))):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.setenv("ANONYMIZED_TELEMETRY", "False")
 

@@ -4,20 +4,10 @@ import pytest
 
 from backsearch import LeakError, LeakWarning, as_of
 from backsearch.tools import SearchTool, pin_tool
-from tests.support.providers import MARK, World
+from tests.support.providers import MARK
 from tests.support.service import EARLY, EARLY_PAGE
 
 pytestmark = [pytest.mark.agents, pytest.mark.filterwarnings("default")]
-
-
-@pytest.fixture
-def world(monkeypatch):
-    # Left alone, litellm downloads its price list when it is imported.
-    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "true")
-    with World() as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{running.url}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
-        yield running
 
 
 def test_deepagents(world):

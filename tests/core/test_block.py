@@ -202,14 +202,15 @@ def test_a_plain_thread_has_no_date_unless_bound():
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_process_pools_never_keep_their_first_date(client, method):
-    """A worker made in one block has no date of its own, and takes any that is bound."""
+    """A worker made in one block has no date of its own, and each job brings its block's."""
     search = partial(client.search, "rate")
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         for day in ("2026-02-01", EARLY, LATE):
             with as_of(day) as run:
-                with pytest.raises(MissingCutoffError):
-                    pool.submit(search).result()
-                assert str(pool.submit(run.bind(search)).result().as_of) == day
+                for job in (search, run.bind(search)):
+                    assert str(pool.submit(job).result().as_of) == day
+        with pytest.raises(MissingCutoffError):
+            pool.submit(search).result()
 
 
 def test_a_bound_callable_pickles_with_only_the_cutoff(client):

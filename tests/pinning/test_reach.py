@@ -417,7 +417,6 @@ def reads_a_table(path):
 
 @each_framework
 @pytest.mark.parametrize("read", [opens_a_file, opens_a_database, reads_a_table])
-@pytest.mark.xfail(reason="The block has no hook on opening files yet.", strict=True)
 def test_a_wrapper_opens_no_data_but_a_pinned_function_inside_it_may(call, read, tmp_path):
     path = tmp_path / "closes.csv"
     FRAME.to_csv(path)

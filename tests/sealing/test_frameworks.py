@@ -302,7 +302,6 @@ def test_the_usual_retrieval_tools_need_no_trust(client):
     assert run.unpinned_tools == []
 
 
-@pytest.mark.xfail(reason="The block has no hook on opening files yet.", strict=True)
 def test_a_wrapper_cannot_pass_a_file_through_a_model(model, tmp_path):
     (tmp_path / "notes.txt").write_text(MARK)
 

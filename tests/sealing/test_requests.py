@@ -2,7 +2,6 @@
 
 import asyncio
 import http.client
-import importlib
 import pickle
 import subprocess
 import sys
@@ -35,6 +34,7 @@ from backsearch import (
 from backsearch._gateway import hooks
 from backsearch._gateway.housekeeping import is_housekeeping
 from backsearch.tools import trust_tool
+from tests.support.hooks import missing_hooks
 from tests.support.providers import MARK, World
 
 DAY = "2024-05-10"
@@ -407,13 +407,6 @@ def test_on_a_framework_that_is_too_old_the_block_says_what_it_cannot_see(world)
 def test_every_target_of_a_hook_is_still_there():
     import langchain_backsearch._hooks
 
-    modules = {
-        name: importlib.import_module(name)
-        for name in hooks.HOOKS
-        if "future" not in name.partition(".")[0] and "._async" not in name
-    }
-    targets = [(modules[name], *target.split(".")) for name in modules for target in hooks.HOOKS[name]]
-    with as_of(DAY):
-        methods = [vars(getattr(module, kind))[name] for module, kind, name in targets]
-    methods += [vars(owner)[name] for owner, name, _ in langchain_backsearch._hooks.HOOKS]
-    assert [method for method in methods if method not in hooks._installed] == []
+    assert missing_hooks("httpx", "httpx2", "aiohttp", "grpc._channel", "uvloop") == []
+    methods = [vars(owner)[name] for owner, name, _ in langchain_backsearch._hooks.HOOKS]
+    assert [method for method in methods if not hooks.is_hooked(method)] == []

@@ -59,13 +59,14 @@ class World(ThreadingHTTPServer):
             whole = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant", "model": model}
             whole |= {
                 "content": [{"type": "text", "text": text}],
+                "stop_reason": "end_turn",
                 "usage": {"input_tokens": 9, "output_tokens": 9},
             }
             deltas = [
                 {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}}
                 for word in words
             ]
-            start = {"type": "message_start", "message": {**whole, "content": []}}
+            start = {"type": "message_start", "message": {**whole, "content": [], "stop_reason": None}}
             return [start, *deltas, {"type": "message_stop"}] if is_stream else whole
         if "enerateContent" in path:
             parts = words if "stream" in path else [text]

@@ -24,6 +24,7 @@ from backsearch._errors import (
 if TYPE_CHECKING:
     from backsearch._block.run import Run
     from backsearch._block.unanswered import PendingRequest
+    from backsearch._gateway.files import WrittenFile
     from backsearch._replay.entry import BlockReplay
 
 
@@ -93,6 +94,11 @@ class Block:
         """The URLs that searches have returned, by `page_key`. The outermost block keeps them, for `web=`."""
         self.served: deque[object] = deque(maxlen=5_000)
         """The latest documents and answers that were served, which an unpinned store may return again."""
+        self.files_being_written: dict[tuple[str, float], WrittenFile] = {}
+        self.host_names: dict[str, str] = {}
+        """The name that each IP address was looked up by. The outermost block keeps them."""
+        self.has_mcp_server = False
+        """Whether the run has started an MCP server that `allowed_tools` does not list."""
         self.models: dict[str, None] = {}
         self.model_requests = 0
         """How often a model was asked, whether it answered or a recording did."""

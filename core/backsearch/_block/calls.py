@@ -112,8 +112,8 @@ _call: ContextVar[VouchedCall | None] = ContextVar("backsearch_vouched_call", de
 
 is_own_request: ContextVar[bool] = ContextVar("backsearch_own_request", default=False)
 """Whether requests made here are our sources' own, which the gateway leaves alone."""
-is_checked_request: ContextVar[bool] = ContextVar("backsearch_checked_request", default=False)
-"""Whether a hook higher up the stack has already checked the request that is being sent."""
+is_checked_request: ContextVar[object] = ContextVar("backsearch_checked_request", default=False)
+"""True if a hook higher up the stack has already checked the request that is being sent."""
 
 
 def open_call() -> VouchedCall | None:
@@ -122,6 +122,12 @@ def open_call() -> VouchedCall | None:
     while call is not None and not call.is_open:
         call = call.outer
     return call
+
+
+def may_send() -> bool:
+    """Whether a pinned or trusted tool vouches for what is done here."""
+    call = open_call()
+    return call is not None and call.may_send
 
 
 def running_calls() -> list[VouchedCall]:

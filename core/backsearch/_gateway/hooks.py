@@ -6,42 +6,22 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
-from contextvars import Context
 from typing import Any
 
 from backsearch._block.block import Block, current_block
-from backsearch._block.calls import carried_to_thread, is_own_request
+from backsearch._block.calls import is_own_request
 from backsearch._block.failing import record_warning, warn_without_raising
 from backsearch._errors import BackSearchWarning
-from backsearch._gateway import libraries
-from backsearch._replay.branches import create_task_in_new_branch, in_new_branch
+from backsearch._gateway import connections, files, libraries, programs, workers
+from backsearch._support.patching import set_attribute
 
 Hook = Callable[..., Any]
 """Runs in place of a method inside a block. It is given the method, and then the method's arguments."""
 
 
-def _submit(submit: Hook, pool: Any, work: Hook, /, *args: Any, **kwargs: Any) -> Any:
-    # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
-    return Context().run(submit, pool, carried_to_thread(in_new_branch(work), is_job=True), *args, **kwargs)
-
-
-def _start(start: Hook, thread: Any) -> None:
-    run = carried_to_thread(in_new_branch(thread.run), is_job=False)
-
-    def run_sealed() -> None:
-        vars(thread).pop("run", None)  # or the thread would keep itself and its block alive
-        run()
-
-    thread.run = run_sealed
-    start(thread)
-
-
 # Mocking and tracing libraries patch a client's transport or its `request`, so these are other places
 # wherever there is one. Between them they see each request before its connection is made.
-HOOKS: dict[str, dict[str, Hook]] = {
-    "asyncio.base_events": {"BaseEventLoop.create_task": create_task_in_new_branch},
-    "threading": {"Thread.start": _start},
-    "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit},
+_HTTP_HOOKS: dict[str, dict[str, Hook]] = {
     "http.client": {
         "HTTPConnection.request": libraries.http_client_request,
         "HTTPConnection.putrequest": libraries.http_client_putrequest,
@@ -73,10 +53,15 @@ HOOKS: dict[str, dict[str, Hook]] = {
         "AsyncSession.request": libraries.curl_arequest,
     },
 }
+HOOKS: dict[str, dict[str, Hook]] = {}
+"""For each module, the hook for each of its functions and methods."""
+for _table in (_HTTP_HOOKS, connections.HOOKS, programs.HOOKS, files.HOOKS, workers.HOOKS):
+    for _module, _targets in _table.items():
+        HOOKS.setdefault(_module, {}).update(_targets)
+
 # Importing an adapter puts in its hooks, which see the framework's tools.
 ADAPTERS = {"langchain_core": "langchain_backsearch", "llama_index.core": "llama_index_backsearch"}
 
-_installed: set[Hook] = set()
 _unloadable: dict[str, str] = {}
 _lock = threading.Lock()
 
@@ -115,26 +100,37 @@ def _watch_imports() -> None:
 
 def _hook_module(name: str, module: Any) -> None:
     for target, hook in HOOKS[name].items():
-        kind, _, method = target.partition(".")
-        owner = getattr(module, kind, None)
+        kind, _, method = target.rpartition(".")
+        owner = getattr(module, kind, None) if kind else module
         # While a cassette is in use, vcrpy's stand-in has taken the name of the real class.
-        owner = getattr(owner, "_baseclass", owner)
-        if getattr(owner, method, None) not in _installed:
+        owner = getattr(owner, "_baseclass", owner) if kind else owner
+        if not is_hooked(getattr(owner, method, None)):
             install(owner, method, hook)
 
 
+def is_hooked(function: object) -> bool:
+    # It refers to itself, because `functools.wraps` would copy a plain flag to someone else's wrapper.
+    return function is not None and getattr(function, "_backsearch_hooked", None) is function
+
+
 def install(owner: Any, name: str, hook: Hook, *, outside_blocks: bool = False) -> None:
-    """Have a method call a hook inside a block. It goes beneath others' wrappers, which they may remove."""
+    """Have a method or a module's function call a hook inside a block.
+
+    The hook goes beneath other libraries' wrappers, which they may remove later.
+    """
     import wrapt
 
     with _lock:
         # There is no such method while the owner's module is still being imported.
-        holder, method = owner, getattr(owner, "__dict__", {}).get(name)
+        holder, attribute, method = owner, name, inspect.getattr_static(owner, name, None)
         while isinstance(method, wrapt.FunctionWrapper):
-            holder, name, method = method, "__wrapped__", method.__wrapped__
-        if method is not None and method not in _installed:
-            _installed.add(hooked := _hooked(method, hook, outside_blocks))
-            setattr(holder, name, hooked)
+            holder, attribute, method = method, "__wrapped__", method.__wrapped__
+        if owner is not None and method is not None and not is_hooked(method):
+            hooked: Any = _hooked(method, hook, outside_blocks)
+            if inspect.ismodule(owner) and inspect.isbuiltin(method):
+                hooked = _HookedBuiltin(hooked, owner.__name__, name)
+            hooked._backsearch_hooked = hooked  # noqa: SLF001
+            set_attribute(holder, attribute, hooked)
 
 
 def _hooked(method: Hook, hook: Hook, outside_blocks: bool) -> Hook:
@@ -147,6 +143,24 @@ def _hooked(method: Hook, hook: Hook, outside_blocks: bool) -> Hook:
         return await hooked(*args, **kwargs)
 
     return functools.wraps(method)(ahooked if inspect.iscoroutinefunction(hook) else hooked)
+
+
+class _HookedBuiltin(staticmethod):  # type: ignore[type-arg]
+    """Stands in for a function such as `open`, which pickles by name and never becomes a bound method."""
+
+    def __init__(self, hooked: Any, module: str, name: str) -> None:
+        super().__init__(hooked)
+        self.__module__, self._name, self._builtin = module, name, hooked.__wrapped__
+
+    def __reduce__(self) -> str:
+        return self._name
+
+    # Programs ask questions such as `os.open in os.supports_dir_fd`.
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._builtin
+
+    def __hash__(self) -> int:
+        return hash(self._builtin)
 
 
 def _load_adapter(framework: Any) -> None:

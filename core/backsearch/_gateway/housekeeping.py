@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from backsearch._block.callers import calling_library
+
 _MODEL_HOSTS = re.compile(
     r"""(.*\.)?(
         (openai|anthropic|claude|groq|cohere|deepseek|voyageai|openai\.azure|services\.ai\.azure)\.com
@@ -27,6 +29,14 @@ TRACERS = (
 )
 DOWNLOADERS = "tiktoken|nltk|genai_prices|litellm.litellm_core_utils"
 CLOUD_SIGN_IN = "azure.identity|msal|google.auth.compute_engine"
+
+# Each of these checks the dates in what it reads.
+_OUR_FILES = (
+    "backsearch._support|backsearch._evidence|backsearch._rows|backsearch.archive|backsearch.backtesting"
+)
+_MACHINE_QUESTION = re.compile(
+    r"(uname|ldconfig|lscpu|sysctl|nproc|nvidia-smi|sw_vers|git (describe|rev-parse|(--)?version))( .*)?"
+)
 
 _answered_as_model: set[tuple[str, int]] = set()
 
@@ -99,6 +109,32 @@ def is_housekeeping(method: str, host: str, port: int, path: str, callers: tuple
     if _matches(_HOUSEKEEPING, method, host, path, callers):
         return True
     return is_provider_call(host, port, callers) and _matches(_PROVIDER_REQUESTS, method, host, path, callers)
+
+
+def is_housekeeping_connection(callers: tuple[str, ...]) -> bool:
+    """Whether a connection is for tracing, logging, debugging, or talking to the program's own workers."""
+    workers = (
+        "multiprocessing.managers|multiprocessing.forkserver|multiprocessing.resource_sharer|distributed"
+    )
+    return is_called_by(f"{TRACERS}|{CLOUD_SIGN_IN}|{workers}|logging.handlers|debugpy|pydevd", callers)
+
+
+def is_housekeeping_program(command: str, callers: tuple[str, ...]) -> bool:
+    """Whether a library is only asking about the machine or the checkout, or signing in to a cloud."""
+    askers = "platform|uuid|ctypes.util|mlflow|google.auth|botocore.credentials"
+    if is_called_by(f"{TRACERS}|{CLOUD_SIGN_IN}|{askers}", callers):
+        return True
+    return calling_library() is not None and _MACHINE_QUESTION.fullmatch(command) is not None
+
+
+def is_housekeeping_file(path: str, callers: tuple[str, ...]) -> bool:
+    """Whether a file is our own, a tracer's, a sign-in's, or the download of a model or tokenizer."""
+    libraries = (
+        "huggingface_hub|chromadb.utils.embedding_functions|filelock|matplotlib.font_manager|mlflow"
+        "|google.auth|botocore.credentials"
+    )
+    is_known = is_called_by(f"{_OUR_FILES}|{TRACERS}|{DOWNLOADERS}|{CLOUD_SIGN_IN}|{libraries}", callers)
+    return is_known and "datasets--" not in path
 
 
 def is_sign_in(method: str, host: str, path: str) -> bool:

@@ -4,10 +4,8 @@ The choice is made each time that code looks up `datetime.now` or the like. Outs
 packages that need the real time, the lookup finds Python's own function, so nothing there can change.
 """
 
-import ctypes
 import dis
 import functools
-import gc
 import sys
 import threading
 import time
@@ -21,6 +19,7 @@ from typing import Any
 from backsearch._block.block import Block, current_block, dated_block
 from backsearch._block.calls import is_own_request
 from backsearch._errors import ConfigurationError
+from backsearch._support.patching import set_attribute
 from backsearch._unedited.overlap import other_dates_beside
 
 _SUPPORTED_PYTHONS = [("cpython", 3, 11), ("cpython", 3, 12), ("cpython", 3, 13)]
@@ -214,11 +213,8 @@ def install_clock() -> None:
         )
     with _install_lock:
         for owner, moved in ((datetime, now), (datetime, utcnow), (date, today)):
-            # Built-in types refuse `setattr`, so this changes the dictionary behind the read-only view.
-            [methods] = gc.get_referents(vars(owner))
-            if not isinstance(real := methods[moved.__name__], _CalendarMethod):
-                methods[moved.__name__] = _CalendarMethod(real, moved)
-                ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+            if not isinstance(real := vars(owner)[moved.__name__], _CalendarMethod):
+                set_attribute(owner, moved.__name__, _CalendarMethod(real, moved))
         if not _real_time_functions:
             _real_time_functions.update({name: vars(time)[name] for name in _TIME_FUNCTIONS})
             # They leave the module's dictionary below, but `dir` and `import *` must still find them.

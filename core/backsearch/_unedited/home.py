@@ -7,6 +7,7 @@ import site
 import tempfile
 from pathlib import Path
 
+from backsearch._gateway.marks import marks_path
 from backsearch._support.options import ARCHIVE_VARIABLE, CACHE_VARIABLE, from_environment
 
 # For each variable: its folder's usual place in a home, and the sign-ins and models there that stay in reach.
@@ -25,6 +26,7 @@ _FOLDERS = {
 def move_to_new_home() -> Path:
     """Point this process at an empty home folder, which is removed when it ends, and return that."""
     # Whatever of ours depends on the real home is settled first.
+    marks_path()
     for variable in (ARCHIVE_VARIABLE, CACHE_VARIABLE):
         if path := from_environment(variable):
             os.environ[variable] = str(Path(path).expanduser().absolute())

@@ -1,0 +1,118 @@
+"""Other programs that a block starts. Nothing can be seen of what they read, so each needs vouching."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+from backsearch._block.block import enclosing_blocks
+from backsearch._block.callers import calling_line, calling_modules
+from backsearch._block.calls import is_allowed, may_send, report_tool_call
+from backsearch._block.failing import refusing, report_leak
+from backsearch._errors import UnpinnedToolWarning
+from backsearch._gateway.housekeeping import is_called_by, is_housekeeping_program
+
+Method = Callable[..., Any]
+
+_SHELL_SYNTAX = re.compile(r"[|;&$`<()\n]")
+
+
+def _check_program(command: Any, *, shell: bool = False) -> None:
+    words = [
+        os.fsdecode(each)
+        for each in ([command] if isinstance(command, str | bytes | os.PathLike) else command)
+    ]
+    if shell:
+        words = _words_of_shell_command(words[0])
+    name, callers, blocks = (
+        PurePath(words[0]).name.removesuffix(".exe"),
+        calling_modules(),
+        enclosing_blocks(),
+    )
+    if may_send() or is_housekeeping_program(" ".join([name, *words[1:]]), callers):
+        return
+    if is_allowed(name):
+        report_tool_call(name, "tool", "trusted", shlex.join(words[1:]))
+    elif is_called_by("mcp", callers):
+        blocks[-1].has_mcp_server = True
+    else:
+        line = calling_line() or "a library's own task"
+        for block in blocks:
+            block.unpinned_programs.setdefault(name, line)
+        with refusing():
+            report_leak(
+                f"The program {name!r}, started from {line}, is not pinned, so it can show the model the "
+                "future. Wrap the function that runs it in pin_tool(). If it reads nothing that has dates, "
+                f"give the outermost as_of allowed_tools=[{name!r}].",
+                UnpinnedToolWarning,
+            )
+
+
+def _words_of_shell_command(command: str) -> list[str]:
+    """A command that could run more than one program is the shell's own."""
+    with suppress(ValueError):
+        if not _SHELL_SYNTAX.search(command) and (words := shlex.split(command)) and "=" not in words[0]:
+            return words
+    return ["sh", "-c", command]
+
+
+def _popen(start: Method, process: Any, args: Any, *others: Any, **options: Any) -> None:
+    args = args if isinstance(args, str | bytes | os.PathLike) else list(args)
+    shell = bool(options.get("shell") or any(others[7:8]))
+    _check_program(args if shell else options.get("executable") or args, shell=shell)
+    start(process, args, *others, **options)
+
+
+def _system(run: Method, command: str) -> Any:
+    _check_program(command, shell=True)
+    return run(command)
+
+
+def _posix_spawn(spawn: Method, path: Any, *args: Any, **options: Any) -> Any:
+    if not is_called_by("subprocess", calling_modules()):  # which has been checked
+        _check_program(path)
+    return spawn(path, *args, **options)
+
+
+def _spawn(spawn: Method, mode: int, file: Any, *args: Any) -> Any:
+    _check_program(file)
+    return spawn(mode, file, *args)
+
+
+def _forkpty(fork: Method) -> Any:
+    """pexpect's way to start a program, whose name is not known until the child has left the block."""
+    _check_program("sh")
+    return fork()
+
+
+def _uvloop_exec(start: Method, loop: Any, protocol: Any, *command: Any, **options: Any) -> Any:
+    _check_program(command, shell=start.__name__ == "subprocess_shell")
+    return start(loop, protocol, *command, **options)
+
+
+async def _mcp_request(send: Method, session: Any, *args: Any, **options: Any) -> Any:
+    """An MCP server may be started for its handshake. Its tools need vouching, as anyone else's do."""
+    if enclosing_blocks()[-1].has_mcp_server and not may_send():
+        name = args[0] if args else options.get("name") or options.get("uri")
+        with refusing():
+            report_tool_call(str(name), "tool", "unpinned", args[1] if args[1:] else options.get("arguments"))
+    return await send(session, *args, **options)
+
+
+HOOKS: dict[str, dict[str, Method]] = {
+    "subprocess": {"Popen.__init__": _popen},
+    "os": {
+        "system": _system,
+        "posix_spawn": _posix_spawn,
+        "posix_spawnp": _posix_spawn,
+        "_spawnvef": _spawn,
+        "forkpty": _forkpty,
+    },
+    "uvloop": {"Loop.subprocess_exec": _uvloop_exec, "Loop.subprocess_shell": _uvloop_exec},
+    "mcp.client.session": {
+        f"ClientSession.{name}": _mcp_request for name in ("call_tool", "read_resource", "get_prompt")
+    },
+}

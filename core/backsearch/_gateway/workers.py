@@ -1,0 +1,136 @@
+"""Carrying a block's seal into the threads, pools and processes that do its work, and no further.
+
+A hook's first argument is the method that it stands in for.
+"""
+
+import copy
+import functools
+import os
+import weakref
+from collections.abc import Callable
+from contextvars import Context, copy_context
+from typing import Any
+
+from backsearch._block.block import Block, enclosing_blocks
+from backsearch._block.callers import calling_modules
+from backsearch._block.calls import carried_to_thread, open_call, vouched_call
+from backsearch._block.run import run_of
+from backsearch._errors import FatalError
+from backsearch._gateway.housekeeping import is_called_by
+from backsearch._replay.branches import create_task_in_new_branch, in_new_branch
+
+Method = Callable[..., Any]
+
+# These start workers that serve anyone. Each job is sealed as it is submitted.
+_POOLS = "multiprocessing.pool|multiprocessing.managers|concurrent.futures.process|distributed|joblib|loky"
+_OPENED_IN = "_backsearch_context"
+
+
+def _submit_to_thread(submit: Method, pool: Any, work: Method, /, *args: Any, **kwargs: Any) -> Any:
+    # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
+    return Context().run(submit, pool, carried_to_thread(in_new_branch(work), is_job=True), *args, **kwargs)
+
+
+def _start_thread(start: Method, thread: Any) -> None:
+    run = carried_to_thread(in_new_branch(thread.run), is_job=False)
+
+    def run_sealed() -> None:
+        vars(thread).pop("run", None)  # or the thread would keep itself and its block alive
+        run()
+
+    thread.run = run_sealed
+    start(thread)
+
+
+# Other processes.
+
+
+def _submit_to_process(submit: Method, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    work, *others = args or (kwargs.pop("func"),)
+    return Context().run(submit, pool, _sealed_job(work), *others, **kwargs)
+
+
+def _start_process(start: Method, process: Any) -> None:
+    if is_called_by(_POOLS, calling_modules()):
+        start(process)
+        return
+    process.run = _sealed_job(process.run)
+    try:
+        start(process)
+    finally:
+        del process.run
+
+
+_senders: weakref.WeakValueDictionary[tuple[int, int], Block] = weakref.WeakValueDictionary()
+
+
+def _sealed_job(work: Method) -> Method:
+    """Return work that can be pickled, and that runs in a copy of this block and tool call."""
+    block, call = enclosing_blocks()[0], open_call()
+    if call is not None and call.may_send:
+        work = functools.partial(_run_vouched, call.name, call.excused_statuses, work)
+    sender = os.getpid(), id(block)
+    _senders[sender] = block
+    return functools.partial(_run_job, sender, run_of(block).bind(work))
+
+
+def _run_vouched(name: str, statuses: tuple[int, ...], work: Method, /, *args: Any, **kwargs: Any) -> Any:
+    with vouched_call(name, excused_statuses=statuses):
+        return work(*args, **kwargs)
+
+
+def _run_job(sender: tuple[int, int], work: Method, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return work(*args, **kwargs)
+    except FatalError as error:
+        if sender[0] != os.getpid():
+            vars(error)["_report"] = _FailureReport(sender, copy.copy(error))
+        raise
+
+
+class _FailureReport:
+    """Fails the block that sent a job as the job's error is unpickled, even if nobody reads its result."""
+
+    def __init__(self, sender: tuple[int, int], error: FatalError) -> None:
+        self._arguments = sender, error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _fail_sender, self._arguments
+
+
+def _fail_sender(sender: tuple[int, int], error: FatalError) -> None:
+    if (block := _senders.get(sender)) is not None:
+        for each in (block, *block.outer):
+            each.add_error(error)
+        block.fail(error)
+
+
+# asyncio runs a connection's callbacks in the context that last resumed its reading. A web handler that read
+# a long body inside a block would otherwise leave every later request on that connection in its block.
+
+
+def _open_transport(initialize: Method, transport: Any, *args: Any, **kwargs: Any) -> None:
+    initialize(transport, *args, **kwargs)
+    setattr(transport, _OPENED_IN, copy_context())
+
+
+def _resume_reading(resume: Method, transport: Any) -> None:
+    getattr(transport, _OPENED_IN, Context()).copy().run(resume, transport)
+
+
+HOOKS: dict[str, dict[str, Method]] = {
+    "threading": {"Thread.start": _start_thread},
+    "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit_to_thread},
+    "concurrent.futures.process": {"ProcessPoolExecutor.submit": _submit_to_process},
+    "multiprocessing.pool": {
+        f"Pool.{name}": _submit_to_process for name in ("apply_async", "_map_async", "imap", "imap_unordered")
+    },
+    "multiprocessing.process": {"BaseProcess.start": _start_process},
+    "joblib.externals.loky.process_executor": {"ProcessPoolExecutor.submit": _submit_to_process},
+    "distributed.client": {"Client.submit": _submit_to_process, "Client.map": _submit_to_process},
+    "asyncio.base_events": {"BaseEventLoop.create_task": create_task_in_new_branch},
+    "asyncio.selector_events": {
+        "_SelectorSocketTransport.__init__": _open_transport,
+        "_SelectorSocketTransport.resume_reading": _resume_reading,
+    },
+}
