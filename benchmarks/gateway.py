@@ -1,19 +1,22 @@
-"""What the sealed block costs a request, beside the same call with no hooks.
+"""What the sealed block costs a request and a file, beside the same call with no hooks.
 
     python benchmarks/gateway.py [--calls N]
 
-The loopback server answers at once, so the hooks' share is as large as it can be. The cases take turns call
-by call, and their medians are compared.
+The loopback server answers at once, so the hooks' share is as large as it can be. The cases take turns of
+ten calls, and their medians are compared.
 """
 
 import argparse
+import inspect
 import json
 import random
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib import import_module
 from itertools import accumulate
+from pathlib import Path
 from statistics import median
 from string import ascii_lowercase
 
@@ -26,8 +29,10 @@ from backsearch import as_of
 from backsearch._block.history import note_answer
 from backsearch._gateway import hooks
 from backsearch._gateway.rules import Exchange
+from backsearch._support.patching import set_attribute
 
 DAY, EARLIER, LATER = "2024-05-10", "2024-01-10", "2024-09-10"
+CALLS_PER_TURN = 10
 # Made-up words, as frequent as those of a real language, so that prompts and replies share phrases by chance.
 WORDS = [
     "".join(random.Random(rank).choices(ascii_lowercase, k=2 + rank.bit_length() // 2))
@@ -43,34 +48,59 @@ def prose(characters: int) -> str:
     return "".join(sentences)[:characters]
 
 
+def installed_hooks() -> list[tuple[object, str, Callable[..., object]]]:
+    found = []
+    for name in hooks.HOOKS.keys() & sys.modules.keys():
+        for target in hooks.HOOKS[name]:
+            kind, _, method = target.rpartition(".")
+            owner = getattr(sys.modules[name], kind) if kind else sys.modules[name]
+            found.append((owner, method, vars(owner)[method]))
+    return found
+
+
 @contextmanager
-def without_hooks() -> Iterator[None]:
-    targets = [(import_module(name), *each.split(".")) for name in hooks.HOOKS for each in hooks.HOOKS[name]]
-    hooked = [
-        (getattr(module, kind), name, vars(getattr(module, kind))[name]) for module, kind, name in targets
-    ]
+def hooks_switched(*, on: bool) -> Iterator[None]:
+    """Both cases set every attribute, since that clears caches in Python and slows the next call."""
+    hooked = installed_hooks()
     for owner, name, method in hooked:
-        setattr(owner, name, method.__wrapped__)
+        set_attribute(owner, name, method if on else inspect.unwrap(method))
     try:
         yield
     finally:
         for owner, name, method in hooked:
-            setattr(owner, name, method)
+            set_attribute(owner, name, method)
 
 
 def compare(
     label: str, call: Callable[[], object], setting: Callable[[], AbstractContextManager], calls: int
 ) -> None:
-    seconds: tuple[list[float], list[float]] = [], []
-    for turn in range(calls):
-        cases = list(zip(seconds, (without_hooks, setting), strict=True))
-        for found, enter in cases[:: 1 if turn % 2 else -1]:
-            with enter():
-                began = time.perf_counter()
-                call()
-                found.append(time.perf_counter() - began)
-    bare, hooked = map(median, seconds)
-    print(f"{label:58}{bare * 1e6:7.0f} µs {hooked / bare - 1:+7.1%}")
+    seconds: dict[bool, list[float]] = {False: [], True: []}
+    for turn in range(calls // CALLS_PER_TURN):
+        for on in (turn % 2 == 0, turn % 2 == 1):
+            with hooks_switched(on=on), setting() if on else nullcontext():
+                for _ in range(CALLS_PER_TURN):
+                    began = time.perf_counter()
+                    call()
+                    seconds[on].append(time.perf_counter() - began)
+    bare, hooked = median(seconds[False]), median(seconds[True])
+    print(f"{label:58}{bare * 1e6:7.1f} µs {hooked / bare - 1:+7.1%}")
+
+
+def compare_files(folder: Path, calls: int) -> None:
+    path = str(folder / "prompt.txt")
+
+    def write() -> None:
+        with open(path, "w") as file:  # noqa: PTH123
+            file.write("A prompt. " * 100)
+
+    def read() -> None:
+        with open(path) as file:  # noqa: PTH123
+            file.read()
+
+    write()
+    compare("Reading a 1 KB file, outside a block", read, nullcontext, 10 * calls)
+    compare("Reading it in a block", read, lambda: as_of(DAY), 10 * calls)
+    compare("Writing it in a block", write, lambda: as_of(DAY), calls)
 
 
 def time_check(characters: int) -> float:
@@ -78,10 +108,10 @@ def time_check(characters: int) -> float:
         {"model": "gpt-4o", "messages": [{"role": "user", "content": prose(characters)}]}
     ).encode()
     seconds = []
-    with as_of(DAY):
+    with as_of(DAY, on_error="record"):  # the requests are never sent, so they get no answer
         for _ in range(50):
             began = time.perf_counter()
-            Exchange("POST", "http://127.0.0.1/chat/completions", body)
+            Exchange("POST", "http://127.0.0.1/chat/completions", {}, body)
             seconds.append(time.perf_counter() - began)
     return median(seconds)
 
@@ -90,9 +120,13 @@ def main(calls: int) -> None:
     random.seed(0)
     with as_of(DAY):  # which puts the hooks in
         pass
+    with tempfile.TemporaryDirectory() as folder:
+        compare_files(Path(folder), calls)
     with delay_server(0) as url, httpx.Client() as client, requests.Session() as session:
         compare("httpx, outside a block", lambda: client.get(url), nullcontext, calls)
         compare("requests, outside a block", lambda: session.get(url), nullcontext, calls)
+        allowed = as_of(DAY, allowed_hosts=[url])
+        compare("httpx, to an allowed host", lambda: client.get(url), lambda: allowed, calls)
         model = openai.OpenAI(base_url=url, api_key="unused").chat.completions
         messages = [{"role": role, "content": prose(5_000)} for role in ["user", "assistant"] * 10]
         for made_at, when in ((EARLIER, "earlier"), (LATER, "later")):

@@ -110,12 +110,12 @@ def test_litellms_rust_path_is_refused(world):
 def test_mlflows_tracing_needs_no_vouching(world, monkeypatch):
     for name, value in {"DISABLE_TELEMETRY": "true", "ENABLE_ASYNC_TRACE_LOGGING": "false"}.items():
         monkeypatch.setenv(f"MLFLOW_{name}", value)
-    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "1")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", world.url)
     import mlflow
     import requests
 
+    mlflow.tracing.set_destination(mlflow.entities.MlflowExperimentLocation("1"))
     with as_of(DAY):
         assert mlflow.trace(lambda: 1)() == 1
     assert any("traces" in path for path in world.paths)
