@@ -91,6 +91,7 @@ def test_a_raised_mark_does_not_join_its_figure(mark):
         ),
         ("<tr><td>Staff<td colspan=2>any<tr><td colspan=2>Other<td>90", "Staff | any | any\nOther |  | 90"),
         ("<thead><tr><td rowspan=9>a<td>b<td>c<tbody><tr><td>1<td>2<td>3", "a | b | c\n1 | 2 | 3"),
+        ("<tr><td rowspan=2>a<td>b<td>c<tr><td>d<td>e<tr><td>1<td>2<td>3", "a | b | c\na | d | e\n1 | 2 | 3"),
         ("<tr><td>Staff<td>$<td>120", "Staff | $ | 120"),
     ],
 )

@@ -8,7 +8,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
-from importlib import import_module
 from typing import Any
 
 from backsearch._block.calls import report_tool_call
@@ -20,8 +19,8 @@ from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
 from backsearch._pinning.present import HALF_LIFE_DAYS, RetrieverRecency, recent_first
-from backsearch._support.extras import requires_extra
 from backsearch._support.options import MAX_K, read_count
+from backsearch._text.passages import best_passages
 from backsearch.tools._tools import ClientOptions, to_the_second
 
 _MAX_FETCH_THREADS = 20
@@ -73,8 +72,6 @@ class Retriever(RetrieverRecency, ClientOptions):
         read_count(self.k, "k", MAX_K)
         if self.passages is not None:
             read_count(self.passages, "passages")
-            with requires_extra("archive"):  # said now, before a search is paid for
-                import_module("backsearch._text.passages")
         super().__post_init__()
         self._require(self._client.can_search, "search")
 
@@ -210,8 +207,6 @@ def _plain_words(query: str, refusal: InvalidRequestError) -> str:
 
 def _best_parts(text: str, query: str, count: int) -> dict[str, int]:
     """The best passages, each with its offset. One that the page repeats is given once, as its id is one."""
-    from backsearch._text.passages import best_passages
-
     parts: dict[str, int] = {}
     for start, end in best_passages(text, query, count):
         parts.setdefault(text[start:end], start)
