@@ -324,7 +324,9 @@ class _Walker:
     def _visit_method(self, function: Any, owner: object, name: str, in_chain: bool = False) -> None:
         if pinning_of(function) != "unpinned" or is_pinned_by_path(function):
             self.reach.has_pinned = True
-        elif not self._is_new(function, id(owner)):
+        elif _is_a(owner if isinstance(owner, type) else type(owner), "models") or not self._is_new(
+            function, id(owner)
+        ):
             return
         elif type(function) is FunctionType and self._is_users(_module_of(function)):
             self._follow(function, owner)
