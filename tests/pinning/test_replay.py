@@ -137,7 +137,9 @@ def test_answers_come_back_as_they_were(cache, output):
 
 
 def test_a_failure_is_not_kept(cache):
-    pinned = pin_tool(serving(OSError(), object(), "fine"), date_arg="end", cache=cache, as_of=DAY)
+    pinned = pin_tool(
+        serving(OSError(), object(), "fine"), date_arg="end", cache=cache, cache_key="v1", as_of=DAY
+    )
     with pytest.raises(FatalError, match="OSError"):
         pinned()
     with pytest.raises(ConfigurationError, match="cannot store the object"):
@@ -145,13 +147,9 @@ def test_a_failure_is_not_kept(cache):
     assert pinned() == pinned() == "fine"
 
 
-@pytest.mark.parametrize(
-    "passing",
-    [KeyError("NVC"), history().iloc[:0], [], None, "Error: try again.", {"error": "busy"}, {"results": []}],
-    ids=lambda output: type(output).__name__,
-)
-def test_what_may_change_is_kept_for_offline_replay_alone(cache, passing):
-    feed = serving(passing, "fine")
+@pytest.mark.parametrize("passing", [KeyError("NVC"), [], "No data.", "41.2"], ids=str)
+def test_a_tool_runs_again_in_every_online_run(cache, passing):
+    feed = serving(passing, "second", "third")
 
     def ask(**options):
         with as_of(DAY, cache=cache, **options):
@@ -160,18 +158,57 @@ def test_what_may_change_is_kept_for_offline_replay_alone(cache, passing):
             except KeyError as error:
                 return str(error)
 
-    assert [ask(), ask(offline=True), ask(), ask(), ask(offline=True)] == [str(passing)] * 2 + ["fine"] * 3
+    assert [ask(), ask(offline=True), ask(), ask()] == [str(passing), str(passing), "second", "third"]
+
+
+SETTINGS = {}
+
+
+def test_a_ticker_that_is_no_argument_never_gets_anothers_rows(cache):
+    pinned = pin_tool(lambda end="": SETTINGS["ticker"], date_arg="end")
+    for offline in (False, False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            for SETTINGS["ticker"] in ("AAPL", "MSFT"):
+                assert pinned() == SETTINGS["ticker"]
+
+
+def test_a_cache_key_reuses_the_answer_to_the_same_name_key_and_arguments(cache):
+    calls = []
+
+    def quote(ticker, market="US", end=""):
+        calls.append(f"{ticker} {market}")
+        return calls[-1]
+
+    def ask(function, *arguments, cache_key="v1"):
+        with as_of(DAY, cache=cache):
+            return pin_tool(function, date_arg="end", cache_key=cache_key)(*arguments)
+
+    rewritten = functools.wraps(quote)(lambda ticker, market="US", end="": "new code")
+    assert [ask(quote, "A"), ask(quote, "A"), ask(rewritten, "A"), ask(quote, "B")] == ["A US"] * 3 + ["B US"]
+    assert ask(rewritten, "A", cache_key="v2") == "new code"
+    for market in ("JP", "DE", "JP"):
+        assert ask(functools.partial(quote, market=market), "A") == f"A {market}"
+    assert calls == ["A US", "B US", "A JP", "A DE"]
+
+
+@pytest.mark.parametrize("first", [[], KeyError("busy")], ids=str)
+def test_a_cache_key_reuses_no_error_and_no_empty_table(cache, first):
+    pinned = pin_tool(
+        serving(first, CLOSES), date_key="date", recoverable=KeyError, cache=cache, cache_key="v1", as_of=DAY
+    )
+    with suppress(KeyError):
+        pinned()
+    assert pinned() == pinned() == VISIBLE
 
 
 def test_a_day_that_is_not_over_is_asked_for_again(cache):
-    pinned = pin_tool(
-        serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, as_of=datetime.now(UTC).date()
-    )
+    today = datetime.now(UTC).date()
+    pinned = pin_tool(serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, cache_key="v1", as_of=today)
     assert [pinned(), pinned()] == [CLOSES[:1], CLOSES]
 
 
 def test_an_agents_clock_that_is_set_back_does_not_reopen_the_day(cache):
-    pinned = pin_tool(serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, as_of=DAY)
+    pinned = pin_tool(serving(CLOSES[:1], CLOSES), date_key="date", cache=cache, cache_key="v1", as_of=DAY)
     with time_machine.travel(datetime.fromisoformat(DAY).replace(tzinfo=UTC)):
         assert [pinned(), pinned()] == [CLOSES[:1]] * 2
 
@@ -268,10 +305,13 @@ def test_no_call_gets_anothers_answer(cache, make):
 
 def test_a_tools_own_count_of_calls_is_no_setting_but_a_changed_setting_is(cache):
     ticker = Ticker("A")
-    pinned = pin_tool(ticker.quote, date_arg="end", cache=cache, as_of=DAY)
-    assert (pinned(), pinned(), ticker.calls) == ("A", "A", 1)
+    pinned = pin_tool(ticker.quote, date_arg="end")
+    for offline in (False, True):
+        with as_of(DAY, cache=cache, offline=offline):
+            assert (pinned(), ticker.calls) == ("A", 1)
     ticker.symbol = "B"
-    assert pinned() == "B"
+    with pytest.raises(CacheMissError), as_of(DAY, cache=cache, offline=True):
+        pinned()
 
 
 def test_secrets_are_keyed_but_never_shown(cache):
@@ -369,7 +409,9 @@ def test_langchain_documents_artifacts_and_errors(cache):
 )
 async def test_llamaindex_nodes(cache, make):
     nodes = list(map(make, CLOSES))
-    pinned = llama_index_backsearch.pin_tool(serving(nodes), date_key="date", cache=cache, as_of=DAY)
+    pinned = llama_index_backsearch.pin_tool(
+        serving(nodes), date_key="date", cache=cache, cache_key="v1", as_of=DAY
+    )
     assert pinned().raw_output == (await pinned.acall()).raw_output == nodes[:2]
 
 

@@ -3,7 +3,8 @@
 from backsearch._pinning.arguments import ANY_KEYWORD, parameters_of
 from backsearch._pinning.documents import DateFilter
 from backsearch._pinning.functions import pin_function, pin_tool, pinning_of, trust_tool
-from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin, notes_for_model, with_notes
+from backsearch._pinning.options import PinOptions
+from backsearch._pinning.pin import PinnedCall, ToolPin, notes_for_model, with_notes
 from backsearch._pinning.recording import ToolKey
 
 __all__ = [

@@ -12,7 +12,8 @@ from backsearch._block.calls import Pinning, describe_arguments, report_tool_cal
 from backsearch._block.history import note_answer
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.arguments import parameters_of, signature_without_secrets
-from backsearch._pinning.pin import PinnedCall, PinOptions, ToolPin
+from backsearch._pinning.options import PinOptions
+from backsearch._pinning.pin import PinnedCall, ToolPin
 from backsearch._pinning.recording import ToolKey
 from backsearch._support.secrets import hide_secrets
 

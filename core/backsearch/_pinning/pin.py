@@ -3,126 +3,45 @@
 import asyncio
 import inspect
 import json
-import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from datetime import UTC, date, time, timedelta, tzinfo
-from typing import Any, Literal, TypedDict, Unpack
+from datetime import UTC, date
+from typing import Any, Literal, Unpack
 
 from pydantic import BaseModel
 
-from backsearch._block.calls import Pinning, describe_arguments, open_call, report_tool_call, vouched_call
+from backsearch._block.calls import Pinning, describe_arguments, report_tool_call, vouched_call
 from backsearch._block.dates import resolve_cutoff
 from backsearch._block.failing import guard, warn
 from backsearch._block.history import note_answer
 from backsearch._block.records import count, record_evidence, record_table
 from backsearch._block.run import inner_block
-from backsearch._cutoff import AsOf, Cutoff, CutoffLike
+from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import (
     BackSearchWarning,
     ConfigurationError,
-    FatalError,
-    RecoverableError,
-    ServiceUnavailableError,
 )
+from backsearch._http import is_settled
 from backsearch._legacy.keys import without_connection_settings
 from backsearch._pinning.arguments import DateArguments, type_at
-from backsearch._pinning.dating import DateKey, Dating, Span, read_keys
-from backsearch._pinning.recording import ToolKey, is_day_open, looks_unanswered
-from backsearch._pinning.rows import RowFilter, Selection
-from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
-from backsearch._support.options import FilePath
-from backsearch._support.secrets import hide_secrets, is_secret_name, scrub
-
-Errors = tuple[type[Exception], ...]
-
-# The options that work only beside another.
-_NEEDS = {
-    **dict.fromkeys(("date_value", "end_exclusive"), "date_arg"),
-    **dict.fromkeys(("rows", "delay", "version_key", "drop", "known_ahead"), "date_key"),
-}
-# The HTTP and MCP libraries share no base class for these, and none of them need be installed.
-_OUTAGE_CLASS = re.compile(
-    r"Timeout|Connect(ion)?Error|TransportError|(Closed|Broken)Resource|EndOfStream|RateLimit|^URLError"
+from backsearch._pinning.dating import Dating, Span
+from backsearch._pinning.errors import ErrorRules
+from backsearch._pinning.options import (
+    Errors,
+    PinOptions,
+    check_options,
+    read_names,
+    read_recoverable,
+    read_row_filter,
 )
-_OUTAGE_STATUSES = (401, 403, 408, 429, *range(500, 600))
-# JSON-RPC's codes for a closed connection, a timeout and an internal error.
-_OUTAGE_CODES = (-32000, -32001, -32603, 408)
+from backsearch._pinning.recording import ArgumentKey, ToolKey
+from backsearch._pinning.rows import Selection
+from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
+from backsearch._support.secrets import hide_secrets, is_secret_name
 
 _notes: ContextVar[tuple[list[str], ...]] = ContextVar("backsearch_notes_for_model", default=())
-
-
-class PinOptions(TypedDict, total=False):
-    """The keyword arguments of `pin_tool`, which explains them."""
-
-    date_arg: str | Sequence[str] | None
-    date_value: Callable[[Cutoff], object] | None
-    end_exclusive: bool
-    date_key: DateKey | None
-    rows: str | None
-    tz: str | tzinfo | None
-    known_at: str | time | None
-    delay: str | timedelta | Literal[0] | None
-    version_key: DateKey | None
-    drop: str | Sequence[str] | None
-    known_ahead: str | Sequence[str] | None
-    as_of: AsOf
-    recoverable: type[Exception] | Errors | list[type[Exception]]
-    cache: FilePath | bool | None
-    offline: bool | None
-
-
-def _check_options(name: str, options: Mapping[str, Any]) -> None:
-    if unknown := sorted(options.keys() - PinOptions.__annotations__.keys()):
-        raise TypeError(f"pin_tool() got an unexpected keyword argument {unknown[0]!r}")
-    given = {option for option, value in options.items() if value is not None and value is not False}
-    if not given & {"date_arg", "date_key"}:
-        raise ConfigurationError(
-            f"Say how to pin {name!r}: date_arg= names the argument that takes its last date, and date_key= "
-            "the field that dates its rows. For a tool that has no dates, use trust_tool()."
-        )
-    for option, needed in _NEEDS.items():
-        if option in given and needed not in given:
-            raise ConfigurationError(f"{option}= has no effect without {needed}=.")
-    if "rows" in given and not (isinstance(options["rows"], str) and options["rows"]):
-        raise ConfigurationError(f"rows must be a name, not {options['rows']!r}.")
-    if "offline" in given and "cache" not in given:
-        raise ConfigurationError(
-            "offline=True needs cache=, the file to replay from. Or give both to as_of()."
-        )
-    if "date_value" in given and not callable(options["date_value"]):
-        raise ConfigurationError("date_value must be a function of the cutoff.")
-    if "as_of" in given and not callable(options["as_of"]):
-        Cutoff.parse(options["as_of"])
-
-
-def _read_names(options: Mapping[str, Any], option: str) -> tuple[str, ...]:
-    given = options.get(option)
-    names = () if given is None else tuple(given) if isinstance(given, list | tuple | set) else (given,)
-    if not all(isinstance(name, str) and name for name in names) or (
-        option == "date_arg" and given in ([], ())
-    ):
-        raise ConfigurationError(f"{option} must be a name or a list of names, not {given!r}.")
-    return names
-
-
-def _read_errors(given: Any) -> Errors:
-    kinds = tuple(given) if isinstance(given, list | tuple) else (given,)
-    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
-        raise ConfigurationError(f"recoverable must be an exception class or a list of them, not {given!r}.")
-    return kinds
-
-
-def _read_row_filter(name: str, dating: Dating, options: Mapping[str, Any]) -> RowFilter:
-    version_key, drop = options.get("version_key"), _read_names(options, "drop")
-    versions = () if version_key is None else read_keys(version_key, "version_key")
-    if needed := [key for key in drop if key in dating.keys]:
-        raise ConfigurationError(
-            f"drop= cannot take {needed[0]!r}, since a replay checks each row's date again."
-        )
-    return RowFilter(name, dating, options.get("rows"), versions, drop, _read_names(options, "known_ahead"))
 
 
 class ToolPin:
@@ -151,29 +70,30 @@ class ToolPin:
         documents: tuple[type[BaseModel], ...] = (),
         **options: Unpack[PinOptions],
     ) -> None:
-        _check_options(name, options)
+        check_options(name, options)
         self.name = name
         self.own_date = options.get("as_of")
-        self.control_flow = control_flow
         self.bound_arguments: Mapping[str, object] = {}
         """The keywords that the tool was given in advance, if it is a partial."""
-        self.listed_errors = _read_errors(options.get("recoverable", ()))
-        self.recoverable = (*self.listed_errors, *told_to_model, RecoverableError)
+        self.errors = ErrorRules(
+            name, *read_recoverable(options.get("recoverable", ())), told_to_model, control_flow
+        )
         date_key = options.get("date_key")
         dating = Dating.from_options(
             date_key, options.get("tz"), options.get("delay"), options.get("known_at")
         )
-        types = {path: type_at(name, parameters, path) for path in _read_names(options, "date_arg")}
+        types = {path: type_at(name, parameters, path) for path in read_names(options, "date_arg")}
         self.dates = DateArguments(
             types, dating, options.get("date_value"), bool(options.get("end_exclusive"))
         )
-        self.row_filter = None if date_key is None else _read_row_filter(name, dating, options)
+        self.row_filter = None if date_key is None else read_row_filter(name, dating, options)
         cache = options.get("cache")
+        self.cache_key = options.get("cache_key")
         self.follows_block = cache is None
         self.own_store = (
             None if cache is None or cache is False else ReplayStore(cache, options.get("offline"))
         )
-        self.stored_format = AnswerFormat(name, documents, self.recoverable)
+        self.stored_format = AnswerFormat(name, documents, self.errors.recoverable)
 
     @property
     def pinning(self) -> Pinning:
@@ -187,7 +107,7 @@ class ToolPin:
 
     def is_recoverable(self, error: BaseException) -> bool:
         """Whether an exception from the tool is one to tell the model about."""
-        return isinstance(error, self.recoverable) and not isinstance(error, (FatalError, *self.control_flow))
+        return self.errors.is_recoverable(error)
 
     @contextmanager
     def start(
@@ -235,7 +155,6 @@ class PinnedCall:
     _has_artifact: bool = False
     _store: ReplayStore | None = None
     _entry: ReplayEntry | None = None
-    _may_change: bool = False
     _form: Literal["value", "awaitable", "iterator"] = "value"
     """How the tool handed over its output, which is how the caller gets it."""
 
@@ -297,42 +216,30 @@ class PinnedCall:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        pin = self.pin
-        excused = (*pin.listed_errors, *pin.control_flow)
+        pin, rules = self.pin, self.pin.errors
         with guard():
             try:
-                with vouched_call(pin.name, excused=excused, is_filtered=pin.row_filter is not None):
+                with vouched_call(
+                    pin.name,
+                    excused=rules.excused,
+                    excused_statuses=rules.statuses,
+                    is_filtered=pin.row_filter is not None,
+                ):
                     yield
             except Exception as error:
-                self._hide_secrets_in(error)
-                if isinstance(error, (FatalError, *excused)):
+                named = {**pin.bound_arguments, **self.arguments}
+                secrets = [
+                    each for name, each in named.items() if isinstance(each, str) and is_secret_name(name)
+                ]
+                if (translated := rules.translate(error, secrets)) is error:
                     raise
-                if not pin.is_recoverable(error):
-                    # Agents show a message to the model, and the tool's own may tell of the future.
-                    raise FatalError(
-                        f"The pinned tool {pin.name!r} failed with {type(error).__name__}: see this error's "
-                        "cause. If the model can work around that exception, list it in recoverable=."
-                    ) from error
-                if not isinstance(error, RecoverableError) and (outage := _outage_behind(error, excused)):
-                    raise ServiceUnavailableError(
-                        f"The pinned tool {pin.name!r} got no answer ({type(outage).__name__}). "
-                        "This is an outage, not an empty result. Run it again later, or list that "
-                        "exception in recoverable= to tell the model and go on."
-                    ) from error
-                raise
+                raise translated from translated.__cause__
 
     def _for_model(self, error: Exception) -> Exception:
         """An error that the model is to be told of. Any other is raised."""
         if not self.pin.is_recoverable(error):
             raise error
         return error
-
-    def _hide_secrets_in(self, error: Exception) -> None:
-        """An error's text goes to the model or the evidence file, and that of its causes to a log."""
-        named = {**self.pin.bound_arguments, **self.arguments}
-        secrets = [each for name, each in named.items() if isinstance(each, str) and is_secret_name(name)]
-        for link in (error, *_causes_of(error)):
-            link.args = tuple(scrub(each, secrets) if isinstance(each, str) else each for each in link.args)
 
     def _select(self, output: Any, stored: Mapping[str, Any] | None = None) -> Selection:
         content, artifact = output if self._has_artifact else (output, None)
@@ -342,11 +249,6 @@ class PinnedCall:
         if inspect.isgenerator(content) and self.pin.row_filter is None:
             content, self._form = list(content), "iterator"  # so that it fails here, if it is going to
         selection = self._select_rows(content, stored)
-        is_empty = (
-            not selection.shown + selection.withheld if self.pin.row_filter else looks_unanswered(content)
-        )
-        if is_empty and stored is None and (call := open_call()) is not None:
-            call.note_empty_answer()
         if self._has_artifact:
             kept = None if artifact is None else self._select_rows(artifact, stored).output
             selection.output = selection.output, kept
@@ -369,20 +271,26 @@ class PinnedCall:
             self._store = store = ReplayStore.for_block() if pin.follows_block else pin.own_store
             if store is None:
                 return None
-            key = ToolKey()
-            request = {
-                "arguments": {
-                    name: each for name, each in self.arguments.items() if name not in self._injected
-                },
-                "tool": self._setup(key),
-                "filter": pin.row_filter and pin.row_filter.describe(key.of),
-            }
-            self._may_change = not key.is_complete or is_day_open(self.cutoff)
             with self._unless_only_the_block_records():
                 self._entry = store.tool_entry(
-                    pin.name, request, self.cutoff, as_released=self._released_request()
+                    pin.name,
+                    self._request(),
+                    self.cutoff,
+                    reuse=pin.cache_key is not None,
+                    as_released=self._released_request(),
                 )
         return self._entry
+
+    def _request(self) -> dict[str, Any]:
+        """Return what identifies this call in the evidence file, beside the tool's name and the cutoff."""
+        pin, key = self.pin, ToolKey()
+        return {
+            "arguments": {name: each for name, each in self.arguments.items() if name not in self._injected},
+            "tool": self._setup(key)
+            if pin.cache_key is None
+            else [pin.cache_key, self._setup(ArgumentKey())],
+            "filter": pin.row_filter and pin.row_filter.describe(key.of),
+        }
 
     def _look_up(self, entry: ReplayEntry) -> dict[str, Any] | None:
         # Release 0.2.0 recorded only the tools that named a file, and ran the others again in a replay.
@@ -442,11 +350,10 @@ class PinnedCall:
         return None
 
     def _is_provisional(self, outcome: Selection | Exception) -> bool:
-        if isinstance(outcome, Exception) or self._may_change:
+        """Whether to run the tool again next time, though it has a `cache_key`."""
+        if isinstance(outcome, Exception) or not is_settled(self.cutoff.date):
             return True
-        if self.pin.row_filter is not None:
-            return not outcome.shown
-        return looks_unanswered(outcome.output[0] if self._has_artifact else outcome.output)
+        return self.pin.row_filter is not None and not outcome.shown
 
     def _conclude(self, outcome: Selection | Exception, record: Any, stored: Any) -> Any:
         # Of identical calls made at once, only the first is stored. The others go on with its answer.
@@ -517,33 +424,6 @@ class PinnedCall:
 
 async def _awaitable(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
-
-
-def _causes_of(error: BaseException) -> list[BaseException]:
-    causes: list[BaseException] = []
-    while (cause := error.__cause__ or error.__context__) is not None and cause not in causes:
-        causes.append(error := cause)
-    return causes
-
-
-def _outage_behind(error: BaseException, excused: Errors) -> BaseException | None:
-    """The timeout, broken connection or refusal that a tool has turned into a message for the model."""
-    causes = _causes_of(error)
-    if any(isinstance(cause, excused) for cause in causes):
-        return None
-    for cause in causes:
-        status = getattr(getattr(cause, "response", None), "status_code", None) or getattr(
-            cause, "status", None
-        )
-        if status is not None:
-            if status in _OUTAGE_STATUSES:
-                return cause
-        elif any(_OUTAGE_CLASS.search(kind.__name__) for kind in type(cause).__mro__) or (
-            type(cause).__name__.lower() == "mcperror"
-            and getattr(getattr(cause, "error", cause), "code", None) in _OUTAGE_CODES
-        ):
-            return cause
-    return None
 
 
 @contextmanager

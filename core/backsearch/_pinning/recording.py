@@ -1,10 +1,13 @@
-"""What tells one call of a pinned tool from another in the evidence file, and which answers may change."""
+"""The key under which a pinned tool's answers are recorded.
+
+No key can prove that two calls are the same, so `ToolKey` only finds an answer again in an offline replay.
+Recorded files hold these keys, so what goes into them must never change.
+"""
 
 import dis
 import functools
-import re
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -15,10 +18,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from backsearch._cutoff import Cutoff, real_now
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.dating import fields_of
-from backsearch._pinning.tables import is_frame, trouble_in
+from backsearch._pinning.tables import is_frame
 from backsearch._replay import code_of, to_key
 from backsearch._support.secrets import is_credential_name, scrub_for_key
 
@@ -27,17 +29,14 @@ _SETTINGS = (int, float, type(None), date, timedelta, Decimal, Enum, PurePath)
 _PLUMBING = ("_thread", "asyncio", "concurrent", "itertools", "logging", "queue", "re", "threading")
 _DEPTH = 6
 _OBJECTS_REMEMBERED = 256
-_NO_ANSWER = re.compile(
-    r"\W*(?:$|null$|none$|empty |error|fail|could not|unable |no (?:\w+ ){0,3}(?:data|found|results?))", re.I
-)
 
 # Each object stays beside its key, so that its id is not used again.
-_first_seen: dict[tuple[int, str], tuple[object, Any, bool]] = {}
+_first_seen: dict[tuple[int, str], tuple[object, Any]] = {}
 _first_seen_lock = threading.RLock()
 
 
 class ToolKey:
-    """Describes a tool and what it was set up with, so that two tools of one name never share an answer.
+    """Describes a tool and what it was set up with, to tell apart two tools of one name in a replay.
 
     A function counts by its code and the values bound to it. Lists, frames and other objects among those are
     the tool's data, log or connection. They count as they were when first seen, since a replay starts there.
@@ -45,15 +44,12 @@ class ToolKey:
 
     def __init__(self, *, is_snapshot: bool = False) -> None:
         self._is_snapshot = is_snapshot
-        self.is_complete = True
-        """Whether everything that was handed to the tool could be told from others of its kind."""
 
     def given(self, value: object) -> Any:
         """The key of a value that a partial or a framework hands to the tool."""
         try:
             return self.of(value) if _is_function(value) or is_frame(value) else to_key(value)
         except ConfigurationError:
-            self.is_complete = False
             return type(value).__qualname__
 
     def of(self, value: Any, depth: int = _DEPTH) -> Any:
@@ -97,11 +93,10 @@ class ToolKey:
             return describe(self)
         with _first_seen_lock:
             if (known := _first_seen.pop((id(value), use), None)) is None:
-                known = value, describe(inner := ToolKey(is_snapshot=True)), inner.is_complete
+                known = value, describe(ToolKey(is_snapshot=True))
             _first_seen[id(value), use] = known
             if len(_first_seen) > _OBJECTS_REMEMBERED:
                 del _first_seen[next(iter(_first_seen))]
-        self.is_complete &= known[2]
         return known[1]
 
     def _function(self, function: FunctionType, depth: int) -> Any:
@@ -141,16 +136,26 @@ class ToolKey:
                 name: each for name, each in public.items() if isinstance(each, plain) or is_frame(each)
             }
         address = getattr(value, "base_url", None) or getattr(value, "url", None)
-        # Nothing shows which database a connection is to, or what an object keeps to itself.
-        is_opaque = bool(_vars_of(value)) or any(
-            hasattr(kind, name) for name in ("execute", "cursor", "read")
-        )
-        self.is_complete &= bool(public or address) or not is_opaque
         return [
             kind.__qualname__,
             self.settings(public, None, depth),
             address and scrub_for_key(str(address)),
         ]
+
+
+class ArgumentKey(ToolKey):
+    """For a tool with a `cache_key`, which stands for its code and settings. Only its arguments count."""
+
+    def of(self, value: Any, depth: int = _DEPTH) -> Any:
+        if isinstance(value, functools.partial) or is_frame(value):
+            return super().of(value, depth)
+        return None
+
+    def settings(self, values: Mapping[str, Any], function: Any, depth: int = _DEPTH) -> dict[str, Any]:
+        return {}
+
+    def _bound(self, value: object) -> Any:
+        return self.given(value)
 
 
 def _vars_of(value: object) -> dict[str, Any]:
@@ -170,32 +175,3 @@ def _assigned_by(code: CodeType) -> frozenset[str]:
     return frozenset(
         each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_ATTR", "STORE_DEREF")
     )
-
-
-def is_day_open(cutoff: Cutoff) -> bool:
-    """Whether rows for the cutoff's day may still be coming in, somewhere in the world."""
-    return cutoff.instant > real_now() - timedelta(days=1)
-
-
-def looks_unanswered(output: Any) -> bool:
-    """Whether an output that was not filtered is empty or reports a failure, and so may be a passing one."""
-    if isinstance(output, str):
-        return _NO_ANSWER.match(output) is not None or '"error' in output[:200].lower()
-    if (
-        isinstance(output, Collection)
-        and not isinstance(output, bytes)
-        and getattr(output, "ndim", None) != 0
-        and not len(output)
-    ):
-        return True
-    if isinstance(output, list):
-        return all(
-            isinstance(each, Mapping) and each.get("type") == "text" and looks_unanswered(each.get("text"))
-            for each in output
-        )
-    if is_frame(output):
-        return hasattr(output, "__len__") and not len(output)
-    if (fields := fields_of(output)) is None:
-        return output is None
-    tables = [each for each in fields.values() if isinstance(each, list | dict)]
-    return trouble_in(fields, has_rows=False) is not None or (bool(tables) and not any(tables))

@@ -43,6 +43,8 @@ _QUOTED_VALUE = re.compile(r"""[^"'\\\n]+""")
 _QUERY_PARAMETER = re.compile(r"""(?:[?&]|&amp;|\\u0026)([\w.-]{3,60})=([^\s&"'<>,;)\]\\#]+)""")
 _USER_AND_PASSWORD = re.compile(r"""://[^/@\s:"']*:([^/@\s"']+)@""")
 _RANDOM_PATH_SEGMENT = re.compile(r"/((?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{20,})(?=[/?]|$)")
+# As in a command: `X-Api-Key: abc`, `--api-key abc`, or those two words as items of a list.
+_HEADER_OR_FLAG = re.compile(r"""(?<![\w-])-{0,2}(\w[\w-]{2,60})(?:: ?| |', ')(?=([\w.~+/=-]{16,}))""")
 # Letters and digits together, but not the address of a coin's contract.
 _KEY_SHAPE = re.compile(r"(?!0x)(?=.*\d)(?=.*[a-zA-Z])[\w.~+/=%-]{16,}")
 
@@ -181,7 +183,12 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
     That is found by its shape, by the name before it, or by being in `known`, in the environment or in a
     recent request.
     """
-    return scrub_for_key(text, [*known, *_sent_credentials, *_sent_path_segments])
+    labelled = [
+        value
+        for name, value in _HEADER_OR_FLAG.findall(text)
+        if _is_credential_header(name) and _KEY_SHAPE.fullmatch(value)
+    ]
+    return scrub_for_key(text, [*known, *labelled, *_sent_credentials, *_sent_path_segments])
 
 
 def scrub_for_key(text: str, known: Iterable[str] = ()) -> str:
