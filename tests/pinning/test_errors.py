@@ -126,7 +126,7 @@ def test_a_recoverable_error_shares_no_key_and_replays_the_same(feed, tmp_path, 
             pin_tool(tool, date_arg="end", recoverable=kind)(feed)
         error = caught.value
         texts.append(str(error))
-        assert KEY not in f"{error} {getattr(error, 'stderr', '')} {getattr(error, 'url', '')}"
+        assert KEY not in f"{error} {vars(error).get('stderr')} {vars(error).get('url')}"
         assert offline or KEY not in repr(error)
     assert texts[0] == texts[1]
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())

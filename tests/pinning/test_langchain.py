@@ -342,7 +342,7 @@ async def test_allowed_tools_takes_pinned_and_trusted_ones_and_trusts_its_list()
         pin_tool(prices, date_key="date"),
         trust_tool(history),
         tool("listed")(prices),
-        tool("plain")(backsearch.tools.pin_tool(prices, date_arg="end")),
+        tool("plain")(backsearch.tools.pin_tool(prices, date_arg="end", known_ahead=True)),
         {"type": "code_interpreter"},
     ]
     middleware = [AsOfMiddleware(allowed_tools=["listed", "code_interpreter"])]

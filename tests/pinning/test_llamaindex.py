@@ -337,7 +337,7 @@ async def test_the_model_is_told_when_every_row_was_withheld():
 
 
 def test_recording_leaves_another_kind_of_tools_raw_output_alone(tmp_path):
-    pinned = pin_tool(HandWritten(), date_arg="input", date_value=lambda cutoff: "NVC")
+    pinned = pin_tool(HandWritten(), date_arg="input", date_value=lambda cutoff: "NVC", known_ahead=True)
     with as_of(DAY, cache=tmp_path / "evidence.db"):
         assert pinned("").raw_output is CLOSES
     with as_of(DAY, cache=tmp_path / "evidence.db", offline=True):

@@ -9,9 +9,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 import yfinance as yf
+from langchain_tavily import TavilySearch
+from pydantic import BaseModel
 from yfinance._http import requests as backend
 from yfinance.data import SingletonMeta, YfData
 
+import langchain_backsearch
 from backsearch import FatalError, as_of
 from backsearch.tools import pin_tool
 from tests.pinning.recipes import recipe
@@ -140,7 +143,13 @@ def test_yfinances_hourly_bars(yahoo):
         return yf.Ticker("NVC").history(end=end, interval="1h", auto_adjust=False)
 
     pinned = pin_tool(
-        hourly, date_arg="end", end_exclusive=True, date_key="Datetime", tz=NEW_YORK, delay="1h"
+        hourly,
+        date_arg="end",
+        end_exclusive=True,
+        date_key="Datetime",
+        tz=NEW_YORK,
+        delay="1h",
+        drop="Adj Close",
     )
     with as_of("2024-05-14T12:00", tz=NEW_YORK):
         assert list(pinned()["Close"]) == [209, 210]
@@ -181,11 +190,19 @@ class Tavily(FakeService):
         return Fault(200, {"answer": "FUTURE", "results": results if body["query"] == "rates" else []})
 
 
-def test_tavily(monkeypatch):
+class NewsQuery(BaseModel):
+    query: str
+    end_date: str | None = None
+
+
+def test_a_search_tool_that_returns_its_errors(monkeypatch):
     monkeypatch.setenv("TAVILY_API_KEY", "unused")
     with Tavily() as server:
         monkeypatch.setattr("langchain_tavily._utilities.TAVILY_API_URL", server.url)
-        news = run(recipe("TavilySearch"))["news"]
+        search = TavilySearch(topic="news", args_schema=NewsQuery, description="Search the news.")
+        news = langchain_backsearch.pin_tool(
+            search, date_arg="end_date", rows="results", date_key="published_date"
+        )
         with as_of("2024-05-10") as block:
             found, nothing = ask(news, query="rates", time_range="week"), ask(news, query="other")
         server.faults.append(Fault(432, {"detail": {"error": "over the plan's limit"}}))

@@ -129,7 +129,7 @@ def test_answers_come_back_as_they_were(cache, output):
     feed = serving(output)
     for offline in (False, True):
         with as_of(DAY, cache=cache, offline=offline):
-            answer = pin_tool(feed, date_arg="end")()
+            answer = pin_tool(feed, date_arg="end", known_ahead=True)()
         assert answer.equals(output) if hasattr(output, "equals") else answer == output
         assert repr(answer) == repr(output)
         if isinstance(output, pd.DataFrame):
@@ -299,7 +299,8 @@ def test_no_call_gets_anothers_answer(cache, make):
     for offline in (False, False, True):
         with as_of(DAY, cache=cache, offline=offline):
             assert [
-                pin_tool(function, date_arg="end")(*arguments) for function, *arguments in make()
+                pin_tool(function, date_arg="end", known_ahead=True)(*arguments)
+                for function, *arguments in make()
             ] == expected
 
 
@@ -318,7 +319,7 @@ def test_secrets_are_keyed_but_never_shown(cache):
     def quote(ticker: str, api_key: str, token: str = "ETH", end: str = ""):
         if ticker == "X":
             raise LookupError(f"No X for {api_key} at https://feed.example/?apikey={api_key}")
-        return [{"date": DAY, "tier": api_key[-1]}]
+        return [{"date": "2023-02-28", "tier": api_key[-1]}]
 
     def pinned(key):
         return pin_tool(functools.partial(quote, api_key=key), date_key="date", recoverable=LookupError)

@@ -185,9 +185,55 @@ def test_what_is_not_a_row_is_dropped(output, expected):
     assert shown(output) == expected
 
 
+@pytest.mark.parametrize("key", ["Date", "index", "date"])
+def test_a_header_of_several_lines_is_kept_whole(key):
+    lines = [
+        "Price,Close,Close,Adj Close",
+        "Ticker,NVC,PTL,NVC",
+        "Date,,,",
+        "2026-01-14,41.2,7.5,4",
+        "2026-01-16,1,2,3",
+    ]
+    kept = "".join(line.rpartition(",")[0] + "\n" for line in lines[:4])
+    assert shown("\n".join(["Closes", *lines]), date_key=key, drop="Adj Close") == kept
+
+
+def test_a_header_may_be_in_another_letter_case():
+    assert (
+        shown("DATE,Close,Note\n2026-01-14,1,a\n2026-01-16,2,b\n", drop="note")
+        == "DATE,Close\n2026-01-14,1\n"
+    )
+
+
+def test_a_row_with_more_cells_than_its_header_is_refused():
+    with pytest.raises(ConfigurationError, match="row 2 has 3 cells under a header of 2"):
+        shown(
+            "| date | headline |\n|---|---|\n| 2026-01-02 | Held |\n| 2026-01-05 | Port shut | The Ledger |\n"
+        )
+    ragged = "date,close,note\n2026-01-13,41.0\n2026-01-14,41.2,,\n"
+    assert shown(ragged + "2026-01-16,39.8\n,,\n") == ragged
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, lambda rows: pd.DataFrame(rows).to_csv(index=False)])
+def test_dates_that_end_with_the_year_need_their_order(form):
+    rows = bars(["02/01/2026", "05/01/2026", "09/02/2026"])
+    with pytest.raises(ConfigurationError, match='date_order="day-first"'):
+        shown(form(rows))
+    assert str(shown(form(rows), date_order="day-first")) == str(form(rows[:2]))
+    assert "05/01" not in str(shown(form(rows), "2026-02-15", date_order="month-first", delay=0))
+
+
+def test_an_sql_column_named_like_an_attribute_of_its_row():
+    engine = sqlalchemy.create_engine("sqlite://")
+    with engine.connect() as db:
+        rows = db.execute(sqlalchemy.text("select '2026-01-14' as t union select '2026-01-16'")).all()
+    engine.dispose()
+    assert shown(rows, date_key="t") == rows[:1]
+
+
 def test_a_column_with_no_date_is_dropped():
     statement = "Item,TTM,2026-03-31,2025-12-31\nRevenue,9,8,7\n"
-    assert shown(statement, date_key="columns") == "Item,2025-12-31\nRevenue,7\n"
+    assert shown(statement, date_key="columns", delay=0) == "Item,2025-12-31\nRevenue,7\n"
 
 
 def test_a_cursor_and_a_lazy_frame():
@@ -250,13 +296,33 @@ MONTHS = ["2024-03-01", "2024-04-01", "2024-05-01"]
             3,
         ),
         (["2023-10-02", "2024-01-02", "2024-04-01"], {}, {"delay": "3mo"}, 2),
-        (["2024-05-01 12:00", "2024-05-10 11:00"], {}, {"tz": NY}, 1),
+        (["2024-05-01 12:00:07", "2024-05-10 11:00:07"], {}, {"tz": NY}, 1),
         (["2024-05-09", "2024-05-10"], {"known_at": "16:00"}, {"known_at": "16:00", "tz": NY}, 1),
+        (MONTHS[1:], {}, {"delay": "1mo"}, 1),
+        (MONTHS[2:], {}, {"delay": 0}, 1),
+        ([*MONTHS[1:], "2024-05-09"], {}, {"delay": "1mo"}, 1),
+        (["2024-03-31", "2024-04-30"], {}, {"delay": "15d"}, 1),
+        (["2024-02-15", "2024-03-15", "2024-04-15"], {}, {"delay": "1mo"}, 2),
+        (WEEKS[1:], {}, {"delay": "1w"}, 1),
+        (["2024-04-01", "2024-04-22", "2024-05-06"], {}, {"delay": "1w"}, 2),
+        ([f"2024-04-{day:02}" for day in range(9, 25, 3)], {}, {"delay": "3d"}, 6),
+        (["2024-03", "2024-04", "2024-05"], {}, {"delay": 0}, 2),
+        (["2023Q4", "2024-Q1", "2024Q2"], {}, {"delay": "45d"}, 1),
+        (list(pd.period_range("2024-03", periods=3, freq="M")), {}, {"delay": 0}, 2),
+        ([f"2024-05-10T13:{minute:02}:00Z" for minute in (0, 10, 15, 28)], {}, {"delay": "5min"}, 3),
+        (["2024-05-10T13:00:00Z"], {}, {"delay": "30min"}, 1),
+        ([f"2024-05-10T13:29:{second}Z" for second in (15, 30, 45)], {}, {"delay": "0.5min"}, 2),
+        (
+            ["2024-05-08T21:00:00Z", "2024-05-09T21:00:00Z"],
+            {"tz": NY, "known_at": "17:00"},
+            {"tz": NY, "known_at": "17:00", "delay": "1d"},
+            1,
+        ),
     ],
 )
 def test_a_stamp_in_doubt_is_refused_until_an_option_settles_it(stamps, in_doubt, settled, count):
     for form in (list, pd.DataFrame):
-        with pytest.raises(ConfigurationError, match="tz="):
+        with pytest.raises(ConfigurationError, match="delay=" if "delay" in settled else "tz="):
             shown(form(bars(stamps)), MORNING, **in_doubt)
     assert count_shown(stamps, MORNING, **settled) == count
 
@@ -267,15 +333,42 @@ def test_a_stamp_in_doubt_is_refused_until_an_option_settles_it(stamps, in_doubt
         (["2024-05-03", "2024-05-06", "2024-05-07", "2024-05-08", "2024-05-09", "2024-05-10"], 5),
         ([f"2024-05-{day:02}T00:00:00Z" for day in (8, 9, 10)], 2),
         (["2024-05-05", "2024-05-07", "2024-05-09"], 3),
-        (["2024-05-10T08:12:00Z", "2024-05-10T11:40:00Z", "2024-05-10T13:29:00Z", "2024-05-10T13:31:00Z"], 3),
-        (["2024-04-15", "2024-04-22", "2024-04-29"], 3),
-        (["2024-03", "2024-04", "2024-05"], 2),
-        (["2023Q4", "2024-Q1", "2024Q2"], 2),
-        (list(pd.period_range("2024-03", periods=3, freq="M")), 2),
+        (["2024-05-10T08:12:09Z", "2024-05-10T11:40:00Z", "2024-05-10T13:29:41Z", "2024-05-10T13:31:02Z"], 3),
+        (["2024-04-30", "2024-05-01"], 2),
+        (["2024-04-30"], 1),
+        (["2024-05-01T14:23:11Z"], 1),
+        (["2023-08-11", "2023-11-09", "2024-02-12", "2024-05-06"], 4),
+        (list(pd.bdate_range("2024-01-01", "2024-05-31").date), 94),
     ],
 )
 def test_ordinary_stamps_need_no_option(stamps, count):
     assert count_shown(stamps, MORNING) == count
+
+
+@pytest.mark.parametrize("cutoff", ["2024-05-01", "2024-05-02", "2025-01-01"])
+@pytest.mark.parametrize("stamps", [MONTHS, MONTHS[1:], WEEKS, HOURS])
+def test_periods_are_refused_whatever_the_cutoff_and_whatever_their_title(stamps, cutoff):
+    rows = [{**row, "title": "Jobs"} for row in bars(stamps)]
+    for form in (list, pd.DataFrame):
+        with pytest.raises(ConfigurationError, match="delay="):
+            shown(form(rows), cutoff)
+    pages = [{**row, "url": "https://news.example/jobs"} for row in rows]
+    assert shown(pages, "2025-01-01") == pages
+
+
+def test_a_lone_row_on_the_first_of_a_month_is_a_day_if_that_day_was_asked_for():
+    for options in ({}, {"end_exclusive": True}):
+        pinned = pin_tool(lambda end: bars(MONTHS[2:]), date_arg="end", date_key="date", **options)
+        with as_of("2024-05-01"):
+            assert len(pinned()) == 1
+        with pytest.raises(ConfigurationError, match="delay="), as_of("2024-05-03"):
+            pinned()
+
+
+def test_messages_on_the_minute_are_not_bars():
+    times = ("08:12", "11:40", "13:29")
+    posts = [{"id": at, "date": f"2024-05-10T{each}:00Z", "text": "Sold."} for at, each in enumerate(times)]
+    assert shown(posts, MORNING) == posts
 
 
 def test_documents_are_not_bars():
@@ -292,10 +385,10 @@ def test_too_few_bars_to_show_their_spacing_are_read_in_the_blocks_zone():
 @pytest.mark.parametrize("days", [["10"], ["09", "10"]])
 @pytest.mark.parametrize("form", [list, pd.DataFrame])
 def test_one_or_two_bars_at_a_markets_midnight_are_in_doubt(days, form):
-    bars = form([{"date": f"2024-05-{day}T04:00:00Z"} for day in days])
+    bars = form([{"date": f"2024-05-{day}T04:00:00Z", "close": 1} for day in days])
     with pytest.raises(ConfigurationError, match="tz="):
         shown(bars, MORNING)
-    assert len(shown(bars, MORNING, delay=0)) == len(shown(bars, "2024-05-11")) == len(days)
+    assert len(shown(bars, MORNING, delay=0)) == len(shown(bars, "2024-05-11", tz=NY)) == len(days)
     assert len(shown(bars, EVENING, tz=NY, known_at="16:00")) == len(days)
 
 
@@ -420,7 +513,7 @@ def test_a_later_date_in_another_field_is_refused_dropped_or_known_ahead(form):
 
 def test_nested_later_dates_count_but_numbers_and_the_rows_own_day_do_not():
     row = {
-        "date": "2026-01-15T08:00:00Z",
+        "date": "2026-01-15T08:00:07Z",
         "day": DAY,
         "id": 1900000000,
         "n": 20270101,
@@ -509,12 +602,28 @@ def test_no_rows_beside_a_report_of_trouble_fail_the_block(trouble):
             pin_tool(lambda output=output: output, date_key="date", rows=rows)()
 
 
+@pytest.mark.parametrize(
+    "output",
+    [
+        "date,close\nError: rate limit exceeded",
+        "date,close\nThank you for using our API. Please slow down.\n",
+        "date,close\n2026-01-14,41.2\nError: too many calls, try again\n",
+        "HTTPError: 503\ndate,close\n",
+        blocks("date,close\n", "Error: rate limit exceeded"),
+        [*ROWS, "Failed to fetch page 2"],
+    ],
+)
+def test_text_that_reports_a_failure_is_not_dropped(output):
+    with pytest.raises(FatalError, match="reported a failure"), as_of(DAY), suppress(Exception):
+        pin_tool(lambda: output, date_key="date")()
+
+
 def test_an_honest_empty_answer_and_routine_trouble_pass():
     calm = {"error": None, "errors": [], "status": "OK", "timed_out": False, "message": "No results."}
     assert shown({"r": [], **calm}, rows="r") == {"r": []}
     assert shown({"r": ROWS, "unresponsive_engines": ["alpha"]}, rows="r") == {"r": ROWS[:1]}
     assert shown(FRAME.iloc[:0]).empty
-    assert shown("date,close\n") == "date,close\n"
+    assert shown("date,close\n") == shown("Closes\ndate,close\n\n# 0 rows\n") == "date,close\n"
 
 
 @pytest.mark.parametrize("key", ["Date", "index"])

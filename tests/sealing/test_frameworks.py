@@ -85,7 +85,7 @@ def test_a_node_cache_cannot_serve_a_later_answer(world, model, client, service,
         "retriever": lambda: (
             langchain_backsearch.BackSearchRetriever(client=client).invoke("rate")[0].page_content
         ),
-        "rows": lambda: json.dumps(pin_tool(lambda: rows, date_key="date")()),
+        "rows": lambda: json.dumps(pin_tool(lambda: rows, date_key="date", delay=0)()),
     }[research]
     graph = StateGraph(State).add_node("look", lambda state: {"notes": look()}, cache_policy=CachePolicy())
     graph.add_node("think", lambda state: {"notes": model.invoke(f"Notes: {state['notes']}").text})

@@ -103,9 +103,6 @@ class VouchedCall:
         """Return the error for its first unanswered request, if it has one."""
         return next((request.error() for request in list(self.unanswered.values())), None)
 
-    def note_empty_answer(self) -> None:
-        pass
-
 
 _call: ContextVar[VouchedCall | None] = ContextVar("backsearch_vouched_call", default=None)
 

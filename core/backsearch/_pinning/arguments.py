@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time, read_moment, to_instant
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.dating import Dating, read_field
+from backsearch._pinning.dating import Dating, possible_stamps, read_field
 from backsearch._pinning.tables import replaced
 from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
 
@@ -70,6 +70,14 @@ class DateArguments:
             # The start of a range is never after its end.
             last_day = min(last_day, _day_of(early or last_day))
         return dated
+
+    def days_in(self, arguments: Mapping[str, Any], cutoff: Cutoff) -> set[date]:
+        """Return the days that a tool was asked for, given the arguments from `applied_to`."""
+        stamps = [each for name in self.types for each in possible_stamps(read_field(arguments, name))]
+        limit = self.last_day(cutoff) + _DAY * self.end_exclusive
+        days = {day for each in stamps if (day := self.dating.day_of(each, cutoff)) <= limit}
+        # An exclusive end asks for the day before it.
+        return days | {max(days) - _DAY} if days and self.end_exclusive else days
 
     def last_day(self, cutoff: Cutoff) -> date:
         """The last day to ask the tool for."""

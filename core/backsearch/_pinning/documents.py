@@ -18,6 +18,7 @@ from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._pinning.dating import DateKey, Dating, read_field, read_keys
+from backsearch._pinning.hindsight import HindsightFinder
 from backsearch._pinning.present import CANDIDATES, HALF_LIFE_DAYS, RetrieverRecency, recent_first
 from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decay_order
@@ -437,8 +438,8 @@ class Retrieval(Generic[T]):
             )
 
     def _later_keys(self, metadata: Mapping[str, Any]) -> list[str]:
-        later_fields = self._options.dating.later_fields
-        return [key for key, value in metadata.items() if later_fields({key: value}, self.cutoff)]
+        paths = HindsightFinder(self._options.dating, self.cutoff).find([(metadata, ())]).later
+        return [key for key in metadata if any(f"{path}.".startswith(f"{key}.") for path in paths)]
 
     def _age_of(self, found: _Found[T]) -> float:
         published = None

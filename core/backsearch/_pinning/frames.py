@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -23,6 +24,8 @@ _NEAR = 30
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DAY, _QUARTER_HOUR = 86_400 * 10**6, 900 * 10**6
+# The year 9999 in milliseconds, in seconds and as YYYYMMDD.
+_OPEN_ENDED_NUMBERS = (253_370_764_800_000, 253_370_764_800, 99_990_101)
 _ISO_TEXT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?")
 
 
@@ -60,12 +63,13 @@ class Frame:
 
         def add(name: str, values: Any) -> str:
             # Of columns with the same name, none may pass for the one that is meant.
-            unique = name if labels.count(name) <= 1 else f"{name} ({len(self.columns)})"
+            unique = name if counts[name] <= 1 else f"{name} ({len(self.columns)})"
             self.columns[unique] = nw.from_native(pd.Series(values.array, copy=False), series_only=True)
             return unique
 
         table = self._native if self._native.ndim == 2 else self._native.to_frame()
         labels = [_name_of(label) for label in table.columns]
+        counts = Counter(labels)
         for level, name in enumerate(table.index.names):
             values = table.index.get_level_values(level)
             wanted = self._index_name if level == 0 and self._index_name not in labels else None
@@ -82,10 +86,6 @@ class Frame:
         return len(self._native)
 
     @property
-    def has_several_headers(self) -> bool:
-        return is_pandas(self._native) and self._native.ndim == 2 and self._native.columns.nlevels > 1
-
-    @property
     def has_blank_index(self) -> bool:
         """Whether the column that stands for the index is only what pandas gives any frame."""
         if self._index_name not in self._index_names:
@@ -96,8 +96,9 @@ class Frame:
         """A tuple for each row."""
         return list(zip(*(self.columns[name].to_list() for name in names), strict=True))
 
-    def records(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.columns, row, strict=True)) for row in self.values(self.columns)]
+    def records(self, limit: int | None = None) -> list[dict[str, Any]]:
+        columns = ((each if limit is None else each.head(limit)).to_list() for each in self.columns.values())
+        return [dict(zip(self.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def dates(self, names: Sequence[str], is_shown: Callable[[date | datetime], bool]) -> Dates:
         """What to judge in these columns. `is_shown` must hold up to some time, and not after it."""
@@ -122,15 +123,47 @@ class Frame:
 
         return Dates([(value,) for value in distinct], spread)
 
-    def possibly_later(self, name: str, instant: datetime) -> list[Any]:
-        """The values in a column that could hold a date after the instant."""
-        column = self.columns[name]
-        if column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Duration, nw.Time):
-            return []
-        if _HAS_NUMPY and (ticks := _ticks_of(column)):
-            return ticks.latest_after(instant - timedelta(days=2))
-        first_day = (instant - timedelta(days=2)).date().isoformat()
-        return [each for each in _distinct(column) if type(each) is not str or first_day <= each < "9999"]
+    def sample_columns(self, instant: datetime, own_dates: Collection[str] = ()) -> dict[str, list[Any]]:
+        """Return the values of each column that must be read to know if it has a date after the instant."""
+        samples: dict[str, list[Any]] = {}
+        for name, column in self.columns.items():
+            if column.dtype.is_numeric():
+                samples[name] = _extremes(column)
+            elif name in own_dates or column.dtype in (nw.Boolean, nw.Duration, nw.Time):
+                samples[name] = []
+            elif _HAS_NUMPY and (ticks := _ticks_of(column)):
+                samples[name] = ticks.latest_after(instant - timedelta(days=2))
+            else:
+                samples[name] = _distinct(column)
+        return samples
+
+    def with_text_changed(self, change: Callable[[Any], Any]) -> Any:
+        """Return the native frame with `change` applied to its text, or `None` if that changes nothing."""
+        changed = [
+            name
+            for name, column in self.columns.items()
+            if column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object)
+            and any(change(each) is not each for each in _distinct(column))
+        ]
+        if not changed:
+            return None
+        if is_pandas(self._native):
+            frame = (
+                self._native.rename(index=change)
+                if set(changed) & set(self._index_names)
+                else self._native.copy()
+            )
+            if frame.ndim == 1:
+                return frame.map(change)
+            for position, name in enumerate(self._column_names):
+                if name in changed:
+                    frame.isetitem(position, frame.iloc[:, position].map(change))
+            return frame
+        backend = self._native.implementation
+        return self._native.with_columns(
+            nw.new_series(name, list(map(change, self.columns[name].to_list())), nw.String, backend=backend)
+            for name in changed
+        ).to_native()
 
     def take(self, mask: Any, names: Collection[str]) -> "Frame":
         """These rows and columns, with no trace of the others in categories, levels or attributes."""
@@ -202,6 +235,17 @@ def _distinct(column: nw.Series[Any]) -> list[Any]:
         return list(dict.fromkeys(values))
     except TypeError:
         return values
+
+
+def _extremes(column: nw.Series[Any]) -> list[Any]:
+    """Return the least and greatest numbers, and the greatest below each way to write "no end yet"."""
+    if column.null_count() == len(column):
+        return []
+    found = [column.min(), column.max()]
+    for open_ended in _OPEN_ENDED_NUMBERS:
+        if found[0] < open_ended <= found[-1]:
+            found.append(column.filter(column < open_ended).max())
+    return found
 
 
 def _bytes_of(column: nw.Series[Any]) -> Iterator[Any]:

@@ -5,8 +5,10 @@ from datetime import time, timedelta, tzinfo
 from typing import Any, Literal, TypedDict
 
 from backsearch._cutoff import AsOf, Cutoff
+from backsearch._dates import DateOrder
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.dating import DateKey, Dating, read_keys
+from backsearch._pinning.fields import FieldRules
 from backsearch._pinning.rows import RowFilter
 from backsearch._support.options import FilePath
 
@@ -15,7 +17,7 @@ Errors = tuple[type[Exception], ...]
 # The options that work only beside another.
 _NEEDS = {
     **dict.fromkeys(("date_value", "end_exclusive"), "date_arg"),
-    **dict.fromkeys(("rows", "delay", "version_key", "drop", "known_ahead"), "date_key"),
+    **dict.fromkeys(("rows", "delay", "version_key"), "date_key"),
 }
 
 
@@ -26,13 +28,14 @@ class PinOptions(TypedDict, total=False):
     date_value: Callable[[Cutoff], object] | None
     end_exclusive: bool
     date_key: DateKey | None
+    date_order: DateOrder | None
     rows: str | None
     tz: str | tzinfo | None
     known_at: str | time | None
     delay: str | timedelta | Literal[0] | None
     version_key: DateKey | None
     drop: str | Sequence[str] | None
-    known_ahead: str | Sequence[str] | None
+    known_ahead: str | Sequence[str] | bool | None
     as_of: AsOf
     recoverable: type[Exception] | int | Sequence[type[Exception] | int]
     cache: FilePath | bool | None
@@ -88,11 +91,17 @@ def read_recoverable(given: Any) -> tuple[Errors, tuple[int, ...]]:
     return errors, statuses
 
 
-def read_row_filter(name: str, dating: Dating, options: Mapping[str, Any]) -> RowFilter:
-    version_key, drop = options.get("version_key"), read_names(options, "drop")
-    versions = () if version_key is None else read_keys(version_key, "version_key")
+def read_field_rules(name: str, dating: Dating, options: Mapping[str, Any]) -> FieldRules:
+    drop, known_ahead = read_names(options, "drop"), options.get("known_ahead")
     if needed := [key for key in drop if key in dating.keys]:
         raise ConfigurationError(
             f"drop= cannot take {needed[0]!r}, since a replay checks each row's date again."
         )
-    return RowFilter(name, dating, options.get("rows"), versions, drop, read_names(options, "known_ahead"))
+    names = () if isinstance(known_ahead, bool) else read_names(options, "known_ahead")
+    return FieldRules(name, drop, True if known_ahead is True else names, has_date_key=bool(dating.keys))
+
+
+def read_row_filter(name: str, dating: Dating, fields: FieldRules, options: Mapping[str, Any]) -> RowFilter:
+    version_key = options.get("version_key")
+    versions = () if version_key is None else read_keys(version_key, "version_key")
+    return RowFilter(name, dating, fields, options.get("rows"), versions)

@@ -28,10 +28,13 @@ from backsearch._legacy.keys import without_connection_settings
 from backsearch._pinning.arguments import DateArguments, type_at
 from backsearch._pinning.dating import Dating, Span
 from backsearch._pinning.errors import ErrorRules
+from backsearch._pinning.fields import without_secrets
+from backsearch._pinning.hindsight import HindsightFinder
 from backsearch._pinning.options import (
     Errors,
     PinOptions,
     check_options,
+    read_field_rules,
     read_names,
     read_recoverable,
     read_row_filter,
@@ -39,7 +42,7 @@ from backsearch._pinning.options import (
 from backsearch._pinning.recording import ArgumentKey, ToolKey
 from backsearch._pinning.rows import Selection
 from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
-from backsearch._support.secrets import hide_secrets, is_secret_name
+from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
 
 _notes: ContextVar[tuple[list[str], ...]] = ContextVar("backsearch_notes_for_model", default=())
 
@@ -80,13 +83,18 @@ class ToolPin:
         )
         date_key = options.get("date_key")
         dating = Dating.from_options(
-            date_key, options.get("tz"), options.get("delay"), options.get("known_at")
+            date_key,
+            options.get("tz"),
+            options.get("delay"),
+            options.get("known_at"),
+            options.get("date_order"),
         )
         types = {path: type_at(name, parameters, path) for path in read_names(options, "date_arg")}
         self.dates = DateArguments(
             types, dating, options.get("date_value"), bool(options.get("end_exclusive"))
         )
-        self.row_filter = None if date_key is None else read_row_filter(name, dating, options)
+        self.fields = read_field_rules(name, dating, options)
+        self.row_filter = None if date_key is None else read_row_filter(name, dating, self.fields, options)
         cache = options.get("cache")
         self.cache_key = options.get("cache_key")
         self.follows_block = cache is None
@@ -227,13 +235,13 @@ class PinnedCall:
                 ):
                     yield
             except Exception as error:
-                named = {**pin.bound_arguments, **self.arguments}
-                secrets = [
-                    each for name, each in named.items() if isinstance(each, str) and is_secret_name(name)
-                ]
-                if (translated := rules.translate(error, secrets)) is error:
+                if (translated := rules.translate(error, self._arguments_named(is_secret_name))) is error:
                     raise
                 raise translated from translated.__cause__
+
+    def _arguments_named(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        named = {**self.pin.bound_arguments, **self.arguments}
+        return [each for name, each in named.items() if isinstance(each, str) and is_wanted(name)]
 
     def _for_model(self, error: Exception) -> Exception:
         """An error that the model is to be told of. Any other is raised."""
@@ -246,7 +254,7 @@ class PinnedCall:
         # Some tools, such as Tavily's, return their exception instead of raising it.
         if isinstance(content, Mapping) and isinstance(error := content.get("error"), Exception):
             raise error
-        if inspect.isgenerator(content) and self.pin.row_filter is None:
+        if isinstance(content, Iterator) and self.pin.row_filter is None:
             content, self._form = list(content), "iterator"  # so that it fails here, if it is going to
         selection = self._select_rows(content, stored)
         if self._has_artifact:
@@ -255,13 +263,24 @@ class PinnedCall:
         return selection
 
     def _select_rows(self, output: Any, stored: Mapping[str, Any] | None) -> Selection:
-        if (rules := self.pin.row_filter) is None:
-            return Selection(output)
-        if stored is None:
-            return rules.select(output, self.cutoff)
-        if stored.get("shown") == 0:  # with no row left, its form may not be known again
-            return Selection(output)
-        return rules.recheck(output, self.cutoff, is_intraday=bool(stored.get("intraday")))
+        pin, rules = self.pin, self.pin.row_filter
+        if stored is not None:
+            if rules is None or stored.get("shown") == 0:  # with no row left, its form may not be known again
+                return Selection(output)
+            return rules.recheck(output, self.cutoff, is_intraday=bool(stored.get("intraday")))
+        sent_days = pin.dates.days_in(self.arguments, self.cutoff)
+        if rules is None:
+            finder = HindsightFinder(pin.dates.dating, self.cutoff, reads_prose=True)
+            selection = Selection(pin.fields.check_whole(output, finder, sent_days))
+        else:
+            selection = rules.select(output, self.cutoff, sent_days)
+        clean = without_secrets(selection.output, self._arguments_named(is_credential_name))
+        if clean is selection.output:
+            return selection
+        # The records of the evidence must be of the text that is served, as they will be in a replay.
+        served = self._select_rows(clean, {"shown": selection.shown, "intraday": selection.is_intraday})
+        served.withheld += selection.withheld
+        return served
 
     # Recording and replaying
 
@@ -289,7 +308,7 @@ class PinnedCall:
             "tool": self._setup(key)
             if pin.cache_key is None
             else [pin.cache_key, self._setup(ArgumentKey())],
-            "filter": pin.row_filter and pin.row_filter.describe(key.of),
+            "filter": pin.row_filter.describe(key.of) if pin.row_filter else pin.fields.drop or None,
         }
 
     def _look_up(self, entry: ReplayEntry) -> dict[str, Any] | None:

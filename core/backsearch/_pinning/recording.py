@@ -18,6 +18,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from backsearch._block.redirects import original_of
 from backsearch._errors import ConfigurationError
 from backsearch._pinning.dating import fields_of
 from backsearch._pinning.tables import is_frame
@@ -53,6 +54,7 @@ class ToolKey:
             return type(value).__qualname__
 
     def of(self, value: Any, depth: int = _DEPTH) -> Any:
+        value = original_of(value)
         if isinstance(value, str):
             return scrub_for_key(value)
         if isinstance(value, _SETTINGS):

@@ -1,18 +1,21 @@
 """Which rows of someone else's tool the model may see, and when to refuse because that is in doubt."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime
 from functools import reduce
 from hashlib import sha256
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from backsearch._cutoff import Cutoff
-from backsearch._dates import stamped_day
 from backsearch._errors import ConfigurationError, FatalError
-from backsearch._pinning.dating import Dating, FieldKey, Span, fields_of, read_field
+from backsearch._pinning.dating import Dating, FieldKey, Stamp, fields_of, possible_stamps, read_field
+from backsearch._pinning.fields import FieldRules
+from backsearch._pinning.hindsight import HindsightFinder, is_number
+from backsearch._pinning.periods import Spacing
 from backsearch._pinning.tables import (
     COLUMNS,
     NoRowsError,
@@ -20,6 +23,7 @@ from backsearch._pinning.tables import (
     Table,
     Trim,
     by_columns,
+    columns_left,
     describe_fields,
     index_name,
     without,
@@ -30,9 +34,9 @@ if TYPE_CHECKING:
 
 _URL_FIELDS = ("url", "link", "URL", "Url", "href")
 _TITLE_FIELDS = ("title", "headline", "Title")
-_ONE_DAY = Span(timedelta(days=1))
-
-Stamp = date | datetime
+_ID_NAME = re.compile(r"(^|[._ ])(id|ID)$|Id$")
+# How many rows show what kind of table it is.
+_ROWS_SAMPLED = 20
 
 
 @dataclass
@@ -60,13 +64,13 @@ class RowFilter:
 
     tool: str
     dating: Dating
+    fields: FieldRules
     rows: str | None = None
     version_keys: tuple[FieldKey, ...] = ()
-    drop: tuple[str, ...] = ()
-    known_ahead: tuple[str, ...] = ()
 
-    def select(self, output: object, cutoff: Cutoff) -> Selection:
-        return _Judge(self, cutoff, Selection(), refuses_doubt=True).run(output)
+    def select(self, output: object, cutoff: Cutoff, sent_days: Collection[date] = ()) -> Selection:
+        """Filter a new answer. `sent_days` are the dates that the tool was asked for."""
+        return _FilterPass(self, cutoff, Selection(), refuses_doubt=True, sent_days=sent_days).run(output)
 
     def describe(self, key_of: Callable[[object], object]) -> list[object]:
         """The options as plain values, for the key of a recorded answer."""
@@ -77,21 +81,23 @@ class RowFilter:
             dating.delay and [dating.delay.months, dating.delay.time],
         ]
         keys = [[key_of(key) for key in each] for each in (dating.keys, self.version_keys)]
-        return [*keys, self.rows, *times, self.drop, self.known_ahead]
+        order = [dating.date_order] if dating.date_order else []
+        return [*keys, self.rows, *times, self.fields.drop, self.fields.known_ahead, *order]
 
     def recheck(self, output: object, cutoff: Cutoff, *, is_intraday: bool) -> Selection:
         """Filter a replayed answer, since its file may have come from anyone. Doubts were settled before."""
-        return _Judge(self, cutoff, Selection(is_intraday=is_intraday), refuses_doubt=False).run(output)
+        return _FilterPass(self, cutoff, Selection(is_intraday=is_intraday), refuses_doubt=False).run(output)
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _FilterPass:
     """One pass of a filter over one output."""
 
     rules: RowFilter
     cutoff: Cutoff
     selection: Selection
     refuses_doubt: bool
+    sent_days: Collection[date] = ()
 
     @property
     def dating(self) -> Dating:
@@ -99,7 +105,14 @@ class _Judge:
 
     @property
     def reader(self) -> OutputReader:
-        return OutputReader(self.rules.tool, self.dating.keys, self._select)
+        versions = (key for key in self.rules.version_keys if isinstance(key, str))
+        return OutputReader(
+            self.rules.tool, self.dating.keys, self._select, (*versions, *self.rules.fields.names)
+        )
+
+    @property
+    def finder(self) -> HindsightFinder:
+        return HindsightFinder(self.dating, self.cutoff)
 
     def run(self, output: object) -> Selection:
         self.selection.output = self.reader.filter(output, self.rules.rows or "")
@@ -115,7 +128,7 @@ class _Judge:
     def _select_records(self, table: Table) -> Any:
         table = by_columns(table) if COLUMNS in self.dating.keys else table
         records = table.records
-        stamps = [self.dating.latest_stamp([_read(row, key) for key in self.dating.keys]) for row in records]
+        stamps = [self._stamp_of([_read(row, key) for key in self.dating.keys]) for row in records]
         for row, stamp in zip(records, stamps, strict=True):
             if (
                 stamp is None
@@ -128,24 +141,33 @@ class _Judge:
         documents = [
             self._as_document(row) if stamp else None for row, stamp in zip(records, stamps, strict=True)
         ]
-        known = self._known_from(stamps, is_table=not any(documents))
+        # A page or a retriever's document is no period. A title alone does not show that.
+        pages = sum(
+            bool(found and (found[0] or _is_framework_document(row)))
+            for row, found in zip(records, documents, strict=True)
+        )
+        dated = list(compress(records, stamps))
+        if 2 * pages <= len(dated):
+            self._check_periods(stamps, dated[:_ROWS_SAMPLED], have_titles=any(documents))
+        known = self._known_from(stamps)
         kept = [at for at, instant in enumerate(known) if instant]
         self.selection.withheld += len(records) - len(kept)
         if self.rules.version_keys:
             versions = [tuple(_read(records[at], key) for key in self.rules.version_keys) for at in kept]
             kept = list(compress(kept, self._are_latest(versions, [known[at] for at in kept])))
-        in_table = []
+        in_table, to_check = [], []
         for at in kept:
             row, stamp, instant = self._trim(records[at]), stamps[at], known[at]
             assert stamp is not None
             assert instant is not None
             if not _is_framework_document(row):
-                self._refuse_later_fields(row, self._day_of(stamp))
+                to_check.append((row, [self._day_of(stamp)]))
             if document := documents[at]:
                 self.selection.documents.append((*document, instant, _text_of(row)))
             else:
                 self.selection.table_hash.update(_text_of(row).encode(errors="replace"))
                 in_table.append((instant, stamp))
+        self._refuse_hindsight(to_check)
         self._note_table(len(in_table), in_table)
         return table.rebuild(kept, self._trim)
 
@@ -159,27 +181,29 @@ class _Judge:
         if not (is_plain and names and frame.columns.keys() >= {*self.rules.version_keys}) or has_documents:
             return self._select_records(Table(frame.records(), lambda *kept: _rebuilt(frame, *kept)))
         dates = frame.dates(names, lambda stamp: self._literally(stamp) <= self.cutoff.instant)
-        stamps = [self.dating.latest_stamp(values) for values in dates.samples]
+        stamps = [self._stamp_of(values) for values in dates.samples]
         if len(frame) and not any(stamps):
             raise self._undated(frame.columns)
-        known = self._known_from(stamps, is_table=True)
+        self._check_periods(stamps, frame.records(_ROWS_SAMPLED), have_titles=False)
+        known = self._known_from(stamps)
         mask, total = dates.spread([each is not None for each in known]), len(frame)
         if self.rules.version_keys:
             frame = frame.take(mask, frame.columns)
             values = frame.values(names)
             distinct = list(dict.fromkeys(values))
             stamps = [self.dating.latest_stamp(each) for each in distinct]
-            known = self._known_from(stamps, is_table=True)
+            known = self._known_from(stamps)
             instants = list(map(dict(zip(distinct, known, strict=True)).get, values))
             mask = self._are_latest(frame.values(list(map(str, self.rules.version_keys))), instants)
             latest = set(compress(instants, mask))
             known = [each if each in latest else None for each in known]
-        shown = frame.take(mask, _trimmed_names(frame, self._trim))
+        shown = frame.take(mask, columns_left(frame.columns, self._trim))
         dated = [(instant, stamp) for instant, stamp in zip(known, stamps, strict=True) if instant and stamp]
         if dated:
-            others = [name for name in shown.columns if name not in names]
-            suspects = {name: shown.possibly_later(name, self.cutoff.instant) for name in others}
-            self._refuse_later_fields(suspects, max(self._day_of(stamp) for _, stamp in dated))
+            newest_day = max(self._day_of(stamp) for _, stamp in dated)
+            self._refuse_hindsight(
+                [(shown.sample_columns(self.cutoff.instant, own_dates=names), [newest_day])]
+            )
             self.selection.table_hash.update(shown.digest())
         self.selection.withheld += total - len(frame if self.rules.version_keys else shown)
         self._note_table(len(shown), dated)
@@ -188,13 +212,24 @@ class _Judge:
     def _literally(self, stamp: Stamp) -> datetime:
         return self.dating.instant_of(stamp, midnight_is_day=False)
 
-    def _known_from(self, stamps: Sequence[Stamp | None], *, is_table: bool) -> list[datetime | None]:
-        """When each row became known, or `None` if it is not to be shown."""
-        # Equal instants in two zones are not the same date, since only one of them may be a midnight.
-        distinct = {_identity(stamp): stamp for stamp in stamps if stamp}
-        # Rows with versions are dated by when each was published.
-        if is_table and self.refuses_doubt and not self.rules.version_keys:
-            self._check_spacing(list(distinct.values()))
+    def _stamp_of(self, values: Sequence[object]) -> Stamp | None:
+        """Return the date that counts, of the values under a row's keys."""
+        stamp = self.dating.latest_stamp(values)
+        if stamp is None and self.dating.date_order is None:
+            in_doubt = (
+                each for each in values if possible_stamps(each) and not self.dating.latest_stamp([each])
+            )
+            if next(in_doubt, None) is not None:
+                raise ConfigurationError(
+                    f"The tool {self.rules.tool!r} writes the dates under {self.dating.describe_keys()} with "
+                    "the year last, so either the day or the month may come first. Nothing was passed on. "
+                    'Add date_order="day-first" or date_order="month-first".'
+                )
+        return stamp
+
+    def _known_from(self, stamps: Sequence[Stamp | None]) -> list[datetime | None]:
+        """Return when each row became known, or `None` if it is not to be shown."""
+        distinct = _distinct(stamps)
         known = {}
         for identity, stamp in distinct.items():
             is_local = isinstance(stamp, datetime) and stamp.tzinfo is None
@@ -204,34 +239,38 @@ class _Judge:
                 known[identity] = instant
         return [known.get(_identity(stamp)) if stamp else None for stamp in stamps]
 
-    def _check_spacing(self, stamps: list[Stamp]) -> None:
-        """A bar is usually stamped with its start, but holds its close."""
-        dating = self.dating
-        period = dating.period_of(stamps, self.cutoff)
-        if period is None:
+    def _check_periods(
+        self, stamps: Sequence[Stamp | None], sample: Sequence[object], *, have_titles: bool
+    ) -> None:
+        """Refuse rows that may be periods, unless the user has said when they are complete."""
+        # Rows with versions are dated by when each was published.
+        if not self.refuses_doubt or self.rules.version_keys:
             return
-        self.selection.is_intraday = period.is_within_a_day and all(
-            isinstance(each, datetime) for each in stamps
-        )
-        if dating.delay is not None or (period == _ONE_DAY and dating.known_at is not None):
+        spacing = Spacing(list(_distinct(stamps).values()), self.dating, self.cutoff)
+        self.selection.is_intraday = spacing.is_intraday
+        if self.dating.delay is not None:
             return
-        shown = (each for each in stamps if dating.instant_of(each) <= self.cutoff.instant)
-        newest = max(map(dating.start_of, shown), default=None)
-        if newest is None:
-            return
-        end = period.after(newest, dating.zone or newest.tzinfo or UTC)
-        if end - timedelta(microseconds=1) > self.cutoff.instant:
-            ways = f'give the time until a row is complete and published, such as delay="{period}"'
-            if period == _ONE_DAY:
-                daily = 'tz= if they are midnights in some zone, or a market\'s close as known_at="16:00"'
-                ways = f"give {daily}, or {ways}"
-            else:
-                ways += " (known_at= and tz= settle only daily rows)"
+        are_numbers = self._are_mostly_numbers(sample)
+        if doubt := spacing.find_doubt(
+            are_numbers=are_numbers, have_titles=have_titles, sent_days=self.sent_days
+        ):
             raise ConfigurationError(
-                f"The rows of the tool {self.rules.tool!r} are {period} apart, so the newest may hold a "
-                f"period that ends after the cutoff, and nothing was passed on. To settle it, {ways}. If "
-                "each row was known at its own time, say delay=0."
+                f"Nothing from the tool {self.rules.tool!r} was passed on, since a row may hold events from "
+                f"after its date. Its rows {doubt}, or however long after its date a row is complete and "
+                "published. If each row was known at its own date, add delay=0."
             )
+
+    def _are_mostly_numbers(self, rows: Iterable[object]) -> bool:
+        """Whether half or more of the rows' values are numbers, leaving dates and ids aside."""
+        own_paths = {str(key) for key in self.dating.keys}
+        numbers = [
+            is_number(value)
+            for row in rows
+            for path, value in self.finder.values_in(row)
+            if not (path in own_paths or _ID_NAME.search(path) or isinstance(value, bool) or value == "")
+            and (is_number(value) or not possible_stamps(value))
+        ]
+        return any(numbers) and 2 * sum(numbers) >= len(numbers)
 
     def _are_latest(self, versions: list[tuple[Any, ...]], known: list[Any]) -> list[bool]:
         """Whether each row is the latest of its version. One with no version is nobody's revision."""
@@ -249,24 +288,16 @@ class _Judge:
     def _trim(self, row: Any) -> Any:
         """A row less the fields in `drop`. A document also loses the metadata that holds a later date."""
         place = _metadata_path(row)
-        paths = [*self.rules.drop, *(f"{place}.{path}" for path in self.rules.drop if place)]
+        fields = self.rules.fields
+        paths = [*fields.drop, *(f"{place}.{path}" for path in fields.drop if place)]
         if self.refuses_doubt and _is_framework_document(row):
-            paths += [f"{place}.{path}" for path in self._later_fields(read_field(row, place), None)]
+            later = self.finder.find([(read_field(row, place), ())]).later
+            paths += [f"{place}.{path}" for path in later if not fields.is_known_ahead(path)]
         return reduce(without, paths, row)
 
-    def _later_fields(self, row: object, own_day: date | None) -> list[str]:
-        allowed = [f"{place}{name}." for name in self.rules.known_ahead for place in ("", "metadata.")]
-        found = self.dating.later_fields(row, self.cutoff, own_day=own_day)
-        return [path for path in found if not f"{path}.".startswith(tuple(allowed))]
-
-    def _refuse_later_fields(self, row: object, own_day: date) -> None:
-        if self.refuses_doubt and (paths := self._later_fields(row, own_day)):
-            raise ConfigurationError(
-                f"A row from the tool {self.rules.tool!r} has a date after the cutoff in "
-                f"{', '.join(map(repr, paths))}, so nothing was passed on. If the row was changed then, "
-                f"add the field to date_key=. To hide it, give drop={paths!r}. If the date was known in "
-                f"advance, as a meeting's is, give known_ahead={paths!r}."
-            )
+    def _refuse_hindsight(self, rows: Iterable[tuple[object, Collection[date]]]) -> None:
+        if self.refuses_doubt:
+            self.rules.fields.refuse(self.finder.find(rows))
 
     def _refuse_empty(self, frame: "Frame", names: list[str]) -> None:
         has_only_index = names == [index_name(self.dating.keys)] and frame.has_blank_index
@@ -299,12 +330,7 @@ class _Judge:
         return (url or first_text(["source"]), title) if url or title or _is_framework_document(row) else None
 
     def _day_of(self, stamp: Stamp) -> date:
-        if not isinstance(stamp, datetime):
-            return date(stamp.year, stamp.month, stamp.day)
-        zone = self.dating.zone or self.cutoff.local.tzinfo or UTC
-        if found := stamped_day(stamp, zone):
-            return found[0]
-        return (stamp.astimezone(zone) if stamp.tzinfo else stamp).date()
+        return self.dating.day_of(stamp, self.cutoff)
 
     def _note_table(self, rows: int, dated: list[tuple[datetime, Stamp]]) -> None:
         self.selection.table_rows += rows
@@ -312,21 +338,20 @@ class _Judge:
         self.selection.table_dates += [(instant, self._day_of(stamp)) for instant, stamp in ends]
 
 
+def _distinct(stamps: Iterable[Stamp | None]) -> dict[object, Stamp]:
+    return {_identity(stamp): stamp for stamp in stamps if stamp}
+
+
 def _identity(stamp: Stamp) -> tuple[object, ...]:
+    # Equal instants in two zones are not the same date, since only one of them may be a midnight.
     return (stamp, stamp.utcoffset()) if isinstance(stamp, datetime) else (stamp,)
-
-
-def _trimmed_names(frame: "Frame", trim: Trim) -> list[str]:
-    """The columns that are left. Dropping "Adj Close" drops "Adj Close.AAPL" too."""
-    names = trim(dict.fromkeys(frame.columns, ""))
-    heads = {name: name.partition(".")[0] for name in names if frame.has_several_headers}
-    left = trim(dict.fromkeys(heads.values(), ""))
-    return [name for name in names if name not in heads or heads[name] in left]
 
 
 def _rebuilt(frame: "Frame", kept: Sequence[int], trim: Trim) -> Any:
     positions = set(kept)
-    return frame.take([at in positions for at in range(len(frame))], _trimmed_names(frame, trim)).to_native()
+    return frame.take(
+        [at in positions for at in range(len(frame))], columns_left(frame.columns, trim)
+    ).to_native()
 
 
 def _read(row: object, key: FieldKey) -> Any:

@@ -1,19 +1,20 @@
 """Finding the tables in a tool's output, whatever its form, and rebuilding it from the rows that are kept."""
 
 import copy
-import csv
 import io
 import json
+import operator
 import re
+import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError
-from backsearch._pinning.dating import FieldKey, fields_of, read_field, read_stamp
+from backsearch._pinning.dating import FieldKey, fields_of, possible_stamps, read_field
+from backsearch._pinning.text_tables import find_text_table
 from backsearch._replay import is_pandas
 
 # What `date_key` may call dates that have no field: an index or a dict's keys, and the names of columns.
@@ -22,8 +23,6 @@ COLUMNS = "columns"
 
 _FIELDS_SHOWN = 20
 _MCP_STRUCTURE = ("structured_content", "structuredContent")
-_DELIMITERS = ",\t;|"
-_MARKDOWN_RULE = re.compile(r"[\s|:]*-[-\s|:]*")
 
 Trim = Callable[[Any], Any]
 
@@ -49,11 +48,13 @@ class OutputReader:
         tool: The tool's name.
         keys: The fields that date a row.
         select: Takes a `Table` or a data frame, and returns it in its own form with only the rows to show.
+        other_names: The other fields that the user has named, which a header may spell in another case.
     """
 
     tool: str
     keys: tuple[FieldKey, ...]
     select: Callable[[Any], Any]
+    other_names: tuple[str, ...] = ()
 
     def filter(self, value: Any, path: str = "") -> Any:
         """The value with its tables filtered. `path` leads to them, if they are inside an object."""
@@ -93,15 +94,12 @@ class OutputReader:
         rest = path.partition(".")[2]
         rows = read_field(rows, rest) if rest and not is_frame(rows) else rows
         is_empty = rows is None or (isinstance(rows, Collection) and not len(rows))
-        if name := trouble_in(fields, has_rows=not is_empty):
-            raise FatalError(
-                f"The pinned tool {self.tool!r} reported a failure in its field {name!r}, which must not "
-                "pass for a lack of results. See this error's detail attribute, and run it again later.",
-                detail=str(fields[name]),
-            )
+        if name := _trouble_in(fields, has_rows=not is_empty):
+            raise self._failure(f"its field {name!r}", fields[name])
 
     def _in_list(self, value: Any, path: str) -> Any:
         rows = list(value)
+        self._refuse_failure_in(rows)
         as_given = tuple if isinstance(value, tuple) else list
         if rows and all(map(_is_content_block, rows)) and not any(map(self._is_dated, rows)):
             return as_given(self._in_content_blocks(rows, path))
@@ -160,11 +158,11 @@ class OutputReader:
     def _in_content_blocks(self, blocks: list[Any], path: str) -> list[Any]:
         """An MCP server sends a table in one block, or a block for each row. Images have no date."""
         texts = [(block, text) for block in blocks if (text := _text_of(block)) is not None]
-        parsed = [_from_json(text) for _, text in texts]
+        parsed = [from_json(text) for _, text in texts]
         if not path and any(self._is_dated(each) for each in parsed):
 
             def rebuild(kept: Sequence[int], trim: Trim) -> list[Any]:
-                return [replaced(texts[at][0], {"text": _to_json(trim(parsed[at]))}) for at in kept]
+                return [replaced(texts[at][0], {"text": to_json(trim(parsed[at]))}) for at in kept]
 
             return list(self.select(Table(parsed, rebuild)))
         filtered, refusals = [], []
@@ -179,61 +177,48 @@ class OutputReader:
 
     def _in_text(self, text: str, path: str) -> str:
         text = text.removeprefix("\ufeff")
-        parsed = _from_json(text)
+        parsed = from_json(text)
         is_json_line = not path and text.endswith("}\n") and text.count("\n") == 1 and self._is_dated(parsed)
         if isinstance(parsed, list | dict) and not is_json_line:
-            return _to_json(self.filter(parsed, path))
+            return to_json(self.filter(parsed, path))
         lines = list(io.StringIO(text, newline=""))
         if text.lstrip().startswith("{"):
-            rows = [_from_json(line) for line in lines if line.strip()]
+            rows = [from_json(line) for line in lines if line.strip()]
             if all(isinstance(row, dict) for row in rows):
-                return "".join(f"{_to_json(row)}\n" for row in self.filter(rows))
-        start, delimiter = self._find_header(lines)
-        table: str = self.select(self._of_lines(lines[start:], delimiter))
-        return table
-
-    def _find_header(self, lines: list[str]) -> tuple[int, str]:
-        """The line that names the date's column, or else the first that is as wide as the next."""
-        names, fallback = set(self._names()), None
-        for number, line in enumerate(lines):
-            for delimiter in () if line.startswith("#") else _DELIMITERS:
-                cells = _cells(line, delimiter)
-                if names.intersection(cells):
-                    return number, delimiter
-                following = "".join(lines[number + 1 : number + 2])
-                if fallback is None and 1 < len(cells) == len(_cells(following, delimiter)):
-                    fallback = (number, delimiter), cells
-        # A first line that has a date is a row, and may be a later one.
-        if fallback is None or (COLUMNS not in self.keys and any(map(is_date, fallback[1]))):
+                return "".join(f"{to_json(row)}\n" for row in self.filter(rows))
+        found = find_text_table(lines, self._names(), is_dated_by_columns=COLUMNS in self.keys)
+        self._refuse_failure_in(lines if found is None else found.other_lines)
+        if found is None:
             raise self._no_rows("text that is not JSON, and has no table with a header")
-        return fallback[0]
-
-    def _of_lines(self, lines: list[str], delimiter: str) -> Table:
-        (head, header), *body = _split_rows(lines, delimiter)
-        has_rule = bool(body) and delimiter == "|" and bool(_MARKDOWN_RULE.fullmatch(body[0][0]))
-        rule = [body.pop(0)] if has_rule else []
-        names = _cells(head, delimiter)
-        if any(cells == header for _, cells in body):
-            raise self._no_rows("several tables in one text, which the lines between them tell apart")
-        if (index := self._index_name()) and index not in names and (index == "index" or not names[0]):
-            names[0] = index
-        names = [name if names.count(name) == 1 else f"{name} ({at})" for at, name in enumerate(names)]
-        rows = [(line, cells) for line, cells in body if len(cells) == len(names)]
-        if body and not rows and any(is_date(cell.strip()) for _, cells in body for cell in cells):
-            raise self._no_rows("a table whose rows are not as wide as its header", dict.fromkeys(names))
+        if not found.rows and (after := [line for line in found.lines_after if not line.startswith("#")]):
+            raise self._failure("text in place of its rows", after[0])
+        if found.doubt:
+            raise NoRowsError(f"The tool {self.tool!r} returned {found.doubt}")
+        found.respell([*self._names(), *self.other_names])
+        if (
+            (index := self._index_name())
+            and index not in found.names
+            and (index == "index" or not found.names[0])
+        ):
+            found.names[0] = index
 
         def rebuild(kept: Sequence[int], trim: Trim) -> str:
-            wanted = trim(dict.fromkeys(names, ""))
-            shown = [(head, header), *rule, *(rows[at] for at in kept)]
-            if len(wanted) == len(names):
-                return "".join(line for line, _ in shown)
-            narrowed = (
-                [cell for name, cell in zip(names, cells, strict=False) if name in wanted]
-                for _, cells in shown
-            )
-            return _write_rows(narrowed, delimiter)
+            return found.write(kept, columns_left(found.names, trim))
 
-        return Table([dict(zip(names, map(_bare, cells), strict=True)) for _, cells in rows], rebuild)
+        table: str = self.select(Table(found.records(), rebuild))
+        return table
+
+    def _refuse_failure_in(self, left_out: Iterable[object]) -> None:
+        for each in left_out:
+            if isinstance(each, str) and _FAILURE_TEXT.match(each):
+                raise self._failure("a line of text", each)
+
+    def _failure(self, place: str, detail: object) -> FatalError:
+        return FatalError(
+            f"The pinned tool {self.tool!r} reported a failure in {place}, which must not pass for a lack "
+            "of results. See this error's detail attribute, and run it again later.",
+            detail=str(detail).strip(),
+        )
 
     def _names(self) -> list[str]:
         return [key for key in self.keys if isinstance(key, str)]
@@ -266,9 +251,7 @@ def is_frame(value: object) -> bool:
 
 
 def is_date(value: object) -> bool:
-    with suppress(ValueError):
-        return not _holds_more(value) and read_stamp(value) is not None
-    return False
+    return not _holds_more(value) and bool(possible_stamps(value))
 
 
 def index_name(keys: Iterable[FieldKey]) -> str | None:
@@ -318,18 +301,20 @@ def _of_columns(columns: Mapping[Any, Any]) -> Table:
 
 def _of_labelled_columns(columns: Mapping[Any, Mapping[Any, Any]], index: str | None) -> Table:
     """A dict for each column, as pandas' `to_dict` and `to_json` write by default."""
-    labels = list(dict.fromkeys(label for column in columns.values() for label in column))
-    records = [
-        ({index: label} if index else {}) | {name: each.get(label) for name, each in columns.items()}
-        for label in labels
-    ]
-    return Table(
-        records,
-        lambda kept, trim: {
-            name: {labels[at]: column[labels[at]] for at in kept if labels[at] in column}
+    rows: dict[Any, dict[Any, Any]] = {}
+    for name, column in columns.items():
+        for label, cell in column.items():
+            rows.setdefault(label, {index: label} if index else {})[name] = cell
+    labels = list(rows)
+
+    def rebuild(kept: Sequence[int], trim: Trim) -> dict[Any, Any]:
+        shown = {labels[at] for at in kept}
+        return {
+            name: {label: cell for label, cell in column.items() if label in shown}
             for name, column in trim(columns).items()
-        },
-    )
+        }
+
+    return Table(list(rows.values()), rebuild)
 
 
 def _under_header(header: Sequence[Any], rows: Sequence[Any]) -> Table:
@@ -385,16 +370,17 @@ def by_columns(table: Table) -> Table:
     rows = [fields_of(record) or {} for record in table.records]
     if all(COLUMNS in row for row in rows):
         return table
-    values = {
-        name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
-    }
-    labels = []
+    values: dict[Any, list[Any]] = {}
+    for row in rows:
+        for name, cell in row.items():
+            values.setdefault(name, []).append(cell)
+    labels = set()
     for name, column in values.items():
         if is_date(name) or not any(
             isinstance(each, str) and re.search(r"[^\W\d_]{3}", each) for each in column
         ):
             break
-        labels.append(name)
+        labels.add(name)
     names = [name for name in values if name not in labels]
 
     def rebuild(kept: Sequence[int], trim: Trim) -> Any:
@@ -410,14 +396,14 @@ def by_columns(table: Table) -> Table:
 # Text
 
 
-def _from_json(text: str) -> Any:
+def from_json(text: str) -> Any:
     try:
         return json.loads(text)
     except (RecursionError, ValueError):
         return None
 
 
-def _to_json(value: object) -> str:
+def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -429,46 +415,6 @@ def _is_content_block(value: object) -> bool:
 def _text_of(block: object) -> str | None:
     text = read_field(block, "text")
     return text if isinstance(text, str) else None
-
-
-def _bare(cell: str) -> str:
-    return cell.strip().strip("*`")
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [_bare(cell) for _, cells in _split_rows([line], delimiter) for cell in cells]
-
-
-def _split_rows(lines: list[str], delimiter: str) -> Iterator[tuple[str, list[str]]]:
-    """Each row's own text, and its cells. A quoted cell of CSV may run over several lines."""
-    if delimiter == "|":
-        for line in filter(str.strip, lines):
-            yield line, re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
-        return
-    start = 0
-    while start < len(lines):
-        # Strictly, so that a stray quote cannot carry the rows after it along as one cell.
-        reader = csv.reader(
-            map(lines.__getitem__, range(start, len(lines))),
-            delimiter=delimiter,
-            strict=True,
-            skipinitialspace=True,
-        )
-        try:
-            cells, end = next(reader), start + reader.line_num
-        except csv.Error:
-            cells, end = lines[start].rstrip("\r\n").split(delimiter), start + 1
-        if cells:
-            yield "".join(lines[start:end]), cells
-        start = end
-
-
-def _write_rows(rows: Iterable[list[str]], delimiter: str) -> str:
-    if delimiter == "|":
-        return "".join(f"|{'|'.join(cells)}|\n" for cells in rows)
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue()
 
 
 # Changing a copy of a row
@@ -483,14 +429,47 @@ def without(value: Any, path: str) -> Any:
         if path.isdecimal():
             return type(value)(None if at == int(path) else each for at, each in enumerate(value))
         return type(value)(without(each, path) for each in value)
-    if path in fields:
+    # Columns under several headers are named by their paths, so "Adj Close" drops "Adj Close.AAPL" too.
+    if dropped := {name for name in fields if f"{name}.".startswith(f"{path}.")}:
         if isinstance(value, Mapping) or not _can_be_replaced(value):
-            return {name: each for name, each in fields.items() if name != path}
-        return replaced(value, {path: None})
+            return {name: each for name, each in fields.items() if name not in dropped}
+        return replaced(value, dict.fromkeys(dropped))
     for dot in re.finditer(r"\.", path):
         if (name := path[: dot.start()]) in fields:
             return replaced(value, {name: without(fields[name], path[dot.end() :])})
     return value
+
+
+def map_parts(value: Any, change: Callable[[Any], Any], holders: tuple[int, ...] = ()) -> Any:
+    """Apply `change` to a value, and then to each part of it. Only what changes is copied.
+
+    It enters lists, dicts, models, dataclasses and SQL rows, but no other object, which may be a client.
+    """
+    if value is None or type(value) in (int, float, bool) or id(value) in holders:
+        return value
+    holders, value = (*holders, id(value)), change(value)
+    if isinstance(value, str):
+        return value
+    if type(value) in (list, tuple):
+        parts = [map_parts(each, change, holders) for each in value]
+        return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+    if not (
+        isinstance(value, Mapping | BaseModel | sqlite3.Row)
+        or is_dataclass(value)
+        or hasattr(value, "_fields")
+    ):
+        return value
+    changes = {
+        name: changed
+        for name, each in (fields_of(value) or {}).items()
+        if (changed := map_parts(each, change, holders)) is not each
+    }
+    return replaced(value, changes) if changes else value
+
+
+def columns_left(names: Iterable[str], trim: Trim) -> set[str]:
+    """Return the columns that `trim` leaves in a row."""
+    return set(trim(dict.fromkeys(names, "")))
 
 
 def _can_be_replaced(value: object) -> bool:
@@ -530,10 +509,13 @@ _DOUBT_FIELD = re.compile(
 _DOUBT_WORDS = re.compile(
     r"error|fail|limit|quota|throttl|timed? ?out|too many|unavailable|denied|invalid|api ?key", re.I
 )
+_FAILURE_TEXT = re.compile(
+    r"\W*(\w*(error|exception)\b|traceback|fail(ed|ure)\b|rate.limit|too many requests|timed? ?out)", re.I
+)
 _MESSAGE_FIELDS = ("detail", "information", "message", "msg", "note", "reason", "status")
 
 
-def trouble_in(fields: Mapping[Any, Any], *, has_rows: bool, depth: int = 2) -> Any:
+def _trouble_in(fields: Mapping[Any, Any], *, has_rows: bool, depth: int = 2) -> Any:
     """The name of a field that says that the reply is a failure, or `None`."""
     for name, value in fields.items():
         word = re.sub(r"[- ]", "_", str(name).lower())
@@ -550,6 +532,6 @@ def trouble_in(fields: Mapping[Any, Any], *, has_rows: bool, depth: int = 2) -> 
                 word in _MESSAGE_FIELDS and isinstance(value, str) and _DOUBT_WORDS.search(value)
             ):
                 return name
-            if depth and isinstance(value, Mapping) and trouble_in(value, has_rows=False, depth=depth - 1):
+            if depth and isinstance(value, Mapping) and _trouble_in(value, has_rows=False, depth=depth - 1):
                 return name
     return None

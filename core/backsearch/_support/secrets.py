@@ -146,9 +146,10 @@ def remove_known_credentials(text: str) -> str:
     return _replace_all(text, _longest_first([*_read_environment().credentials, *_sent_credentials]))
 
 
-def secret_remover() -> Callable[[str], str]:
+def secret_remover(known: Iterable[str] = ()) -> Callable[[str], str]:
     """Return a function that does to one text what `remove_secrets` does, for use on many texts."""
-    credentials = _longest_first([*_read_environment().credentials, *_sent_credentials])
+    given = (each for each in known if len(each) >= _SHORTEST_IN_DATA)
+    credentials = _longest_first([*given, *_read_environment().credentials, *_sent_credentials])
 
     def remove(text: str) -> str:
         if len(text) >= _SHORTEST_IN_DATA:
