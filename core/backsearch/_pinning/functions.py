@@ -33,13 +33,15 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
         function: A function, sync or async. It is left untouched.
         date_arg: The argument that takes the last date, a path into one such as `"params.end"`, or a list.
             If it is left out, later than the cutoff or unreadable, it is set to the last whole day. It is
-            always written as `YYYY-MM-DD`, or as a date or datetime if the argument is typed so.
+            always written as `YYYY-MM-DD`, or as a date or datetime if the argument is typed so. Without
+            `date_key`, an answer that still holds a later date is refused.
         date_value: A function of a `Cutoff` that gives that value, for any other spelling.
         end_exclusive: Whether the tool stops before that date, as yfinance does. It then gets the day after.
         date_key: What dates each row of the output: a field, a path such as `"content.pubDate"`, a function
             of the row, or a list of those, of which the latest counts. `"index"` is an index or a dict's
             keys, and `"columns"` the names of the columns. Later and undated rows are dropped, and the rest
             are recorded as evidence. A row dated at midnight counts from the end of that day.
+        date_order: `"day-first"` or `"month-first"`, for dates that end with their year, such as 01/05/2026.
         rows: The key that holds the rows, if the output is an object, such as `"results"` or `"data.items"`.
             The object's other fields are dropped, unless one reports a failure.
         tz: The time zone of the tool's days, and of its times that have no offset. Without it days are
@@ -48,12 +50,16 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
         delay: How long after its date a row became known, such as `"1h"`, `"45d"`, `"1mo"` or a `timedelta`.
             Hourly, weekly and monthly rows need it. `0` says that each was known at its own time.
         version_key: The field that the revisions of one figure share. Only the latest known one is kept.
-        drop: Fields to remove from each row. A shown row that has a later date in any other is refused.
+        drop: Fields to remove from each row. A later date or an adjusted price in any other is refused.
         known_ahead: Fields whose later dates were known in advance, such as that of a coming meeting.
+            `True` says so of every field, and of prose.
         as_of: A date of the tool's own, or a function that is called each time for one.
-        recoverable: Exception classes that the model can work around. Any other fails the block.
+        recoverable: Exception classes and HTTP statuses, such as `403`, that the model can work around. Any
+            other failure fails the block.
         cache: An evidence file to record the answers in and replay them from. By default it is the block's,
             if that has one. With `False`, the tool always runs.
+        cache_key: Your word, such as `"v1"`, that the tool's name, this key and the arguments decide the
+            answer. Online runs then reuse recorded answers. Without it, only offline runs do.
         offline: Whether a call that `cache` does not hold is a `CacheMissError`. By default, the block and
             `BACKSEARCH_OFFLINE` decide.
     """

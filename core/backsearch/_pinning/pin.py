@@ -1,6 +1,5 @@
 """The rules that hold someone else's tool to the cutoff. Every `pin_tool` translates to these."""
 
-import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -19,10 +18,7 @@ from backsearch._block.history import note_answer
 from backsearch._block.records import count, record_evidence, record_table
 from backsearch._block.run import inner_block
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._errors import (
-    BackSearchWarning,
-    ConfigurationError,
-)
+from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._http import is_settled
 from backsearch._legacy.keys import without_connection_settings
 from backsearch._pinning.arguments import DateArguments, type_at
@@ -42,7 +38,7 @@ from backsearch._pinning.options import (
 from backsearch._pinning.recording import ArgumentKey, ToolKey
 from backsearch._pinning.rows import Selection
 from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
-from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
+from backsearch._support.secrets import is_credential_name, is_secret_name
 
 _notes: ContextVar[tuple[list[str], ...]] = ContextVar("backsearch_notes_for_model", default=())
 
@@ -136,9 +132,7 @@ class ToolPin:
         with guard(any_error=True):
             cutoff = resolve_cutoff(self.own_date, *as_of)
             dated = self.dates.applied_to(arguments, cutoff) if self.dates.types else dict(arguments)
-        shown = describe_arguments(
-            hide_secrets({name: each for name, each in dated.items() if name not in injected})
-        )
+        shown = describe_arguments({name: each for name, each in dated.items() if name not in injected})
         with guard(), inner_block(cutoff):
             report_tool_call(self.name, "tool", self.pinning, shown)
             yield PinnedCall(self, cutoff, dated, arguments, injected, shown, setup)
@@ -174,7 +168,8 @@ class PinnedCall:
             has_artifact: Whether the output is a pair of content and artifact, which are both filtered.
         """
         self._has_artifact = has_artifact
-        if (entry := self._open_entry()) and (stored := self._look_up(entry)) is not None:
+        entry = self._open_entry()
+        if entry and (stored := entry.find() if self._is_legacy_replay() else entry.get()) is not None:
             return (
                 _awaitable(self._replay, stored)
                 if stored.get("form") == "awaitable"
@@ -195,9 +190,8 @@ class PinnedCall:
     async def aanswer(self, run_tool: Callable[[], Awaitable[Any]], *, has_artifact: bool = False) -> Any:
         """The async form of `answer`."""
         self._has_artifact = has_artifact
-        if (entry := self._open_entry()) and (
-            stored := await asyncio.to_thread(self._look_up, entry)
-        ) is not None:
+        entry = self._open_entry()
+        if entry and (stored := entry.find() if self._is_legacy_replay() else await entry.aget()) is not None:
             return self._replay(stored)
         return await self._arun(run_tool)
 
@@ -311,17 +305,10 @@ class PinnedCall:
             "filter": pin.row_filter.describe(key.of) if pin.row_filter else pin.fields.drop or None,
         }
 
-    def _look_up(self, entry: ReplayEntry) -> dict[str, Any] | None:
-        # Release 0.2.0 recorded only the tools that named a file, and ran the others again in a replay.
-        if (
-            self.pin.follows_block
-            and (store := self._store)
-            and store.offline
-            and store.predates_block_replay
-        ):
-            self._entry = None
-            return entry.find()
-        return entry.get()
+    def _is_legacy_replay(self) -> bool:
+        """Release 0.2.0 recorded only the tools that named a file, and ran the others again in a replay."""
+        store = self._store
+        return self.pin.follows_block and store is not None and store.offline and store.predates_block_replay
 
     @contextmanager
     def _unless_only_the_block_records(self) -> Iterator[None]:
@@ -332,7 +319,7 @@ class PinnedCall:
             if self._store is None or not self.pin.follows_block:
                 with guard():
                     raise
-            if not (self._store.offline and self._store.predates_block_replay):
+            if not self._is_legacy_replay():
                 self._store.report_bypass(f"It is to the pinned tool {self.pin.name!r}. {error}")
 
     def _released_request(self) -> dict[str, Any]:
@@ -353,7 +340,7 @@ class PinnedCall:
 
     def _record_of(self, outcome: Selection | Exception) -> dict[str, Any] | None:
         """What to store. An error that the model is told of counts, so that a replay tells the same."""
-        if self._entry is None:
+        if self._entry is None or self._is_legacy_replay():
             return None
         with self._unless_only_the_block_records():
             if isinstance(outcome, Exception):

@@ -78,6 +78,7 @@ class ToolKey:
 
     def settings(self, values: Mapping[str, Any], function: Any, depth: int = _DEPTH - 1) -> dict[str, Any]:
         """Named values, less credentials, which a colleague has others of, and what `function` assigns."""
+        function = original_of(function)
         assigned = _assigned_by(function.__code__) if isinstance(function, FunctionType) else ()
         return {
             name: self.of(value, depth)
