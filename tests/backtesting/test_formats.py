@@ -129,3 +129,17 @@ def test_a_version_3_file_resumes_as_a_run_with_no_pins(run, out):
         new = resume(allow_changes=True)
     assert (new.cells[::2], new.failed) == (old.cells, [])
     assert not re.search("pins|web|clock|allowed_files", " ".join(new.manifest["changes"]))
+
+
+def test_a_version_4_file_opens_whole(out):
+    copy_fixture(4, out)
+    results = load_results(out)
+    first, manifest = results.cells[0], results.manifest
+    assert {cell.question_id: cell.forecast for cell in results.cells} == ANSWERS
+    assert (first.unpinned_programs, first.unpinned_files) == (
+        {"sort": "agent.py:13"},
+        {"notes.txt": "agent.py:13"},
+    )
+    assert (first.blocked_hosts, first.coverage) == (("127.0.0.1:35785",), ("2025-12-01", "2026-07-31"))
+    assert (manifest["web"], manifest["clock"], manifest["allowed_files"]) == (True, True, ["prompt.txt"])
+    assert manifest["pins"] == {"__main__:profile": "Unknown.", "prices": {"date_key": "date"}}

@@ -5,6 +5,8 @@ import json
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 import uuid
 from contextlib import closing, nullcontext, suppress
 from datetime import date
@@ -72,6 +74,25 @@ def test_an_allowed_host_is_listed_as_trusted_and_a_blocked_one_is_not_called(fe
     report = allowed.write_report()
     assert f"Trusted hosts, not checked: {feed.host} (3 cells)" in text_of(report, "audit")
     assert "banner warn" in source_of(report, "audit")
+
+
+@pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")
+def test_a_survey_lists_each_program_and_each_file_from_a_later_date_once(run, tmp_path):
+    notes = tmp_path / "notes.txt"
+    with as_of(DATES[1]):
+        notes.write_text("0.9")
+
+    def forecaster(question):
+        subprocess.run([sys.executable, "-S", "-c", ""], check=True)
+        return float(notes.read_text())
+
+    results = run(forecaster, QUESTIONS[:1], EARLY, strict=False)
+    (cell,) = results.cells
+    assert {"unpinned_programs", "unpinned_files"} <= set(cell.flags)
+    assert "test_seal.py:" in cell.unpinned_files[str(notes)]
+    summary = results.summary()
+    assert (summary.count("notes.txt"), summary.count("Free to show later data")) == (1, 2)
+    assert "Let through" not in summary
 
 
 @pytest.mark.filterwarnings("ignore::backsearch.BackSearchWarning")

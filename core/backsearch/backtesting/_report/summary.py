@@ -22,7 +22,8 @@ def _lines(analysis: Analysis) -> Iterator[str]:
     ours, run = analysis.ours, analysis.ours.run
     if doubts := ours.audit.doubts:
         yield doubts[0].headline
-        yield from (f"  {doubt.text}" for doubt in doubts)
+    for each in doubts:
+        yield f"  {each.text}" if each.doubt == doubts[0].doubt else f"  Also, {each.doubt}. {each.text}"
     yield f"{run.name}: {len(run.cells)} cells, {len(run.failed)} failed, {len(run.missing)} not run"
     # A leak has been told above.
     failures = [group for group in group_failures(run) if not is_leak(group.example)]
