@@ -9,16 +9,16 @@ from contextlib import closing, suppress
 
 import aiohttp
 import anthropic
+import curl_cffi
 import httpx
 import ollama
 import openai
 import pytest
-import requests
 from google import genai
 
 from backsearch import BackSearchWarning, CacheMissError, as_of
 from backsearch._replay import name_run
-from tests.replay.models import MODEL, MODEL_KEY, PRICE, chat_openai, stall_after_one_event
+from tests.replay.models import MODEL, MODEL_KEY, chat_openai, stall_after_one_event
 from tests.support.providers import World
 from tests.support.service import EARLY, LATE, Fault
 
@@ -351,13 +351,14 @@ def test_keys_in_a_url_or_echoed_by_an_error_stay_out_of_the_file(server, file):
 
 def test_a_library_that_cannot_be_replayed_warns_and_is_refused_offline(server, file):
     def send():
-        requests.post(f"{server.url}/chat/completions", json={"model": MODEL, "messages": HELLO})
+        chat = {"model": MODEL, "messages": HELLO}
+        list(curl_cffi.post(f"{server.url}/chat/completions", json=chat, stream=True).iter_content())
 
     with pytest.warns(BackSearchWarning, match="ModelCache"), as_of(EARLY, cache=file) as run:
         send()
     with pytest.raises(CacheMissError, match="ModelCache"), as_of(EARLY, cache=file, offline=True):
         send()
-    assert (len(server.requests), run.usage.model_cost) == (1, PRICE)
+    assert (len(server.requests), run.usage.model_calls) == (1, 1)
 
 
 def test_a_model_is_named_as_asked_and_as_it_replies_with_the_date_of_its_profile(server, file):

@@ -44,6 +44,7 @@ _HTTP_HOOKS: dict[str, dict[str, Hook]] = {
         }
         for module in ("httpx", "httpx2")
     },
+    "urllib3": {"HTTPSConnectionPool._prepare_proxy": libraries.urllib3_prepare_proxy},
     "aiohttp": {
         "BaseConnector.connect": libraries.aiohttp_connect,
         "ClientResponse.start": libraries.aiohttp_start,

@@ -1,4 +1,4 @@
-"""What each HTTP library's hook does: show the rules a request, watch its reply, and hand back a stored one.
+"""What each HTTP library's hook does: show the rules a request, and then answer it or watch its reply.
 
 A hook's first argument is the method that it stands in for. None of this runs outside a block.
 """
@@ -16,6 +16,9 @@ from typing import Any
 from urllib.parse import urlencode, urljoin
 
 from backsearch._block.calls import is_checked_request
+from backsearch._block.failing import refusing
+from backsearch._errors import ConfigurationError
+from backsearch._gateway import local_replies
 from backsearch._gateway.hosts import Unreachable
 from backsearch._gateway.recording import TimedOut
 from backsearch._gateway.rules import Exchange, needs_body
@@ -26,7 +29,6 @@ MakeError = Callable[[str], Exception]
 
 _EXCHANGE = "_backsearch_exchange"
 _CUT_BY = "_backsearch_cut_by"
-_BROKE_OFF = "the reply broke off here when it was recorded"
 
 
 @contextmanager
@@ -75,11 +77,6 @@ def _decompress(httpx: Any, encoding: str | None, content: bytes) -> bytes:
     with suppress(httpx.DecodingError):
         chunks.extend(response.iter_bytes())
     return b"".join(chunks)
-
-
-def _stored_headers(reply: LocalReply, exchange: Exchange) -> dict[str, str]:
-    # The second keeps an SDK from sleeping before a retry that is recorded too.
-    return {"content-type": reply.content_type, "retry-after-ms": "1", **exchange.stored_headers}
 
 
 # httpx and httpx2. These hooks serve a client and a transport alike.
@@ -142,27 +139,14 @@ def _httpx_exchange(request: Any) -> Exchange:
 def _httpx_response(reply: LocalReply, exchange: Exchange, request: Any) -> Any:
     httpx = _httpx_of(request)
     broke_off = httpx.ReadTimeout if exchange.timed_out else httpx.ReadError
-    stream = _stream_class(_StoredStream, httpx)(reply, broke_off(_BROKE_OFF, request=request))
+    stream = _stream_class(local_replies.LocalStream, httpx)(
+        reply, broke_off(local_replies.BROKE_OFF, request=request)
+    )
     response = httpx.Response(
-        reply.status, headers=_stored_headers(reply, exchange), stream=stream, request=request
+        reply.status, headers=local_replies.headers_of(reply, exchange), stream=stream, request=request
     )
     response.elapsed = timedelta(0)
     return response
-
-
-class _StoredStream:
-    def __init__(self, reply: LocalReply, error: Exception) -> None:
-        self._reply = reply
-        self._error = error
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield self._reply.content
-        if not self._reply.is_whole:
-            raise self._error
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self:
-            yield chunk
 
 
 def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
@@ -227,39 +211,79 @@ def urllib3_request(
     send: Method, pool: Any, connection: Any, method: str, url: str, *args: Any, **options: Any
 ) -> Any:
     """urllib3 connects before it asks http.client for anything, so its requests are judged here."""
-    exchange = _urllib3_exchange(pool, connection, method, url, args, options)
+    with _unreachable_in_urllib3(pool, connection, url):
+        exchange = _urllib3_exchange(pool, method, url, args, options)
+        if (reply := exchange.local_reply()) is not None:
+            _refuse_urllib3_future(pool)
+            return local_replies.urllib3_response(reply, exchange, pool, options)
     setattr(connection, _EXCHANGE, exchange)
     with _sending(exchange):
         response = send(pool, connection, method, url, *args, **options)
-    if vars(connection).pop(_EXCHANGE, None):  # http.client has not seen it
+    is_unseen = vars(connection).pop(_EXCHANGE, None) is not None
+    if _is_urllib3_future(pool):
         _watch_urllib3_future(exchange, response)
+    elif is_unseen:  # a mock, such as vcrpy's, has answered in http.client's place
+        exchange.begin(response.status, "")
     return response
 
 
 async def urllib3_arequest(
     send: Method, pool: Any, connection: Any, method: str, url: str, *args: Any, **options: Any
 ) -> Any:
-    exchange = _urllib3_exchange(pool, connection, method, url, args, options)
+    with _unreachable_in_urllib3(pool, connection, url):
+        exchange = _urllib3_exchange(pool, method, url, args, options)
+        if await exchange.alocal_reply() is not None:
+            _refuse_urllib3_future(pool)
     with _sending(exchange):
         response = await send(pool, connection, method, url, *args, **options)
     _watch_urllib3_future(exchange, response)
     return response
 
 
+def urllib3_prepare_proxy(prepare: Method, pool: Any, connection: Any) -> None:
+    """Leave the tunnel through a proxy to be opened with the request, which may never be sent."""
+    if not _is_urllib3_future(pool):
+        connection.connect = lambda: None
+    try:
+        prepare(pool, connection)
+    finally:
+        vars(connection).pop("connect", None)
+
+
+def _unreachable_in_urllib3(pool: Any, connection: Any, url: str) -> AbstractContextManager[None]:
+    package = "urllib3_future" if "urllib3_future" in type(pool).__module__ else "urllib3"
+    errors = sys.modules[package].exceptions
+    return unreachable_as(
+        functools.partial(errors.NewConnectionError, connection),
+        functools.partial(errors.ReadTimeoutError, pool, url),
+    )
+
+
 def _urllib3_exchange(
-    pool: Any, connection: Any, method: str, url: str, args: tuple[Any, ...], options: dict[str, Any]
+    pool: Any, method: str, url: str, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Exchange:
     given = dict(zip(("body", "headers"), args, strict=False)) | options
-    errors = sys.modules[
-        "urllib3_future" if "urllib3_future" in type(pool).__module__ else "urllib3"
-    ].exceptions
-    with unreachable_as(functools.partial(errors.NewConnectionError, connection)):
-        url = _whole_url(pool.scheme, pool.host, pool.port, url)
-        return Exchange(method.upper(), url, given.get("headers") or {}, _as_bytes(given.get("body")))
+    url, body = _whole_url(pool.scheme, pool.host, pool.port, url), _as_bytes(given.get("body"))
+    headers = given.get("headers") or {}
+    return Exchange(method.upper(), url, headers, body, can_replay=not _is_urllib3_future(pool))
+
+
+def _is_urllib3_future(pool: Any) -> bool:
+    """niquests installs this fork in urllib3's place. Only its pools have this method."""
+    return hasattr(pool, "get_response")
+
+
+def _refuse_urllib3_future(pool: Any) -> None:
+    if _is_urllib3_future(pool):
+        with refusing():
+            raise ConfigurationError(
+                "web= cannot answer a request that is sent through urllib3-future, which niquests installs "
+                "in urllib3's place. Use httpx or aiohttp, or uninstall it and install urllib3 again."
+            )
 
 
 def _watch_urllib3_future(exchange: Exchange, response: Any) -> None:
-    """niquests installs this fork in urllib3's place. It has no use for http.client."""
+    """The fork does not use http.client, so its replies are watched here."""
     if not hasattr(response, "status"):  # a promise of a reply, whose outcome cannot be seen
         return
     httpx, encoding = importlib.import_module("httpx"), response.headers.get("content-encoding")
@@ -310,8 +334,15 @@ def _http_client_exchange(connection: Any, method: str, url: str, headers: Any, 
     tunnel = connection._tunnel_host, connection._tunnel_port  # noqa: SLF001
     host, port = tunnel if tunnel[0] else (connection.host, connection.port)
     with unreachable_as(ConnectionRefusedError):
-        exchange = Exchange(method.upper(), _whole_url(scheme, host, port, url), headers, body)
-    setattr(connection, _EXCHANGE, exchange)
+        exchange = Exchange(
+            method.upper(), _whole_url(scheme, host, port, url), headers, body, can_replay=True
+        )
+        reply = exchange.local_reply()
+    if reply is None:
+        setattr(connection, _EXCHANGE, exchange)
+    else:
+        connection.close()
+        connection.sock = local_replies.LocalSocket(reply, exchange)
     return exchange
 
 
@@ -335,7 +366,7 @@ def http_client_getresponse(get: Method, connection: Any) -> Any:
 
         return _decompress(httpx, encoding, _unchunked(content) if is_chunked else content)
 
-    exchange.begin(response.status, response.getheader("content-type", ""), decode)
+    exchange.begin(response.status, response.getheader("content-type", ""), decode, response.headers)
     if response.fp is not None:
         response.fp = _WatchedFile(response.fp, exchange, response.length, is_chunked)
     return response
@@ -409,44 +440,15 @@ async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: 
     ):
         exchange = Exchange(request.method, url, request.headers, body, can_replay=True)
         if (reply := await exchange.alocal_reply()) is not None:
-            return _aiohttp_connection(reply, exchange, connector, request)
+            connection = local_replies.aiohttp_connection(reply, exchange, connector, request)
+            if not reply.is_whole:
+                cut_by = aiohttp.ServerTimeoutError if exchange.timed_out else aiohttp.ClientPayloadError
+                setattr(connection.protocol, _CUT_BY, cut_by)
+            return connection
     with _sending(exchange):
         connection = await connect(connector, request, *args, **options)
     setattr(connection.protocol, _EXCHANGE, exchange)
     return connection
-
-
-class _NoSocket(asyncio.Transport):
-    """Discards the request that is written to it."""
-
-    def write(self, data: Any = None) -> None:
-        pass
-
-    writelines = close = abort = pause_reading = resume_reading = write  # type: ignore[assignment]
-
-    def is_closing(self) -> bool:
-        return False
-
-
-def _aiohttp_connection(reply: LocalReply, exchange: Exchange, connector: Any, request: Any) -> Any:
-    """A connection on which the reply has already arrived, so that aiohttp builds its own response."""
-    from aiohttp import ClientPayloadError, ServerTimeoutError
-    from aiohttp.client_proto import ResponseHandler
-    from aiohttp.connector import Connection
-
-    loop = asyncio.get_running_loop()
-    protocol = ResponseHandler(loop)
-    protocol.connection_made(_NoSocket())
-    headers = {
-        **_stored_headers(reply, exchange),
-        "content-length": len(reply.content),
-        "connection": "close",
-    }
-    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    protocol.data_received(f"HTTP/1.1 {reply.status} Replayed\r\n{head}\r\n".encode() + reply.content)
-    if not reply.is_whole:
-        setattr(protocol, _CUT_BY, ServerTimeoutError if exchange.timed_out else ClientPayloadError)
-    return Connection(connector, request.connection_key, protocol, loop)
 
 
 async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
@@ -455,7 +457,7 @@ async def aiohttp_start(start: Method, response: Any, connection: Any) -> Any:
         cut_by = getattr(connection.protocol, _CUT_BY, None)
         await start(response, connection)
         if cut_by is not None:
-            response.content = _CutReader(response.content, cut_by(_BROKE_OFF))
+            response.content = _CutReader(response.content, cut_by(local_replies.BROKE_OFF))
         return response
     with _sending(exchange):
         await start(response, connection)
@@ -515,33 +517,47 @@ class _WatchedReader(_Reader):
 
 
 def curl_request(send: Method, session: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
-    exchange = _curl_exchange(session, method, url, options)
+    with _unreachable_in_curl():
+        exchange = _curl_exchange(session, method, url, options)
+        if (reply := exchange.local_reply()) is not None:
+            return local_replies.curl_response(reply, exchange, url)
     with _sending(exchange):
         response = send(session, method, url, *args, **options)
     return _watch_curl(exchange, session, response)
 
 
 async def curl_arequest(send: Method, session: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
-    exchange = _curl_exchange(session, method, url, options)
+    with _unreachable_in_curl():
+        exchange = _curl_exchange(session, method, url, options)
+        if (reply := await exchange.alocal_reply()) is not None:
+            return local_replies.curl_response(reply, exchange, url)
     with _sending(exchange):
         response = await send(session, method, url, *args, **options)
     return _watch_curl(exchange, session, response)
 
 
+def _unreachable_in_curl() -> AbstractContextManager[None]:
+    errors = sys.modules["curl_cffi.requests"].exceptions
+    return unreachable_as(errors.ConnectionError, errors.Timeout)
+
+
 def _curl_exchange(session: Any, method: str, url: str, options: dict[str, Any]) -> Exchange:
     url = urljoin(session.base_url or "", url)
+    url = url if "://" in url else f"http://{url}"
     if parameters := options.get("params"):
         url += ("&" if "?" in url else "?") + urlencode(parameters, doseq=True)
     fields = options.get("json")
     body = options.get("content") or options.get("data") if fields is None else json.dumps(fields)
-    with unreachable_as(sys.modules["curl_cffi.requests"].exceptions.ConnectionError):
-        headers = {**session.headers, **dict(options.get("headers") or {})}
-        return Exchange(method.upper(), url if "://" in url else f"http://{url}", headers, _as_bytes(body))
+    body = urlencode(body, doseq=True) if isinstance(body, dict) else body
+    headers = {**session.headers, **dict(options.get("headers") or {})}
+    # The chunks of a streamed reply are not seen here, so there would be nothing to record.
+    return Exchange(method.upper(), url, headers, _as_bytes(body), can_replay=not options.get("stream"))
 
 
 def _watch_curl(exchange: Exchange, session: Any, response: Any) -> Any:
     if response.redirect_count:
-        _curl_exchange(session, "GET", response.url, {}).begin(200, "")
+        with _unreachable_in_curl():
+            _curl_exchange(session, "GET", response.url, {}).begin(200, "")
     exchange.begin(response.status_code, response.headers.get("content-type") or "")
     exchange.add(response.content)
     exchange.end(reached_end=bool(response.content))
