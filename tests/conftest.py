@@ -4,6 +4,7 @@ import pytest
 
 from backsearch._http import sender
 from tests.support.service import FakeService
+from tests.support.tripwire import no_internet
 
 
 def pytest_configure(config):
@@ -64,3 +65,9 @@ def end_pauses(monkeypatch):
     yield
     for pacer in paused:
         pacer._paused_until = 0
+
+
+@pytest.fixture
+def tripwire(monkeypatch):
+    with no_internet(monkeypatch) as running:
+        yield running

@@ -31,6 +31,7 @@ from backsearch._gateway import install_hooks as _install_hooks
 from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
 from backsearch._unedited import prepare_block as _prepare_block
+from backsearch._web import prepare_web as _prepare_web
 
 __all__ = [
     "AuthenticationError",
@@ -71,6 +72,7 @@ __all__ = [
 
 _on_block_start.append(_install_hooks)
 _on_block_start.append(_prepare_block)
+_on_block_start.append(_prepare_web)
 
 # Tracebacks then name each error as a program would import it.
 for _name in __all__:
