@@ -12,6 +12,7 @@ from backsearch import BackSearchClient, sample_archive
 from backsearch._cli import main
 
 
+@pytest.mark.usefixtures("tripwire")
 def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     """With no key and in any folder, it shows growth, a rewrite, a backdated article, a leak and a report."""
     monkeypatch.chdir(tmp_path)
@@ -32,6 +33,7 @@ def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     assert "LeakError: The tool 'prices' is not pinned" in leaking
     assert "LeakError: A request to 127.0.0.1:9" in leaking
     assert "last close is from 2026-01-14, and 2 later rows" in pinned
+    assert pinned.partition("never sent")[2].partition("A backtest")[0].count("[fiction]") == 5
     assert "48 cells, 0 failed" in shown
     report = Path(shown.splitlines()[-1].removeprefix("Open the report: "))
     assert report == tmp_path / "backsearch-demo/report.html"
@@ -39,6 +41,7 @@ def test_the_demo_tells_its_story_twice_over(tmp_path, monkeypatch, capsys):
     assert demo() == shown
 
 
+@pytest.mark.usefixtures("tripwire")
 def test_the_demo_spares_a_real_report(tmp_path, capsys):
     """A folder that holds someone's backtest is refused."""
     (tmp_path / "backtest.db").touch()

@@ -34,7 +34,7 @@ def openai_on_loopback(monkeypatch):
         yield
 
 
-@pytest.mark.usefixtures("openai_on_loopback")
+@pytest.mark.usefixtures("openai_on_loopback", "tripwire")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if PYTHON_BLOCK.search(page.read_text())], ids=path_of
 )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 from backsearch import BackSearchClient, ConfigurationError, LeakError, as_of, sample_archive
 from backsearch._cli.options import Commands
@@ -44,7 +44,8 @@ def _demo(arguments: argparse.Namespace) -> None:
         _show_evidence_growing(client)
         _show_rewritten_page(client)
         _show_backdated_article(client)
-    _show_leaking_tool()
+        _show_leaking_tool()
+        _show_own_search(client)
     _show_backtest(Path(arguments.out))
 
 
@@ -127,11 +128,26 @@ def _show_leaking_tool() -> None:
     )
 
 
+def _show_own_search(client: BackSearchClient) -> None:
+    def their_agent() -> list[str]:
+        search = Request("https://api.tavily.com/search", json.dumps({"query": _QUERY}).encode())
+        search.set_proxy("127.0.0.1:9", "https")  # Whatever happens, the demo calls no real service.
+        with urlopen(search) as reply:
+            return [result["title"] for result in json.load(reply)["results"]]
+
+    print("\n5. Someone else's agent keeps its own web search, and web= answers it from the archive\n")
+    with as_of(_DATES[1], web=client):
+        titles = their_agent()
+    print(f"   As of {_DATES[1]}, its request for Tavily is never sent, and it gets:")
+    for title in titles:
+        print(f"     {title}")
+
+
 def _show_backtest(folder: Path) -> None:
     from backsearch._sample.forecasting import DATES, QUESTIONS, keyword_forecaster
     from backsearch.backtesting import backtest
 
-    print(f"\n5. A backtest: a forecaster that counts hopeful and doubtful words, at {len(DATES)} dates\n")
+    print(f"\n6. A backtest: a forecaster that counts hopeful and doubtful words, at {len(DATES)} dates\n")
     if (folder / "backtest.db").exists():
         raise ConfigurationError(
             f"{folder} holds a backtest, whose report the demo would replace. Use another --out."
