@@ -133,6 +133,25 @@ def test_the_program_gets_a_new_home_with_sign_ins_and_models(run, tmp_path, kee
     assert all((tmp_path / name).exists() for name in kept)
 
 
+def test_a_file_from_a_survey_is_refused_in_a_later_run_despite_the_new_home(run, tmp_path):
+    program = """
+        import pathlib, subprocess, sys
+        notes = pathlib.Path("notes.txt")
+        if notes.exists():
+            print(notes.read_text())
+        else:
+            notes.write_text("FUTURE")
+            subprocess.run([sys.executable, "-c", ""])
+    """
+    run("--survey", "agent.py", files={"agent.py": program})
+    draft = (tmp_path / "backsearch.toml").read_text()
+    assert 'notes.txt",' in draft
+    assert '# "python' in draft
+    refused = run(*AT, "agent.py", files={})
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "notes.txt" in refused.stderr
+
+
 def test_a_pin_that_the_script_does_not_define_stops_it_before_it_starts(run):
     files = {"agent.py": "print('started')", "backsearch.toml": '[pins]\n"agent:prices" = "No."'}
     done = run(*AT, "agent.py", files=files)

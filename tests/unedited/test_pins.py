@@ -8,8 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langchain_core.tools import StructuredTool
 
-from backsearch import ConfigurationError, as_of, current_as_of
+from backsearch import ConfigurationError, LeakError, as_of, current_as_of
 from backsearch._block.records import record_model
 from backsearch._block.redirects import is_pinned_by_path, original_of
 
@@ -157,6 +158,14 @@ def test_a_pinned_function_is_replayed(feed, tmp_path):
         ):
             assert feed().prices("NVC") == feed().ROWS[:1]
     assert len(feed().calls) == 1
+
+
+def test_a_frameworks_tool_passes_if_its_function_is_pinned_by_path(feed):
+    tool = StructuredTool.from_function(feed().prices)
+    with as_of("2026-01-15", pins={"fund_feed:prices": BY_TIME}):
+        assert tool.invoke({"ticker": "NVC"}) == feed().ROWS[:1]
+    with pytest.raises(LeakError), as_of("2026-01-15"):
+        tool.invoke({"ticker": "NVC"})
 
 
 def test_a_module_that_a_pin_imports_does_not_keep_the_blocks_date(feed):

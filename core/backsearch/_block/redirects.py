@@ -43,9 +43,13 @@ def redirect_of(value: object) -> Redirect | None:
 
 
 def original_of(value: T) -> T:
-    """Return a function as it was before it was pinned by path. Other values are returned as they are."""
-    redirect = redirect_of(value)
-    return value if redirect is None else cast(T, redirect.original)
+    """Return a function as it was before we hooked it or pinned it by path. Other values are unchanged."""
+    if redirect := redirect_of(value):
+        return original_of(cast(T, redirect.original))
+    # A hook may be around a method of the user's, such as a vector store's search.
+    if type(value) is FunctionType and value.__globals__.get("__name__") == "backsearch._gateway.hooks":
+        return cast(T, vars(value).get("__wrapped__", value))
+    return value
 
 
 def is_pinned_by_path(value: object) -> bool:

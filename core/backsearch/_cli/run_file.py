@@ -60,6 +60,8 @@ def draft_from(survey: Run, temporary_home: Path | None) -> str:
         for name, where in (dict.fromkeys(survey.written_files, "written") | survey.unpinned_files).items()
         if temporary_home is None or not Path(name).is_relative_to(temporary_home)
     }
+    retrievers = {call.name for call in survey.tool_calls if call.kind == "retriever"}
+    tools = {name: line for name, line in survey.unpinned_calls.items() if name not in retrievers}
     hosts = _choices(survey.unpinned_hosts, "    # {},")
     return f"""\
 # Options for `backsearch run`, drafted by a survey. To choose a line, remove its "#".
@@ -88,7 +90,7 @@ allowed_files = [
 # A pin is pin_tool's options, or a text to return in place of running. For a function, give its import path:
 #     "fund.api:get_prices" = {{ date_arg = "end_date", date_key = "date" }}
 [pins]
-{_choices(survey.unpinned_calls, '# {} = "Not available for past dates."')}"""
+{_choices(tools, '# {} = "Not available for past dates."')}"""
 
 
 def _choices(places: Mapping[str, str], template: str) -> str:
