@@ -128,6 +128,6 @@ def earliest(*candidates: Cutoff | None) -> Cutoff:
 def missing_cutoff() -> MissingCutoffError:
     return MissingCutoffError(
         "No cutoff date is set, so nothing was sent. Wrap the run in `with as_of(DATE):`, pass as_of= to "
-        'the call, tool or retriever, or set LangChain\'s configurable["as_of"]. A plain thread, '
-        "another process or a stream read after the block does not inherit it: wrap those in run.bind()."
+        'the call, tool or retriever, or set LangChain\'s configurable["as_of"]. A plain thread '
+        "or a stream read after the block does not inherit it: wrap those in run.bind()."
     )

@@ -47,8 +47,9 @@ def original_of(value: T) -> T:
     if redirect := redirect_of(value):
         return original_of(cast(T, redirect.original))
     # A hook may be around a method of the user's, such as a vector store's search.
-    if type(value) is FunctionType and value.__globals__.get("__name__") == "backsearch._gateway.hooks":
-        return cast(T, vars(value).get("__wrapped__", value))
+    function: Any = value
+    if type(function) is FunctionType and function.__globals__.get("__name__") == "backsearch._gateway.hooks":
+        return cast(T, vars(function).get("__wrapped__", function))
     return value
 
 
