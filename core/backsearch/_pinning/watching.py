@@ -1,7 +1,8 @@
 """Judging a tool, retriever or store that a framework is about to run, when nobody has pinned it."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -16,7 +17,8 @@ from backsearch._gateway.stand_ins import WEB_ADVICE
 from backsearch._pinning.reach import Reach
 
 Method = Callable[..., Any]
-Watch = AbstractContextManager[Callable[[Any], None]]
+Check = Callable[[Any], None]
+Watch = AbstractContextManager[Check]
 """Goes around a call, and yields a function that has to be given the call's result."""
 
 _is_searching: ContextVar[bool] = ContextVar("backsearch_is_searching", default=False)
@@ -147,32 +149,47 @@ def _wrapper_call(name: str, kind: Kind, arguments: object) -> Iterator[None]:
         yield
 
 
-def watch_method(owner: type, name: str, watch: Callable[..., Watch]) -> None:
-    """Inside a block, run a sync or async method within `watch`, which is given the same arguments."""
+def watch_method(
+    owner: type,
+    name: str,
+    watch: Callable[..., Watch],
+    substitute: Callable[..., object] | None = None,
+    *,
+    outside_blocks: bool = False,
+) -> None:
+    """Run a sync or async method within `watch`, which is given the same arguments.
+
+    If `substitute`, given them too, returns an object, that object's method of the same name runs instead.
+    """
 
     def hook(method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        if substitute and (other := substitute(*args, **kwargs)) is not None:
+            return getattr(other, name)(*args[1:], **kwargs)
         with watch(*args, **kwargs) as check:
             check(result := method(*args, **kwargs))
         return result
 
     async def ahook(method: Method, /, *args: Any, **kwargs: Any) -> Any:
+        if substitute and (other := substitute(*args, **kwargs)) is not None:
+            return await getattr(other, name)(*args[1:], **kwargs)
         with watch(*args, **kwargs) as check:
             check(result := await method(*args, **kwargs))
         return result
 
-    install(owner, name, ahook if inspect.iscoroutinefunction(vars(owner)[name]) else hook)
+    is_async = inspect.iscoroutinefunction(vars(owner)[name])
+    install(owner, name, ahook if is_async else hook, outside_blocks=outside_blocks)
 
 
-def for_each_method(
-    base: type, is_wanted: Callable[[str], object], hook: Callable[[type, str], None]
+def watch_subclasses(
+    base: type, names: str, watch: Callable[..., Watch], substitute: Callable[..., object] | None = None
 ) -> None:
-    """Call `hook` with the class and name of each wanted method, in present and future subclasses."""
+    """Watch the methods whose names match a pattern, in a class and its present and future subclasses."""
 
     def hook_class(kind: type) -> None:
         for owner in kind.__mro__:
             for name, member in list(vars(owner).items()):
-                if is_wanted(name) and inspect.isfunction(member):
-                    hook(owner, name)
+                if inspect.isfunction(member) and re.fullmatch(names, name):
+                    watch_method(owner, name, watch, substitute)
 
     def hook_new_class(kind: type, /, **options: Any) -> None:
         original = own.__get__(None, kind) if own else super(base, kind).__init_subclass__  # type: ignore[arg-type]
@@ -181,10 +198,7 @@ def for_each_method(
 
     own = vars(base).get("__init_subclass__")
     base.__init_subclass__ = classmethod(hook_new_class)  # type: ignore[assignment, method-assign]
-    for kind in _with_subclasses(base):
+    kinds = [base]
+    for kind in kinds:
         hook_class(kind)
-
-
-def _with_subclasses(kind: type) -> Iterable[type]:
-    subclasses: list[type] = type.__subclasses__(kind)
-    return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]
+        kinds += type.__subclasses__(kind)

@@ -1,7 +1,6 @@
 """The hooks through which a block sees every tool, retriever and vector store that LangChain runs."""
 
 import asyncio
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -21,14 +20,14 @@ from backsearch._block.run import inner_block
 from backsearch._gateway import install
 from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
 from backsearch._pinning.watching import (
-    Method,
+    Check,
     Watch,
-    for_each_method,
     ignore,
     pin_for,
     watch_method,
     watch_retriever,
     watch_store,
+    watch_subclasses,
     watch_tool,
 )
 from langchain_backsearch._model_usage import MODEL_HOOKS
@@ -43,69 +42,40 @@ _WRAPPERS = frozenset(
     for kind in ("ContextualCompression", "Ensemble", "Merger", "MultiQuery", "RePhraseQuery")
 )
 _TODO_MODULE = "langchain.agents.middleware.todo"
-_READS_STORE = re.compile(r"(?!_)\w*search|a?get_by_ids")
-
-
-def _run(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    with _configured_block(tool, kwargs.get("config")):
-        if (substitute := _substitute_for(tool, tool_input)) is not None:
-            return substitute.run(tool_input, *args, **kwargs)
-        with _watch_tool(tool, tool_input) as check:
-            check(_shown(output := run(tool, tool_input, *args, **kwargs)))
-        return output
-
-
-async def _arun(run: Method, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    with _configured_block(tool, kwargs.get("config")):
-        if (substitute := _substitute_for(tool, tool_input)) is not None:
-            return await substitute.arun(tool_input, *args, **kwargs)
-        in_thread = type(tool)._arun is BaseTool._arun  # noqa: SLF001
-        with _watch_tool(tool, tool_input) as check, _reporting_cancellation(in_thread):
-            check(_shown(output := await run(tool, tool_input, *args, **kwargs)))
-        return output
-
-
-async def _ainvoke(invoke: Method, tool: StructuredTool | Tool, *args: Any, **kwargs: Any) -> Any:
-    with _reporting_cancellation(tool.coroutine is None):
-        return await invoke(tool, *args, **kwargs)
 
 
 @contextmanager
-def _reporting_cancellation(in_thread: bool) -> Iterator[None]:
+def _around_tool(tool: BaseTool, tool_input: object, *args: Any, **kwargs: Any) -> Iterator[Check]:
+    in_thread = type(tool)._arun is BaseTool._arun  # noqa: SLF001
+    with (
+        _configured_block(tool, kwargs.get("config")),
+        _watch_tool(tool, tool_input) as check,
+        _reporting_cancellation(in_thread),
+    ):
+        yield lambda output: check(_shown(output))
+
+
+@contextmanager
+def _reporting_cancellation(in_thread: bool) -> Iterator[Check]:
     """A sync tool runs in a thread, which goes on unaware when its caller stops waiting."""
     try:
-        yield
+        yield ignore
     except asyncio.CancelledError:
         if in_thread:
             report_cancelled(None)
         raise
 
 
-def _retrieve(
-    invoke: Method, retriever: BaseRetriever, input: str, config: RunnableConfig | None = None, **kwargs: Any
-) -> Any:
+def _around_function(tool: StructuredTool | Tool, /, *args: Any, **kwargs: Any) -> Watch:
+    return _reporting_cancellation(tool.coroutine is None)
+
+
+@contextmanager
+def _around_retriever(
+    retriever: BaseRetriever, input: str, config: RunnableConfig | None = None, **kwargs: Any
+) -> Iterator[Check]:
     with _configured_block(retriever, config), _watch_retriever(retriever, input) as check:
-        check(_texts_in(documents := invoke(retriever, input, config, **kwargs)))
-    return documents
-
-
-async def _aretrieve(
-    invoke: Method, retriever: BaseRetriever, input: str, config: RunnableConfig | None = None, **kwargs: Any
-) -> Any:
-    with _configured_block(retriever, config), _watch_retriever(retriever, input) as check:
-        check(_texts_in(documents := await invoke(retriever, input, config, **kwargs)))
-    return documents
-
-
-# These run outside a block too, since `configurable["as_of"]` may open one.
-HOOKS: tuple[tuple[type, str, Method], ...] = (
-    (BaseTool, "run", _run),
-    (BaseTool, "arun", _arun),
-    (StructuredTool, "ainvoke", _ainvoke),
-    (Tool, "ainvoke", _ainvoke),
-    (BaseRetriever, "invoke", _retrieve),
-    (BaseRetriever, "ainvoke", _aretrieve),
-)
+        yield lambda documents: check(_texts_in(documents))
 
 
 def _configured_block(
@@ -136,7 +106,7 @@ class _FixedAnswer(BaseTool):
         return self.text
 
 
-def _substitute_for(tool: BaseTool, tool_input: object) -> BaseTool | None:
+def _substitute_for(tool: BaseTool, tool_input: object, *args: Any, **kwargs: Any) -> BaseTool | None:
     """Return the tool that the block's `pins=` has run in place of this one, if there is one."""
     if (pin := pin_for(tool.name)) is None or isinstance(tool, _FixedAnswer):
         return None
@@ -191,7 +161,7 @@ def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
 
 
 @contextmanager
-def _watch_store(store: object, /, *args: Any, **kwargs: Any) -> Iterator[Callable[[Any], None]]:
+def _watch_store(store: object, /, *args: Any, **kwargs: Any) -> Iterator[Check]:
     query = next((each for each in (*args, kwargs.get("query")) if isinstance(each, str)), "")
     # A method may belong to a mixin that other classes use too.
     watch = (
@@ -221,13 +191,22 @@ def _shown(output: Any) -> object:
     return output
 
 
+HOOKS: tuple[tuple[type, str, Callable[..., Watch]], ...] = (
+    (BaseTool, "run", _around_tool),
+    (BaseTool, "arun", _around_tool),
+    (StructuredTool, "ainvoke", _around_function),
+    (Tool, "ainvoke", _around_function),
+    (BaseRetriever, "invoke", _around_retriever),
+    (BaseRetriever, "ainvoke", _around_retriever),
+)
+
+
 def watch_tools() -> None:
     """Have every block see LangChain's tools, retrievers, vector stores and models."""
     frameworks.append(LANGCHAIN)
-    for owner, name, hook in HOOKS:
-        install(owner, name, hook, outside_blocks=True)
+    for owner, name, watch in HOOKS:
+        # These run outside a block too, since `configurable["as_of"]` may open one.
+        watch_method(owner, name, watch, _substitute_for if owner is BaseTool else None, outside_blocks=True)
     for owner, name, hook in MODEL_HOOKS:
         install(owner, name, hook)
-    for_each_method(
-        VectorStore, _READS_STORE.match, lambda owner, name: watch_method(owner, name, _watch_store)
-    )
+    watch_subclasses(VectorStore, r"(?!_)\w*search\w*|a?get_by_ids", _watch_store)

@@ -1,7 +1,5 @@
 """The hooks through which a block sees every tool, retriever, engine and store that LlamaIndex runs."""
 
-import functools
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -28,23 +26,19 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from backsearch import current_run
 from backsearch._block.calls import is_allowed, report_tool_call, vouched_call
 from backsearch._block.failing import guard
-from backsearch._gateway import install
 from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
 from backsearch._pinning.watching import (
-    Method,
+    Check,
     Watch,
-    for_each_method,
     ignore,
     pin_for,
-    watch_method,
     watch_retriever,
     watch_store,
+    watch_subclasses,
     watch_tool,
 )
 from llama_index_backsearch._pinning import mark_of, pin_tool
 from llama_index_backsearch._reach import LLAMAINDEX, reach_of
-
-Check = Callable[[Any], None]
 
 # These only pass on what other tools and retrievers found, which are seen in their own right. A subclass may
 # do more, so the match is exact.
@@ -106,50 +100,46 @@ def _arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
 # Tools
 
 
-def _call(call: Method, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (substitute := _substitute_for(tool, args, kwargs)) is not None:
-        return substitute if isinstance(substitute, ToolOutput) else substitute(*args, **kwargs)
-    with _watch_tool(tool, *args, **kwargs) as check:
-        output = call(tool, *args, **kwargs)
-        check(getattr(output, "content", output))
-    return output
-
-
-async def _acall(call: Method, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if (substitute := _substitute_for(tool, args, kwargs)) is not None:
-        return substitute if isinstance(substitute, ToolOutput) else await substitute.acall(*args, **kwargs)
-    with _watch_tool(tool, *args, **kwargs) as check:
-        output = await call(tool, *args, **kwargs)
-        check(getattr(output, "content", output))
-    return output
-
-
-def _substitute_for(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Return the pinned copy or the fixed answer that the block's `pins=` has for this tool, if any."""
+def _substitute_for(tool: Any, /, *args: Any, **kwargs: Any) -> object:
+    """Return what the block's `pins=` has run in place of this tool, if anything."""
     if (pin := pin_for(name := _name_of(tool))) is None or type(tool) is BaseToolAsyncAdapter:
         return None
     with guard():
-        if isinstance(pin, str):
-            report_tool_call(name, "tool", "replaced", _arguments(args, kwargs))
-            shown = {
-                key: each for key, each in kwargs.items() if key != getattr(tool, "ctx_param_name", None)
-            }
-            return ToolOutput(tool_name=name, content=pin, raw_input=shown, raw_output=pin)
-        return None if mark_of(tool) == "pinned" else pin_tool(tool, **pin)
+        if not isinstance(pin, str):
+            return None if mark_of(tool) == "pinned" else pin_tool(tool, **pin)
+        report_tool_call(name, "tool", "replaced", _arguments(args, kwargs))
+    shown = {key: each for key, each in kwargs.items() if key != getattr(tool, "ctx_param_name", None)}
+    return _FixedAnswer(ToolOutput(tool_name=name, content=pin, raw_input=shown, raw_output=pin))
+
+
+@dataclass
+class _FixedAnswer:
+    output: ToolOutput
+
+    def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
+        return self.output
+
+    async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
+        return self.output
+
+    __call__ = call
 
 
 @_once
-def _watch_tool(tool: Any, arguments: object) -> Watch:
+@contextmanager
+def _watch_tool(tool: Any, arguments: object) -> Iterator[Check]:
     mark, module = mark_of(tool), getattr(getattr(tool, "real_fn", None), "__module__", None)
     if mark == "pinned" or type(tool) in _WRAPPERS or module in _FRAMEWORK_MODULES:
-        return nullcontext(ignore)
-    return watch_tool(
+        yield ignore
+        return
+    with watch_tool(
         _name_of(tool),
         arguments,
         is_trusted=mark == "trusted",
         find_reach=lambda: reach_of(tool),
         adapter="llama_index_backsearch",
-    )
+    ) as check:
+        yield lambda output: check(getattr(output, "content", output))
 
 
 def _name_of(tool: BaseTool) -> str:
@@ -235,24 +225,14 @@ def _bind_stream(response: Any) -> None:
         response.response_gen = run.bind(response.response_gen)
 
 
-HOOKS: tuple[tuple[type, tuple[str, ...], Callable[..., Watch]], ...] = (
-    (BaseRetriever, ("retrieve", "aretrieve", "_retrieve", "_aretrieve"), _watch_retriever),
-    (BasePydanticVectorStore, ("query", "aquery"), _watch_store),
-    (ObjectRetriever, ("retrieve", "aretrieve"), _watch_index_of_objects),
-    (PrevNextNodePostprocessor, ("_postprocess_nodes",), _watch_node_adder),
-    (AutoPrevNextNodePostprocessor, ("_postprocess_nodes",), _watch_node_adder),
-    (BaseQueryEngine, ("query", "aquery", "_query", "_aquery"), _watch_engine),
-    (BaseSynthesizer, ("synthesize", "asynthesize"), lambda *args, **kwargs: nullcontext(_bind_stream)),
-)
-
-
-def _hook_tool(owner: type, name: str) -> None:
-    install(owner, name, _acall if inspect.iscoroutinefunction(vars(owner)[name]) else _call)
-
-
 def watch_tools() -> None:
     """Have every block see LlamaIndex's tools, retrievers, engines and vector stores."""
     frameworks.append(LLAMAINDEX)
-    for_each_method(BaseTool, ("__call__", "call", "acall").__contains__, _hook_tool)
-    for base, names, watch in HOOKS:
-        for_each_method(base, names.__contains__, functools.partial(watch_method, watch=watch))
+    watch_subclasses(BaseTool, "__call__|a?call", _watch_tool, _substitute_for)
+    watch_subclasses(BaseRetriever, "_?a?retrieve", _watch_retriever)
+    watch_subclasses(BasePydanticVectorStore, "a?query", _watch_store)
+    watch_subclasses(ObjectRetriever, "a?retrieve", _watch_index_of_objects)
+    watch_subclasses(PrevNextNodePostprocessor, "_postprocess_nodes", _watch_node_adder)
+    watch_subclasses(AutoPrevNextNodePostprocessor, "_postprocess_nodes", _watch_node_adder)
+    watch_subclasses(BaseQueryEngine, "_?a?query", _watch_engine)
+    watch_subclasses(BaseSynthesizer, "a?synthesize", lambda *args, **kwargs: nullcontext(_bind_stream))
