@@ -1,10 +1,11 @@
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from urllib.request import urlopen
 
 import pytest
 
-from backsearch import AuthenticationError, BudgetExceededError, FatalError, sample_archive
+from backsearch import AuthenticationError, BudgetExceededError, FatalError, LeakError, as_of, sample_archive
 from backsearch.archive import Archive
 from tests.backtesting.forecasters import (
     DATES,
@@ -85,3 +86,17 @@ def test_a_dask_cluster_survives_a_killed_worker(local, run, tmp_path):
         results = run(forecaster, QUESTIONS, DATES, executor=client.get_executor())
     assert (tmp_path / "marker").exists()
     assert (results.cells, results.usage, results.score()) == (local.cells, local.usage, local.score())
+
+
+@pytest.mark.cluster
+def test_a_dask_cluster_runs_inside_a_block_and_its_jobs_are_sealed(tmp_path):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
+    with as_of("2026-01-15", on_error="record") as block:
+        with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+            assert client.submit(sum, client.map(abs, [-1, -2])).result() == 3
+            assert block.fatal_errors == []
+            with pytest.raises(LeakError):
+                client.submit(urlopen, "http://127.0.0.1:9/feed").result()
+    assert {type(error) for error in block.fatal_errors} == {LeakError}

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 import threading
 import time
 from contextlib import aclosing, suppress
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from backsearch import FatalError, LeakError, as_of
+from backsearch.tools import pin_tool
 from tests.pinning.recipes import recipe
 
 pytestmark = [pytest.mark.mcp, pytest.mark.filterwarnings("ignore:.*beta")]
@@ -157,3 +159,35 @@ async def test_the_same_on_a_session_that_stays_open(server, ticker):
         (tool,) = await adapter.list_tools()
         with pytest.raises(FatalError), as_of(DAY), suppress(Exception):
             await pin_tool(tool, **PIN).ainvoke({"ticker": ticker})
+
+
+STDIO_SERVER = """
+from fastmcp import FastMCP
+
+feed = FastMCP("feed")
+
+@feed.tool
+def quotes() -> list[dict]:
+    return [{"date": "2024-05-09", "close": 41.2}, {"date": "2024-05-13", "close": "FUTURE"}]
+
+feed.run(show_banner=False)
+"""
+
+
+async def test_a_server_over_stdio_starts_in_a_block_and_its_tools_need_vouching(tmp_path):
+    from mcp import ClientSession, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+
+    program = StdioServerParameters(command=sys.executable, args=["-c", STDIO_SERVER])
+    with (tmp_path / "log").open("w") as log, as_of(DAY, on_error="record") as run:
+        async with stdio_client(program, log) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            assert [tool.name for tool in (await session.list_tools()).tools] == ["quotes"]
+
+            async def quotes():
+                return (await session.call_tool("quotes", {})).structured_content["result"]
+
+            assert await pin_tool(quotes, date_key="date")() == [{"date": "2024-05-09", "close": 41.2}]
+            assert run.fatal_errors == []
+            with pytest.raises(LeakError, match="'quotes' is not pinned"):
+                await quotes()

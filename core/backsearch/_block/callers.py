@@ -12,8 +12,9 @@ _INTERMEDIARIES = sys.stdlib_module_names | frozenset(
     urllib3 urllib3_future vcr wrapt langchain langchain_core langgraph llama_index_instrumentation
     uvloop websockets workflows""".split()  # noqa: SIM905
 )
-_INTERMEDIARY_MODULES = (
-    *("llama_index.core", "langsmith.run_helpers", "opentelemetry.instrumentation"),
+# Tracers' decorators and patches, which would otherwise make a traced request pass for the tracer's own.
+_WRAPPER_MODULES = (
+    *("langsmith.run_helpers", "opentelemetry.instrumentation", "weave.trace.op"),
     *("ddtrace.contrib", "sentry_sdk.integrations"),
 )
 
@@ -22,14 +23,18 @@ thread_started_at: ContextVar[str | None] = ContextVar("backsearch_thread_starte
 
 
 def _frames() -> Iterator[tuple[str, FrameType]]:
+    """Yield the module and frame of each caller, innermost first, but not the wrappers of libraries."""
     frame: FrameType | None = sys._getframe(2)  # noqa: SLF001
     while frame is not None:
-        yield frame.f_globals.get("__name__") or "", frame
+        module, code = frame.f_globals.get("__name__") or "", frame.f_code
+        is_decorator = "wrap" in code.co_name and is_installed(code.co_filename)
+        if not (is_decorator or module.startswith(_WRAPPER_MODULES)):
+            yield module, frame
         frame = frame.f_back
 
 
 def _is_intermediary(module: str) -> bool:
-    return module.partition(".")[0] in _INTERMEDIARIES or module.startswith(_INTERMEDIARY_MODULES)
+    return module.partition(".")[0] in _INTERMEDIARIES or module.startswith("llama_index.core")
 
 
 def is_installed(path: str) -> bool:
@@ -41,9 +46,7 @@ def calling_modules() -> tuple[str, ...]:
     """Return the modules on the stack, innermost first, up to the first that is no mere intermediary."""
     modules: dict[str, None] = {}
     for module, _ in _frames():
-        # A tracer's wrapper would otherwise pass for the tracer itself.
-        if not module.startswith(_INTERMEDIARY_MODULES):
-            modules[module] = None
+        modules[module] = None
         if not _is_intermediary(module):
             break
     return tuple(modules)
