@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -23,9 +24,7 @@ Json = dict[str, Any]
 
 _MOVES_SHOWN = 8
 _FITS_CHARS = 150
-_OPENING_WORDS = 6
 _WORDS_AFTER_FORK = 5
-_SHORTEST_CUT = 3
 _WORDS_COMPARED = 300
 
 
@@ -53,6 +52,17 @@ class _RunIndex:
     def forecast(self, question: Question, cutoff: Cutoff) -> Any:
         scored = self.scored[question.id].get(cutoff)
         return scored.forecast if scored else ensemble_of(question, self.cells[question.id].get(cutoff, []))
+
+    def forecasts(self, question: Question) -> dict[Cutoff, Any]:
+        """Return its forecasts of another run's question, or none if the id means something else here."""
+        own = self.questions.get(question.id)
+        if own is None or (own.text, own.kind, set(own.options)) != (
+            question.text,
+            question.kind,
+            set(question.options),
+        ):
+            return {}
+        return {cutoff: self.forecast(question, cutoff) for cutoff in self.cells[question.id]}
 
     def mean_loss(self, id: str) -> float | None:
         losses = [each.score.loss for each in self.scored[id].values()]
@@ -152,15 +162,10 @@ class PageData:
 
     def _curve_names(self, question: Question, forecasts: Iterable[Any]) -> list[str]:
         """The curve that other runs are drawn beside comes first: the outcome's, if it has one."""
-        answered = itertools.chain(forecasts, (cell.forecast for cell in self._rival_cells(question)))
-        given = [each for each in answered if each is not None]
+        theirs = (forecast for rival in self._rivals for forecast in rival.forecasts(question).values())
+        given = [each for each in (*forecasts, *theirs) if each is not None]
         names = kind_of(question).curve_names(given) if given else []
         return sorted(names, key=lambda name: name != question.outcome)
-
-    def _rival_cells(self, question: Question) -> Iterable[Cell]:
-        for rival in self._rivals:
-            if _asks_the_same(rival, question):
-                yield from itertools.chain.from_iterable(rival.cells[question.id].values())
 
     def _price(self, question: Question, zone: Cutoff | None) -> Json:
         return {
@@ -204,18 +209,17 @@ class PageData:
         )
 
     def _rival_curve(self, rival: _RunIndex, question: Question, curves: list[str]) -> Json:
-        cutoffs = rival.cells[question.id] if _asks_the_same(rival, question) else ()
-        forecasts = [(cutoff, rival.forecast(question, cutoff)) for cutoff in cutoffs]
+        forecasts = rival.forecasts(question)
         # Scores are of the dates that both runs scored, so that the two can be compared.
         ours, theirs = self._ours.scored[question.id], rival.scored[question.id]
         shared = [
-            (ours[at].score.loss, theirs[at].score.loss) for at in cutoffs if at in ours and at in theirs
+            (ours[at].score.loss, theirs[at].score.loss) for at in forecasts if at in ours and at in theirs
         ]
         means = list(map(statistics.fmean, zip(*shared, strict=True)))
         return {
             "points": [
                 (self._dates.index(cutoff), kind_of(question).curve_value(forecast, curves[0]))
-                for cutoff, forecast in forecasts
+                for cutoff, forecast in forecasts.items()
                 if forecast is not None
             ],
             "score": f"{number(means[1])} against our {number(means[0])}" if means else "",
@@ -236,15 +240,6 @@ def _moment(moment: date | None, cutoff: Cutoff | None) -> tuple[str, str] | Non
         return None if moment is None else (moment.isoformat(), moment.isoformat())
     in_zone = Cutoff(moment, cutoff.zone if cutoff else None)
     return _on_axis(in_zone), local_time(moment, in_zone)
-
-
-def _asks_the_same(rival: _RunIndex, question: Question) -> bool:
-    theirs = rival.questions.get(question.id)
-    return theirs is not None and (theirs.text, theirs.kind, set(theirs.options)) == (
-        question.text,
-        question.kind,
-        set(question.options),
-    )
 
 
 def _plotted(question: Question, forecast: Any, curves: list[str]) -> Json:
@@ -303,37 +298,24 @@ def short_titles(texts: Sequence[str]) -> list[str]:
         node = tree
         for word in words:
             node = node.setdefault(word, {})
-    return [_title(words, _forks(words, tree)) for words in wordings]
+    return [_title(words, tree) for words in wordings]
 
 
-def _forks(words: list[str], tree: dict[str, Any]) -> list[int]:
-    forks = []
+def _title(words: list[str], tree: dict[str, Any]) -> str:
+    kept, last_fork = set(range(_WORDS_AFTER_FORK)), 0
     for position, word in enumerate(words):
         if len(tree) > 1:
-            forks.append(position)
+            kept.update(range(position - 1, position + _WORDS_AFTER_FORK))
+            last_fork = position
         tree = tree[word]
-    return forks
-
-
-def _title(words: list[str], forks: list[int]) -> str:
-    kept = set(range(min(_OPENING_WORDS, len(words))))
-    for fork in forks:
-        kept.update(range(max(0, fork - 1), min(fork + _WORDS_AFTER_FORK, len(words))))
     # Spare room goes first to what follows the last fork, which is the question's own, and then to the start.
-    last_fork = max(forks, default=0)
-    room = _FITS_CHARS - sum(len(words[position]) + 1 for position in kept)
+    room = _FITS_CHARS - sum(len(word) + 1 for position, word in enumerate(words) if position in kept)
     for position in [*range(last_fork, len(words)), *range(last_fork)]:
-        if position not in kept:
-            if (room := room - len(words[position]) - 1) < 0:
-                break
+        if position not in kept and (room := room - len(words[position]) - 1) >= 0:
             kept.add(position)
     # Cutting a word or two saves nothing, and may cut a "not".
     for before, after in itertools.pairwise(sorted(kept)):
-        if after - before <= _SHORTEST_CUT:
+        if after - before <= 3:
             kept.update(range(before, after))
-    shown = [
-        word[:_FITS_CHARS] if position in kept else "…"
-        for position, word in enumerate(words)
-        if position in kept or position - 1 in kept
-    ]
-    return " ".join(shown)
+    shown = (word[:_FITS_CHARS] if position in kept else "…" for position, word in enumerate(words))
+    return re.sub("…( …)+", "…", " ".join(shown))

@@ -59,7 +59,6 @@ class Manifest:
         }
         self._changes: list[str] = []
         self._fingerprints: dict[Cutoff, dict[tuple[str, str | None], asyncio.Task[str | None]]] = {}
-        self._has_added_cells = False
 
     async def check_before_running(self, options: dict[str, Any]) -> None:
         """Notice what has changed, as far as that can be known before anything is spent."""
@@ -71,8 +70,9 @@ class Manifest:
             "default_sources": _default_sources(),
         }
         if self.values["versions"]:
-            self._note([*self._changes_of_forecaster(now), *await self._changes_of_archives()])
-            self._warn_of(self._changes_of_setting(now))
+            changes = [*self._changes_of_forecaster(now), *await self._changes_of_archives()]
+            self._refuse(changes)
+            self._warn_of([*changes, *self._changes_of_setting(now)])
         else:
             self.values.update(now)
         # Going back to the first code, or on with a second model, is no new change, but the mixture remains.
@@ -109,18 +109,17 @@ class Manifest:
 
     def add(self, attempt: Attempt, changes: list[str]) -> None:
         """Record the models and sources that a successful cell used, and the changes that it showed."""
-        if not self._has_added_cells:
-            self._has_added_cells = True
-            self._store_changes()
         for model in attempt.models:
             if model not in self.values["models"]:
                 self.values["models"].append(model)
         for model, day in attempt.model_dates.items():
-            if day.isoformat() > self.values["model_dates"].get(model, ""):
-                self.values["model_dates"][model] = day.isoformat()
+            self.values["model_dates"][model] = max(
+                day.isoformat(), self.values["model_dates"].get(model, "")
+            )
         for source in attempt.sources:
             if self._position_of(source, attempt.sources) is None:
                 self.values["sources"].append(_new_entry(source))
+        self.values["changes"] = list(dict.fromkeys([*self.values["changes"], *self._changes, *changes]))
         self._warn_of(changes)
 
     async def add_fingerprints(self, sources: Sequence[SourceLike], cutoff: Cutoff) -> None:
@@ -202,10 +201,6 @@ class Manifest:
             alike, key=lambda position: entries[position]["location"] != _location_of(source), default=None
         )
 
-    def _note(self, changes: list[str]) -> None:
-        self._refuse(changes)
-        self._warn_of(changes)
-
     def _refuse(self, changes: list[str]) -> None:
         if changes and self._refuses_changes:
             raise ConfigurationError(
@@ -216,19 +211,13 @@ class Manifest:
 
     def _warn_of(self, changes: Iterable[str]) -> None:
         new = [change for change in dict.fromkeys(changes) if change not in self._changes]
-        if new:
-            self._changes += new
-            self._store_changes()
+        self._changes += new
         for change in new:
             warn_about_run(
                 self._plan.folder,
                 f"{change} The cells that are already finished are kept, and will not run again. "
                 "Use another folder to start afresh.",
             )
-
-    def _store_changes(self) -> None:
-        if self._has_added_cells:
-            self.values["changes"] = list(dict.fromkeys([*self.values["changes"], *self._changes]))
 
 
 def options_in_force() -> dict[str, Any]:
