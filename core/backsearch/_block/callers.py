@@ -8,8 +8,8 @@ from types import FrameType
 # Packages that only pass a call on, so the real caller is further up the stack.
 _INTERMEDIARIES = sys.stdlib_module_names | frozenset(
     """backsearch langchain_backsearch llama_index_backsearch aiohttp anyio boto3 botocore curl_cffi git grpc
-    httpcore httpcore2 httpx httpx2 httpx_sse niquests pandas pydantic pytest_socket requests respx tenacity tornado
-    urllib3 urllib3_future vcr wrapt langchain langchain_core langgraph llama_index_instrumentation
+    httpcore httpcore2 httpx httpx2 httpx_sse niquests pandas pydantic pytest_socket requests respx tenacity
+    tornado urllib3 urllib3_future vcr wrapt langchain langchain_core langgraph llama_index_instrumentation
     uvloop websockets workflows""".split()  # noqa: SIM905
 )
 # Tracers' decorators and patches, which would otherwise make a traced request pass for the tracer's own.

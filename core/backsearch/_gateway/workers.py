@@ -50,6 +50,11 @@ def _submit_to_process(submit: Method, pool: Any, /, *args: Any, **kwargs: Any) 
     return Context().run(submit, pool, _sealed_job(work), *others, **kwargs)
 
 
+def _submit_to_dask(submit: Method, client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Dask would otherwise reuse the result of an identical job from another date.
+    return _submit_to_process(submit, client, *args, **{**kwargs, "pure": False})
+
+
 def _start_process(start: Method, process: Any) -> None:
     if is_called_by(_POOLS, calling_modules()):
         start(process)
@@ -127,7 +132,7 @@ HOOKS: dict[str, dict[str, Method]] = {
     },
     "multiprocessing.process": {"BaseProcess.start": _start_process},
     "joblib.externals.loky.process_executor": {"ProcessPoolExecutor.submit": _submit_to_process},
-    "distributed.client": {"Client.submit": _submit_to_process, "Client.map": _submit_to_process},
+    "distributed.client": {"Client.submit": _submit_to_dask, "Client.map": _submit_to_dask},
     "asyncio.base_events": {"BaseEventLoop.create_task": create_task_in_new_branch},
     "asyncio.selector_events": {
         "_SelectorSocketTransport.__init__": _open_transport,
