@@ -20,6 +20,7 @@ from backsearch import ConfigurationError, as_of
 from backsearch._block.records import record_model
 from backsearch._cutoff import real_now
 from backsearch._unedited import clock
+from backsearch.tools import trust_tool
 
 DAY = date(2020, 1, 15)
 DAYS = [DAY + timedelta(days=n) for n in range(100)]
@@ -139,6 +140,16 @@ def test_a_loop_that_waits_for_a_deadline_ends(impatient):
             assert time.monotonic() - began >= 0.02
         asyncio.run(wait())
         assert datetime.now(UTC) == run.as_of.instant
+
+
+def test_a_deadline_ends_a_loop_that_does_work_and_its_prompts_stay_the_same(impatient):
+    give_up, prompts = time.monotonic() + 60, set()
+    with as_of(DAY, clock=True):
+        deadline = datetime.now() + timedelta(seconds=0.05)
+        while datetime.now() < deadline:
+            trust_tool(prompts.add)(f"It is {datetime.now()}.")
+            assert time.monotonic() < give_up
+    assert len(prompts) == 1
 
 
 def test_the_clock_stands_still_for_loops_that_do_work(impatient):

@@ -139,7 +139,8 @@ def _database(pid: int) -> tuple[sqlite3.Connection, threading.RLock]:
 
 def _open_database(path: Path | str) -> sqlite3.Connection:
     database = _connect_unhooked(path, timeout=60, isolation_level=None, check_same_thread=False)
-    atexit.register(lambda: (_expire_files_left_open(), database.close()))
+    atexit.register(database.close)
+    atexit.register(_expire_files_left_open)  # which runs first
     database.execute("PRAGMA synchronous = OFF")
     database.execute(_SCHEMA)
     database.execute("PRAGMA user_version = 1")  # a write, which fails here if the file is read-only

@@ -7,7 +7,7 @@ import copy
 import functools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import Context, copy_context
 from typing import Any
 
@@ -79,7 +79,7 @@ def _sealed_job(work: Method) -> Method:
     return functools.partial(_run_job, sender, run_of(block).bind(work))
 
 
-def _run_vouched(name: str, statuses: tuple[int, ...], work: Method, /, *args: Any, **kwargs: Any) -> Any:
+def _run_vouched(name: str, statuses: Collection[int], work: Method, /, *args: Any, **kwargs: Any) -> Any:
     with vouched_call(name, excused_statuses=statuses):
         return work(*args, **kwargs)
 

@@ -82,12 +82,14 @@ def _time_waited(block: Block, frame: FrameType | None) -> timedelta:
     """Return how far the clock has run for this caller.
 
     It stands still, so that a prompt is the same in a replay and no day after the cutoff begins. But a
-    deadline would then never come, so it runs for a `while` loop that keeps reading it and calls no model
-    or tool in between.
+    deadline would then never come, so it runs for a `while` loop that keeps comparing it with something, or
+    that keeps reading it and calls no model or tool in between.
     """
-    calls = block.model_requests + len(block.tool_calls) + len(block.evidence)
+    is_compared = frame is not None and frame.f_lineno in _comparing_lines(frame.f_code)
+    calls = None if is_compared else block.model_requests + len(block.tool_calls) + len(block.evidence)
     loops = [(*loop, id(block), calls) for loop in _loops_around(frame)]
-    since = {loop: began for loop, began in (_waiting_since.get() or {}).items() if loop in loops}
+    current = [*loops, *((*loop[:-1], None) for loop in loops)]
+    since = {loop: began for loop, began in (_waiting_since.get() or {}).items() if loop in current}
     now = time.monotonic()
     waited = now - since.setdefault(loops[0], now) if loops and loops[0][0] == "while" else 0
     _waiting_since.set(since)
@@ -103,6 +105,12 @@ def _loops_around(frame: FrameType | None) -> Iterator[tuple[str, int, int]]:
             if start <= frame.f_lasti <= end:
                 yield kind, id(frame), start
         frame = frame.f_back
+
+
+@functools.lru_cache(maxsize=1024)
+def _comparing_lines(code: CodeType) -> set[int | None]:
+    steps = dis.get_instructions(code)
+    return {step.positions and step.positions.lineno for step in steps if step.opname == "COMPARE_OP"}
 
 
 @functools.lru_cache(maxsize=1024)
