@@ -22,6 +22,10 @@ def as_csv(rows):
     return pd.DataFrame(rows).to_csv(index=False)
 
 
+def as_bytes(rows):
+    return as_csv(rows).encode()
+
+
 def nested(rows):
     return {"data": {"items": rows}}
 
@@ -69,6 +73,7 @@ def test_amounts_ids_and_the_present_period_are_no_later_dates(form):
     rows = [
         {"t": APRIL_2 + step, "volume": AUGUST_20, "order_id": AUGUST_20, "flow": flow, "quarter": "2024Q2"}
         | {"cashAtEndOfPeriod": 1900000000, "valid_to": 99991231, "adjusted_eps": 1.2, "unadjustedVolume": 5}
+        | {"release": "1.2.30"}
         for step, flow in ((1, AUGUST_20), (900, 5))
     ]
     assert str(answer(form(rows), date_key="t")) == str(form(rows))
@@ -119,7 +124,9 @@ def test_adjusted_prices_are_refused_until_dropped(form, name, options):
 # With date_arg alone
 
 
-@pytest.mark.parametrize("form", [*TABLES, nested, iter, lambda rows: pd.DataFrame(rows).to_string()])
+@pytest.mark.parametrize(
+    "form", [*TABLES, nested, iter, as_bytes, lambda rows: pd.DataFrame(rows).to_string()]
+)
 def test_a_tool_that_ignores_its_date_argument_is_refused(form):
     rows = [{"date": DAY, "close": 41.2}, {"date": "2024-04-08", "close": 39.8}]
     with pytest.raises(ConfigurationError, match=r"date_key=.*known_ahead=") as caught:
@@ -185,6 +192,10 @@ def test_a_key_in_a_rows_url_reaches_neither_the_caller_nor_the_file(form, optio
         evidence.append(run.evidence)
     assert evidence[0] == evidence[1]
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_key_is_removed_from_bytes_and_ends_at_its_cell():
+    assert answer(f"|/q?apikey={KEY}|41.2|".encode(), date_arg="end") == b"|/q?apikey=***|41.2|"
 
 
 def test_a_key_that_the_tool_was_given_is_removed_from_its_answer():

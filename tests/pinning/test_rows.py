@@ -178,6 +178,8 @@ def test_an_answer_keeps_its_form_and_replays(form, tmp_path):
             blocks(json.dumps(ROWS[:1])),
         ),
         ({"s": "ok", "last": 39.8, **FRAME.to_dict("list")}, {"date": ["2026-01-14"], "close": [41.2]}),
+        ("date,close\nLatest,39.8\nAll,\n2026-01-14,41.2\n", "date,close\n2026-01-14,41.2\n"),
+        ("Failure rates\ndate,rate\nBanks,\n2026-01-14,41.2\n", "date,rate\n2026-01-14,41.2\n"),
         ({"OLD": ROWS, "NEW": ROWS[1:]}, {"OLD": ROWS[:1]}),
     ],
 )
@@ -185,7 +187,7 @@ def test_what_is_not_a_row_is_dropped(output, expected):
     assert shown(output) == expected
 
 
-@pytest.mark.parametrize("key", ["Date", "index", "date"])
+@pytest.mark.parametrize("key", ["Date", "index", "date", "Price"])
 def test_a_header_of_several_lines_is_kept_whole(key):
     lines = [
         "Price,Close,Close,Adj Close",

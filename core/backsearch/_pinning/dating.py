@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from numbers import Number
 from typing import Any, Self, cast
 
 from pydantic import BaseModel
@@ -25,6 +26,7 @@ Stamp = date | datetime
 
 _MONTH_OR_QUARTER = re.compile(r"(\d{4})(?:[-M](0[1-9]|1[0-2])|[- ]?Q([1-4]))", re.ASCII)
 _MAY_BE_DATE = re.compile(r"\b\d{4}|\d[-/. ]\w+[-/. ]\d\d", re.ASCII)
+_NUMBER = re.compile(r"[-+$]?\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?%?", re.ASCII)
 _LONGEST_DATE = 80
 _DELAY_PART = r"(\d{1,5}(?:\.\d+)?) ?(min|mo|h|d|w) ?"
 _DELAY_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -67,6 +69,13 @@ def possible_stamps(value: object, date_order: DateOrder | None = None) -> list[
         with suppress(ValueError):
             stamps.append(read_stamp(value, order))
     return [stamp for stamp in dict.fromkeys(stamps) if stamp]
+
+
+def is_number(value: object) -> bool:
+    """Whether a value is a number, or text that spells one, as the cells of a CSV do."""
+    if isinstance(value, str):
+        return _NUMBER.fullmatch(value) is not None
+    return isinstance(value, float | int | Number) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)

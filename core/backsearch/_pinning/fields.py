@@ -154,6 +154,9 @@ def without_secrets(output: Any, known: Iterable[str] = ()) -> Any:
     def change(part: Any) -> Any:
         if isinstance(part, str):
             return part if (removed := remove(part)) == part else removed
+        if isinstance(part, bytes):
+            text = part.decode("latin-1")
+            return part if (removed := remove(text)) == text else removed.encode("latin-1")
         if is_frame(part) and type(part).__name__ != "LazyFrame":
             from backsearch._pinning.frames import Frame
 

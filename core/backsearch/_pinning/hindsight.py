@@ -11,7 +11,7 @@ from typing import Any
 
 from backsearch._cutoff import Cutoff
 from backsearch._dates import stamped_day, to_instant
-from backsearch._pinning.dating import Dating, PeriodEnd, Stamp, fields_of, possible_stamps
+from backsearch._pinning.dating import Dating, PeriodEnd, Stamp, fields_of, is_number, possible_stamps
 from backsearch._pinning.tables import from_json, is_frame
 
 WHOLE_TEXT = "its text"
@@ -21,7 +21,7 @@ _DATE_IN_PROSE = re.compile(
     r"(?<![\d-])\d{4}[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?(?!\d)",
     re.ASCII,
 )
-_NUMBER = re.compile(r"[-+$]?\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?%?", re.ASCII)
+_VERSION = re.compile(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # These three match a field's name as lower-case words, such as "updated at ts".
 _TIME_NAME = re.compile(
@@ -88,6 +88,8 @@ class HindsightFinder:
         self, value: Any, path: str = "", holders: tuple[int, ...] = ()
     ) -> Iterator[tuple[str, object]]:
         """Yield each plain value with its path. `holders` stops a walk round objects that refer back."""
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
         if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
             value = from_json(value) or value
         if isinstance(value, str | float | int | date | Number) or type(value).__name__ == "Period":
@@ -117,6 +119,8 @@ class HindsightFinder:
                 return any(self._is_later(each, known_days) for each in set(found))
             if value[4:5] == "-" and value[:4].isdecimal() and int(value[:4]) < self.cutoff.date.year - 1:
                 return False  # this saves reading most ISO dates
+            if _VERSION.fullmatch(value):
+                return False
         last_year = self.cutoff.date.year + _MOST_YEARS_AHEAD if is_number(value) else _OPEN_ENDED_YEAR - 1
         stamps = [
             self._first_moment(each)
@@ -134,13 +138,6 @@ class HindsightFinder:
             return datetime.combine(stamp.first_day, datetime.min.time())
         found = isinstance(stamp, datetime) and stamped_day(stamp, self.dating.local_zone(self.cutoff))
         return found[0] if found else stamp
-
-
-def is_number(value: object) -> bool:
-    """Whether a value is a number, or text that spells one, as the cells of a CSV do."""
-    if isinstance(value, str):
-        return _NUMBER.fullmatch(value) is not None
-    return isinstance(value, float | int | Number) and not isinstance(value, bool)
 
 
 def is_adjusted_name(name: str) -> bool:

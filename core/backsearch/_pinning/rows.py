@@ -12,9 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import ConfigurationError, FatalError
-from backsearch._pinning.dating import Dating, FieldKey, Stamp, fields_of, possible_stamps, read_field
+from backsearch._pinning.dating import (
+    Dating,
+    FieldKey,
+    Stamp,
+    fields_of,
+    is_number,
+    possible_stamps,
+    read_field,
+)
 from backsearch._pinning.fields import FieldRules
-from backsearch._pinning.hindsight import HindsightFinder, is_number
+from backsearch._pinning.hindsight import HindsightFinder
 from backsearch._pinning.periods import Spacing
 from backsearch._pinning.tables import (
     COLUMNS,
@@ -161,7 +169,7 @@ class _FilterPass:
             assert stamp is not None
             assert instant is not None
             if not _is_framework_document(row):
-                to_check.append((row, [self._day_of(stamp)]))
+                to_check.append((row, [self.dating.day_of(stamp, self.cutoff)]))
             if document := documents[at]:
                 self.selection.documents.append((*document, instant, _text_of(row)))
             else:
@@ -200,7 +208,7 @@ class _FilterPass:
         shown = frame.take(mask, columns_left(frame.columns, self._trim))
         dated = [(instant, stamp) for instant, stamp in zip(known, stamps, strict=True) if instant and stamp]
         if dated:
-            newest_day = max(self._day_of(stamp) for _, stamp in dated)
+            newest_day = max(self.dating.day_of(stamp, self.cutoff) for _, stamp in dated)
             self._refuse_hindsight(
                 [(shown.sample_columns(self.cutoff.instant, own_dates=names), [newest_day])]
             )
@@ -215,16 +223,15 @@ class _FilterPass:
     def _stamp_of(self, values: Sequence[object]) -> Stamp | None:
         """Return the date that counts, of the values under a row's keys."""
         stamp = self.dating.latest_stamp(values)
-        if stamp is None and self.dating.date_order is None:
-            in_doubt = (
-                each for each in values if possible_stamps(each) and not self.dating.latest_stamp([each])
+        if stamp is None and any(
+            possible_stamps(each, self.dating.date_order) and not self.dating.latest_stamp([each])
+            for each in values
+        ):
+            raise ConfigurationError(
+                f"The tool {self.rules.tool!r} writes the dates under {self.dating.describe_keys()} with "
+                "the year last, so either the day or the month may come first. Nothing was passed on. "
+                'Add date_order="day-first" or date_order="month-first".'
             )
-            if next(in_doubt, None) is not None:
-                raise ConfigurationError(
-                    f"The tool {self.rules.tool!r} writes the dates under {self.dating.describe_keys()} with "
-                    "the year last, so either the day or the month may come first. Nothing was passed on. "
-                    'Add date_order="day-first" or date_order="month-first".'
-                )
         return stamp
 
     def _known_from(self, stamps: Sequence[Stamp | None]) -> list[datetime | None]:
@@ -313,7 +320,8 @@ class _FilterPass:
             f"No row from the tool {self.rules.tool!r} has a readable date under "
             f"{self.dating.describe_keys()}, so nothing was passed on. {describe_fields(fields)}Set "
             'date_key= to the field that holds an ISO date, a datetime or a Unix time, to "index" for an '
-            'index or the keys of a dict, to "columns" for the names of columns, or to a function of the row.'
+            'index or the keys of a dict, or to "columns" for the names of columns. For any other spelling, '
+            "such as a spreadsheet's day numbers, give a function of the row."
         )
 
     def _as_document(self, row: object) -> tuple[str, str] | None:
@@ -329,13 +337,12 @@ class _FilterPass:
         url, title = first_text(_URL_FIELDS), first_text(_TITLE_FIELDS)
         return (url or first_text(["source"]), title) if url or title or _is_framework_document(row) else None
 
-    def _day_of(self, stamp: Stamp) -> date:
-        return self.dating.day_of(stamp, self.cutoff)
-
     def _note_table(self, rows: int, dated: list[tuple[datetime, Stamp]]) -> None:
         self.selection.table_rows += rows
         ends = [end(dated, key=lambda each: each[0]) for end in (min, max) if dated]
-        self.selection.table_dates += [(instant, self._day_of(stamp)) for instant, stamp in ends]
+        self.selection.table_dates += [
+            (instant, self.dating.day_of(stamp, self.cutoff)) for instant, stamp in ends
+        ]
 
 
 def _distinct(stamps: Iterable[Stamp | None]) -> dict[object, Stamp]:

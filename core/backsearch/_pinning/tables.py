@@ -510,7 +510,7 @@ _DOUBT_WORDS = re.compile(
     r"error|fail|limit|quota|throttl|timed? ?out|too many|unavailable|denied|invalid|api ?key", re.I
 )
 _FAILURE_TEXT = re.compile(
-    r"\W*(\w*(error|exception)\b|traceback|fail(ed|ure)\b|rate.limit|too many requests|timed? ?out)", re.I
+    r"\W*(\w*(error|exception)\b|traceback|fail(ed\b|ure:)|rate.limit|too many requests|timed? ?out)", re.I
 )
 _MESSAGE_FIELDS = ("detail", "information", "message", "msg", "note", "reason", "status")
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backsearch._pinning.dating import possible_stamps
+from backsearch._pinning.dating import is_number, possible_stamps
 
 _DELIMITERS = ",\t;|"
 _MARKDOWN_RULE = re.compile(r"[\s|:]*-[-\s|:]*")
@@ -82,7 +82,7 @@ def find_text_table(
         for delimiter in () if line.startswith("#") else _DELIMITERS:
             cells = _cells(line, delimiter)
             if wanted.intersection(map(str.casefold, cells)):
-                return _read_table(lines, _top_of_header(lines, number, delimiter), delimiter)
+                return _read_table(lines, _top_of_header(lines, number, delimiter), delimiter, wanted)
             if first is None and 1 < len(cells) == len(
                 _cells("".join(lines[number + 1 : number + 2]), delimiter)
             ):
@@ -90,7 +90,7 @@ def find_text_table(
     if first is None or must_be_named:
         return None
     return (
-        _read_table(lines, *first)
+        _read_table(lines, *first, wanted)
         if is_dated_by_columns or not _has_date(_cells(lines[first[0]], first[1]))
         else None
     )
@@ -101,7 +101,7 @@ def _top_of_header(lines: list[str], number: int, delimiter: str) -> int:
     top, cells = number, _cells(lines[number], delimiter)
     while _is_index_line(cells) and top > max(0, number + 1 - _MOST_HEADER_LINES):
         above = _cells(lines[top - 1], delimiter)
-        if len(above) != len(cells) or not any(above[1:]) or _has_date(above):
+        if len(above) != len(cells) or not any(above[1:]) or _has_values(above):
             break
         top -= 1
     return top
@@ -111,18 +111,19 @@ def _is_index_line(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and bool(cells[0]) and not any(cells[1:])
 
 
-def _read_table(lines: list[str], start: int, delimiter: str) -> TextTable:
+def _read_table(lines: list[str], start: int, delimiter: str, wanted: set[str]) -> TextTable:
     rows = list(_split_rows(lines[start:], delimiter))
     levels = [list(map(_bare, row.cells)) for row in rows[:_MOST_HEADER_LINES]]
     height = 1
     for number, cells in enumerate(levels[1:], start=2):
-        if len(cells) != len(levels[0]) or _has_date(cells):
+        if len(cells) != len(levels[0]) or _has_values(cells):
             break
-        if _is_index_line(cells):
+        # Right under a header of one line, such a line is more likely to label a group of rows.
+        if _is_index_line(cells) and (number > 2 or cells[0].casefold() in wanted):
             height = number
     # A column under several headers is named by its path, such as "Close.AAPL".
     names = [".".join(filter(None, parts)) for parts in zip(*levels[:height], strict=True)]
-    names[0] = levels[height - 1][0]
+    names[0] = levels[0][0] if levels[0][0].casefold() in wanted else levels[height - 1][0]
     counts = Counter(names)
     names = [name if counts[name] == 1 else f"{name} ({at})" for at, name in enumerate(names)]
     if delimiter == "|" and len(rows) > height and _MARKDOWN_RULE.fullmatch(rows[height].text):
@@ -150,6 +151,11 @@ def _read_table(lines: list[str], start: int, delimiter: str) -> TextTable:
 def _is_prose(row: _Row) -> bool:
     """Whether a line with no date reads as a message, such as `Error: too many calls, try again`."""
     return ": " in row.cells[0]
+
+
+def _has_values(cells: Sequence[str]) -> bool:
+    """Whether a line holds a date or a figure, and so cannot be shown as part of a header."""
+    return _has_date(cells) or any(map(is_number, cells))
 
 
 def _has_date(cells: Iterable[str]) -> bool:

@@ -40,7 +40,7 @@ _NAMED = re.compile(r"""(?<![\w.-])([\w.-]{3,60})(?:=(?!=)|%3[Dd]|\\?["']\s?:\s?
 _MAY_HOLD_SECRET = re.compile(r"[=:%_-]|Bearer |Basic |AIza")
 _BARE_VALUE = re.compile(r"""[^\s&"'<>,;)\\#]+""")
 _QUOTED_VALUE = re.compile(r"""[^"'\\\n]+""")
-_QUERY_PARAMETER = re.compile(r"""(?:[?&]|&amp;|\\u0026)([\w.-]{3,60})=([^\s&"'<>,;)\]\\#]+)""")
+_QUERY_PARAMETER = re.compile(r"""(?:[?&]|&amp;|\\u0026)([\w.-]{3,60})=([^\s&"'`<>,;|)\]}\\#]+)""")
 _USER_AND_PASSWORD = re.compile(r"""://[^/@\s:"']*:([^/@\s"']+)@""")
 _RANDOM_PATH_SEGMENT = re.compile(r"/((?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{20,})(?=[/?]|$)")
 # As in a command: `X-Api-Key: abc`, `--api-key abc`, or those two words as items of a list.
@@ -71,6 +71,7 @@ def is_credential_name(name: str) -> bool:
 
 
 def is_credential(name: str, value: str) -> bool:
+    """Whether a query parameter is a credential. Under a name that may mean anything, its value decides."""
     if name.lower() in ("key", "token", "signature", "sig", "auth", "appid", "cookie"):
         return _KEY_SHAPE.fullmatch(value) is not None
     return is_secret_name(name)
@@ -143,13 +144,13 @@ def remove_secrets(value: T) -> T:
 
 def remove_known_credentials(text: str) -> str:
     """Like `remove_secrets`, but only for credentials in the environment or in a recent request."""
-    return _replace_all(text, _longest_first([*_read_environment().credentials, *_sent_credentials]))
+    return _replace_all(text, [*_read_environment().credentials, *_sent_credentials])
 
 
 def secret_remover(known: Iterable[str] = ()) -> Callable[[str], str]:
     """Return a function that does to one text what `remove_secrets` does, for use on many texts."""
     given = (each for each in known if len(each) >= _SHORTEST_IN_DATA)
-    credentials = _longest_first([*given, *_read_environment().credentials, *_sent_credentials])
+    credentials = [*given, *_read_environment().credentials, *_sent_credentials]
 
     def remove(text: str) -> str:
         if len(text) >= _SHORTEST_IN_DATA:
@@ -194,8 +195,8 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
 
 def scrub_for_key(text: str, known: Iterable[str] = ()) -> str:
     """Like `scrub`, but ignore recent requests, so that a stored key or hash is the same in every run."""
-    secrets = [each for each in (*known, *_read_environment().possible_secrets) if each in text]
-    text = _replace_all(text, _longest_first(each for each in secrets if len(each) >= _SHORTEST_IN_ERRORS))
+    secrets = (*known, *_read_environment().possible_secrets)
+    text = _replace_all(text, (each for each in secrets if len(each) >= _SHORTEST_IN_ERRORS))
     if not _MAY_HOLD_SECRET.search(text):
         return text
     text = _SCHEME_AND_TOKEN.sub(rf"\1{HIDDEN}", _URL_PASSWORD.sub(HIDDEN, text))
@@ -222,13 +223,9 @@ def hide_secrets(value: Any) -> Any:
     return [hide_secrets(each) for each in value] if isinstance(value, list | tuple) else value
 
 
-def _longest_first(secrets: Iterable[str]) -> list[str]:
-    # One secret may be part of another.
-    return sorted(secrets, key=len, reverse=True)
-
-
-def _replace_all(text: str, secrets: list[str]) -> str:
-    for secret in secrets:
+def _replace_all(text: str, secrets: Iterable[str]) -> str:
+    # The longest goes first, since one secret may be part of another.
+    for secret in sorted((each for each in secrets if each in text), key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
 
