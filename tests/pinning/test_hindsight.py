@@ -202,3 +202,10 @@ def test_a_key_that_the_tool_was_given_is_removed_from_its_answer():
     pinned = pin_tool(lambda api_key, end="": {"error": f"{api_key} has expired"}, date_arg="end")
     with as_of(DAY):
         assert pinned(KEY) == {"error": "*** has expired"}
+
+
+def test_withheld_rows_are_still_counted_when_a_key_is_removed():
+    rows = [{"date": day, "next": f"/q?apikey={KEY}"} for day in ("2024-04-02", "2024-04-08")]
+    with as_of(DAY) as run:
+        assert pin_tool(lambda: rows, date_key="date")() == [{"date": "2024-04-02", "next": "/q?apikey=***"}]
+    assert run.usage.withheld == 1
