@@ -11,7 +11,9 @@ from llama_index.core import Document, MockEmbedding, VectorStoreIndex
 from llama_index.core.evaluation import FaithfulnessEvaluator
 from llama_index.core.vector_stores import VectorStoreQuery
 
+import langchain_backsearch  # noqa: F401 (its hooks go in when it is imported)
 from backsearch import LeakError, UnpinnedToolWarning, as_of
+from backsearch.backtesting._running.code_hash import hash_code
 from backsearch.tools import trust_tool
 from tests.pinning.prices import listed
 from tests.support.langchain_model import ScriptedChatModel
@@ -125,3 +127,14 @@ def test_a_llamaindex_store_that_is_queried_directly():
 def test_an_evaluator_is_refused_contexts_that_were_not_served():
     with pytest.raises(LeakError, match="SummaryIndexRetriever"), as_of(EARLY):
         FaithfulnessEvaluator(ScriptedLLM()).evaluate("Well?", "Yes.", [CUT])
+
+
+def test_a_hook_on_the_users_own_search_changes_no_stored_hash():
+    def search(self, query):
+        return [query]
+
+    def hash_with(base):
+        kind = type("Store", (base,), {"__module__": __name__, "search": search})
+        return hash_code(vars(kind)["search"])
+
+    assert hash_with(InMemoryVectorStore) == hash_with(object)
