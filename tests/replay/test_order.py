@@ -25,6 +25,7 @@ def patient(monkeypatch):
     """A busy machine must not look like a call that does not come."""
     monkeypatch.setattr(order, "_PATIENCE_SECONDS", 60)
     monkeypatch.setattr(order, "_STEP_SECONDS", 60)
+    monkeypatch.setattr(order, "_LONGEST_GAP_SECONDS", 2)
 
 
 @pytest.fixture

@@ -141,9 +141,10 @@ class Lookup:
         reply = session.reply(value)
         if call and self._offline:
             return call.replay_after(reply)
-        return (
-            await asyncio.to_thread(call.record, reply) if call and call.is_worth_recording(reply) else reply
-        )
+        if call and call.is_worth_recording(reply):
+            reply = await asyncio.to_thread(call.record, reply)
+            await call.entry.await_turn()
+        return reply
 
     def _session(self) -> Session:
         file = self._store.file() if self._store else None

@@ -186,7 +186,7 @@ class _WatchedStream:
             async for chunk in self._stream:
                 self._exchange.add(chunk)
                 yield chunk
-        self._exchange.end(reached_end=True)
+        await self._exchange.aend(reached_end=True)
 
     def close(self) -> None:
         self._stream.close()
@@ -196,7 +196,7 @@ class _WatchedStream:
         try:
             await self._stream.aclose()
         finally:
-            self._exchange.end(reached_end=False)
+            await self._exchange.aend(reached_end=False)
 
 
 @functools.cache
@@ -504,7 +504,7 @@ class _WatchedReader(_Reader):
             result = await read(*args, **options)
         self._exchange.add(result[0] if isinstance(result, tuple) else result)
         if self._reader.at_eof():
-            self._exchange.end(reached_end=True)
+            await self._exchange.aend(reached_end=True)
         return result
 
     def set_exception(self, *args: Any) -> None:

@@ -222,6 +222,13 @@ class Exchange:
         if recording is not None:
             self._context.run(self._finish_model_call, recording, reached_end, error)
 
+    async def aend(self, *, reached_end: bool) -> None:
+        """The async form of `end`. It also spaces out the replies that arrive together."""
+        recording = self._recording
+        self.end(reached_end=reached_end)
+        if recording is not None:
+            await recording.await_turn()
+
     def _finish_model_call(
         self, recording: Recording, reached_end: bool, error: BaseException | None
     ) -> None:

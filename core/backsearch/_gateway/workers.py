@@ -17,7 +17,7 @@ from backsearch._block.calls import carried_to_thread, open_call, vouched_call
 from backsearch._block.run import run_of
 from backsearch._errors import FatalError
 from backsearch._gateway.housekeeping import is_called_by
-from backsearch._replay.branches import create_task_in_new_branch, in_new_branch
+from backsearch._replay.branches import create_task_in_new_branch, in_new_branch, submit_in_new_branch
 
 Method = Callable[..., Any]
 
@@ -27,8 +27,11 @@ _OPENED_IN = "_backsearch_context"
 
 
 def _submit_to_thread(submit: Method, pool: Any, work: Method, /, *args: Any, **kwargs: Any) -> Any:
-    # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
-    return Context().run(submit, pool, carried_to_thread(in_new_branch(work), is_job=True), *args, **kwargs)
+    def submit_job(job: Method) -> Any:
+        # In an empty context, so that a worker that starts now is not sealed for the jobs of others.
+        return Context().run(submit, pool, carried_to_thread(job, is_job=True), *args, **kwargs)
+
+    return submit_in_new_branch(submit_job, work)
 
 
 def _start_thread(start: Method, thread: Any) -> None:

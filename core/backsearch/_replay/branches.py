@@ -8,6 +8,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -17,6 +18,8 @@ from backsearch._block.block import Block, current_block
 
 if TYPE_CHECKING:
     from backsearch._replay.order import Call
+
+Work = Callable[..., Any]
 
 
 class Branch:
@@ -71,18 +74,29 @@ def current_branch() -> Branch:
     return branch if branch is not None and branch.root is root else root
 
 
-def in_new_branch(work: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap the work of a thread or pool job that is being started."""
-    if (branch := _new_branch(work)) is None:
-        return work
+def in_new_branch(work: Work) -> Work:
+    """Wrap the work of a thread that is being started."""
+    branch = _new_branch(work)
+    return work if branch is None else _running_in(branch, work, then=branch.end)
 
+
+def submit_in_new_branch(submit: Callable[[Work], Future[Any]], work: Work) -> Future[Any]:
+    """Submit a pool's job. Its branch ends only when those who wait for its future have been told."""
+    if (branch := _new_branch(work)) is None:
+        return submit(work)
+    future = submit(_running_in(branch, work))
+    future.add_done_callback(lambda _: branch.end())
+    return future
+
+
+def _running_in(branch: Branch, work: Work, then: Callable[[], None] = lambda: None) -> Work:
     def run(*args: Any, **kwargs: Any) -> Any:
         before, _of_thread.branch = getattr(_of_thread, "branch", None), branch
         try:
             return work(*args, **kwargs)
         finally:
             _of_thread.branch = before
-            branch.end()
+            then()
 
     return run
 

@@ -141,9 +141,11 @@ class ReplayEntry:
             self._log.order.wait_for_turn(self._call, self._call_id)
 
     async def await_turn(self) -> None:
-        """The async form of `wait_for_turn`."""
+        """The async form of `wait_for_turn`. Online, it keeps two answers from arriving as a tie."""
         if isinstance(self._log, Player):
             await self._log.order.await_turn(self._call, self._call_id)
+        elif self._block is not None:
+            await self._log.order.leave_gap(self._call)
 
     def put(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
         """Store an answer, and return the one that a replay of this call will get.
@@ -159,7 +161,10 @@ class ReplayEntry:
 
     async def aput(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
         """The async form of `put`."""
-        return await asyncio.to_thread(self.put, answer, provisional=provisional)
+        kept = await asyncio.to_thread(self.put, answer, provisional=provisional)
+        if not self.is_offline:
+            await self.await_turn()
+        return kept
 
     def store(self, answer: Mapping[str, object], status: int, *, failed: bool = False) -> dict[str, Any]:
         """Like `put`, with any status. An attempt that `failed` is dropped if its retry succeeds."""
@@ -249,7 +254,7 @@ class ReplayEntry:
             recorder.end(has_succeeded=True)
         elif recorder.has_ended:
             self._file.save()
-        recorder.mark_answered(self._call)
+        recorder.order.mark_answered(self._call)
 
     def _stored(self, key: bytes) -> StoredRequest:
         request = self._request

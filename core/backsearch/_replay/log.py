@@ -87,7 +87,7 @@ class Recorder:
         self.file = file
         self._id = secrets.randbits(63)
         self._process = f"{_PROCESS} {os.getpid()}"
-        self._order = OrderRecorder()
+        self.order = OrderRecorder()
         self._calls: dict[Call, _Written] = {}
         self._failed: dict[str, list[Call]] = {}
         """For each branch, the attempts at one request that have just failed in it."""
@@ -106,9 +106,6 @@ class Recorder:
             draw = next(itertools.chain(same_branch, (n for n in itertools.count() if n not in taken)))
             taken.add(draw)
         return draw, next((each.answer for each in free if each.draw == draw), None)
-
-    def mark_answered(self, call: Call) -> None:
-        self._order.mark_answered(call)
 
     def add(
         self, call: Call, request: Request, scope: Scope, draw: int, answer: bytes, *, failed: bool
@@ -158,7 +155,7 @@ class Recorder:
             ids = {
                 call: (name := _name_of(each.key, each.scope), next(repeats[name])) for call, each in calls
             }
-            turns = json.dumps(self._order.turns(ids), separators=(",", ":"))
+            turns = json.dumps(self.order.turns(ids), separators=(",", ":"))
             fingerprint = digest(
                 [has_succeeded, sorted((ids[call][0], each.answer.hex()) for call, each in calls)]
             )
@@ -209,9 +206,9 @@ class Player:
         calls = next((each for each in recordings if each[0].recording == self._following), recordings[0])
         if is_exact and scope.name is None:
             _require_agreement(calls, (each for each in recordings if each[0].process == calls[0].process))
-        if calls[0].recording != self._following:
-            self._follow(calls[0].recording)
         with lock:
+            if calls[0].recording != self._following:
+                self._follow(calls[0].recording)
             used = self._used[name := _name_of(key, scope)]
             if not (free := [repeat for repeat in range(len(calls)) if repeat not in used]):
                 return None

@@ -20,6 +20,11 @@ from backsearch._replay.branches import Branch, current_branch
 # A step that comes later than this is more likely to end other work than the handling of the answer.
 _STEP_SECONDS = 1.0
 _PATIENCE_SECONDS = 2.0
+# Whoever joins parallel work needs a moment to notice each end. Two at once would be a tie, which it breaks
+# in its own way. For threads, that moment is a pause. For tasks, it is some rounds of their event loop.
+_GAP_SECONDS = 0.002
+_GAP_ROUNDS = 10
+_LONGEST_GAP_SECONDS = 0.2
 
 CallId = tuple[str, int]
 """A request's key, and how many identical calls were started before this one."""
@@ -64,6 +69,10 @@ class Call:
                 holder.last_call = self
             self.on_step(self)
 
+    def has_made_way_for(self, call: "Call") -> bool:
+        """Whether it has taken all its steps, but for those that may have to wait for the other call."""
+        return self.holder is None or self.holder in call.branch.lineage()
+
     @property
     def is_nested(self) -> bool:
         """Whether it was made by another call, such as a pinned tool. A replay does not run that one."""
@@ -71,6 +80,11 @@ class Call:
         while outer is not None and outer.answered < self.started:
             outer = outer._outer  # noqa: SLF001
         return outer is not None
+
+
+async def _let_other_tasks_run() -> None:
+    for _ in range(_GAP_ROUNDS):
+        await asyncio.sleep(0)
 
 
 class Turn(NamedTuple):
@@ -89,6 +103,24 @@ class OrderRecorder:
 
     def __init__(self) -> None:
         self._latest_start = 0
+        self._gaps: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
+        self._previous: tuple[Call, float] | None = None
+
+    async def leave_gap(self, call: Call) -> None:
+        """Hold an answer back for a moment, if the program is still handling the one before it."""
+        try:
+            loop, arrived = asyncio.get_running_loop(), time.monotonic()
+        except RuntimeError:  # httpx also runs on trio
+            return
+        async with self._gaps.setdefault(loop, asyncio.Lock()):
+            if self._previous is not None:
+                previous, released = self._previous
+                deadline = min(arrived, released) + _LONGEST_GAP_SECONDS
+                await _let_other_tasks_run()
+                while not previous.has_made_way_for(call) and time.monotonic() < deadline:
+                    await asyncio.sleep(_GAP_SECONDS)
+                await _let_other_tasks_run()
+            self._previous = call, time.monotonic()
 
     def mark_answered(self, call: Call) -> None:
         with lock:
@@ -138,8 +170,11 @@ class OrderPlayer:
 
     def wait_for_turn(self, call: Call, call_id: CallId) -> None:
         turn = self._queue(call, call_id)
+        is_contended = not turn.done() or bool(self._waiting)
         while not turn.done():
             wait([turn], self._seconds_left())
+        if is_contended:
+            time.sleep(_GAP_SECONDS)
 
     async def await_turn(self, call: Call, call_id: CallId) -> None:
         turn = self._queue(call, call_id)
@@ -154,6 +189,7 @@ class OrderPlayer:
                 self._waiting.pop(call_id, None)
                 self._advance()
             raise
+        await _let_other_tasks_run()
 
     def _queue(self, call: Call, call_id: CallId) -> Future[None]:
         turn: Future[None] = Future()
@@ -184,11 +220,11 @@ class OrderPlayer:
             self._next += 1
 
     def _has_gone_on(self, next_call: Call) -> bool:
-        """Whether the call before has taken its steps, but for those that have to wait for this one."""
+        """Whether the call before has taken the steps that it took in the recording."""
         if self._previous is None:
             return True
         call, turn = self._previous
-        return call.steps >= turn.steps or call.holder is None or call.holder in next_call.branch.lineage()
+        return call.steps >= turn.steps or call.has_made_way_for(next_call)
 
     def _count_step(self, call: Call) -> None:
         call.steps += 1
