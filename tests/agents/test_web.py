@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from backsearch import BackSearchClient, LeakError, as_of, sample_archive
+from backsearch.sources import Source
 from tests.support.providers import World
 from tests.support.sample import EARLIER_TEXT, REWRITTEN, assert_nothing_later
 from tests.support.service import EARLY
@@ -72,13 +73,28 @@ def test_smolagents(world, sample, kind, options):
     assert [call.pinning for call in run.tool_calls] == ["web", "web"]
 
 
+class ShortSnippets(Source):
+    name = "short"
+
+    def __init__(self, archive):
+        self.archive = archive
+
+    def search(self, request):
+        found = self.archive.search(request)
+        return [{**hit, "snippet": hit["snippet"][:30]} for hit in found["hits"]]
+
+    def fetch(self, request):
+        return self.archive.fetch(request)
+
+
 @pytest.mark.parametrize("is_long", [False, True])
 def test_gpt_researcher(world, sample, monkeypatch, is_long):
-    """With a lot to read, it picks passages with a retriever of its own."""
+    """It scrapes the page behind a short snippet, and picks from long pages with a retriever of its own."""
     from gpt_researcher import GPTResearcher
 
     if is_long:
         monkeypatch.setenv("COMPRESSION_THRESHOLD", "100")
+        sample = BackSearchClient(source=ShortSnippets(sample.sources[0]))
 
     def say(body):
         if "agent_role_prompt" in str(body):
@@ -100,6 +116,7 @@ def test_gpt_researcher(world, sample, monkeypatch, is_long):
     assert EARLIER_TEXT in world.prompts[-1]
     assert "January 15, 2026" in str(world.prompts)
     assert [call.name for call in run.tool_calls].count("tavily") == 4
+    assert any(call.name == "web_page" for call in run.tool_calls) == is_long
 
 
 def test_the_tavily_tools_of_llamaindex(sample):

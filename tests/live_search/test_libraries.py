@@ -18,7 +18,7 @@ from curl_cffi import requests as curl
 from backsearch import ServiceUnavailableError, as_of
 from tests.support.providers import World
 from tests.support.sample import EARLIER_TEXT, REWRITTEN
-from tests.support.service import EARLY
+from tests.support.service import EARLY, Fault
 
 
 def with_http_client(method, url, body):
@@ -128,3 +128,12 @@ def test_bedrock_is_replayed(tmp_path):
     with as_of(EARLY, cache=tmp_path / "evidence.db", offline=True):
         assert ask() == replies
     assert len(replies[1]) >= 2
+
+
+def test_a_reply_that_broke_off_breaks_off_again(service, tmp_path):
+    service.faults.append(Fault(200, b'{"choices": [', truncate=True))
+    for offline in (False, True):
+        with as_of(EARLY, cache=tmp_path / "evidence.db", offline=offline, on_error="record"):
+            with pytest.raises(requests.exceptions.ChunkedEncodingError):
+                requests.post(f"{service.url}/v1/chat/completions", json=CHAT)
+    assert len(service.requests) == 1

@@ -26,6 +26,7 @@ from backsearch import (
     as_of,
     sample_archive,
 )
+from backsearch.backtesting import Question, backtest
 from backsearch.sources import Source
 from tests.support.service import EARLY, EARLY_PAGE, Fault, capture
 
@@ -315,3 +316,28 @@ def test_a_source_that_uses_a_service_gets_the_real_one(tripwire):
     with pytest.raises(ServiceUnavailableError), as_of(EARLY, web=BackSearchClient(source=ThroughTavily())):
         ddgs()
     assert tripwire.received.pop().startswith(b"CONNECT api.tavily.com")
+
+
+def test_a_captured_redirect_is_followed():
+    class Moved(Source):
+        name = "moved"
+
+        def search(self, request):
+            return [{**EARLY_PAGE, "snippet": "Moved."}]
+
+        def fetch(self, request):
+            moved = {"text": "", "redirect": {"to": HOLDS}} if request.url != HOLDS else {}
+            return {**EARLY_PAGE, "url": request.url, **moved}
+
+    with as_of(EARLY, web=BackSearchClient(source=Moved())):
+        assert EARLY_PAGE["text"] in requests.get(ddgs()[0]).text
+
+
+def test_each_cell_of_a_backtest_searches_at_its_own_date(sample, tmp_path):
+    def forecast(question):
+        ddgs()
+        return 0.9 if "rate is 4.00" in jina(REWRITTEN) else 0.1
+
+    question = Question("cut", "Will the bank cut?", outcome=True, resolved_on="2026-06-18")
+    results = backtest(forecast, [question], [EARLY, "2026-02-15"], web=sample, out=tmp_path, progress=False)
+    assert [cell.probability for cell in results.cells] == [0.1, 0.9]

@@ -215,7 +215,7 @@ def urllib3_request(
         exchange = _urllib3_exchange(pool, method, url, args, options)
         if (reply := exchange.local_reply()) is not None:
             _refuse_urllib3_future(pool)
-            return local_replies.urllib3_response(reply, exchange, pool, options)
+            return local_replies.urllib3_response(reply, exchange, pool, method, options)
     setattr(connection, _EXCHANGE, exchange)
     with _sending(exchange):
         response = send(pool, connection, method, url, *args, **options)

@@ -62,9 +62,11 @@ class LocalSocket:
     close = settimeout = sendall
 
 
-def urllib3_response(reply: LocalReply, exchange: Exchange, pool: Any, options: dict[str, Any]) -> Any:
+def urllib3_response(
+    reply: LocalReply, exchange: Exchange, pool: Any, method: str, options: dict[str, Any]
+) -> Any:
     """Return what the pool's `_make_request` would, when it is called with these options."""
-    response = http.client.HTTPResponse(LocalSocket(reply, exchange))  # type: ignore[arg-type]
+    response = http.client.HTTPResponse(LocalSocket(reply, exchange), method=method)  # type: ignore[arg-type]
     response.begin()
     if "response_conn" not in options:  # urllib3 1 wraps the response later
         return response

@@ -6,14 +6,15 @@ the sync and async forms differ only in the few lines that drive it.
 
 import re
 from collections.abc import Collection, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, Literal, NoReturn, TypeVar, cast
 
 from backsearch._block.block import current_block, enclosing_blocks
-from backsearch._block.calls import calling_line, report_tool_call
+from backsearch._block.callers import calling_line
+from backsearch._block.calls import report_tool_call
 from backsearch._block.dates import dates_of_call
 from backsearch._block.failing import guard, warn_without_raising
 from backsearch._client import BackSearchClient
@@ -163,10 +164,8 @@ def _dates(period: object, starts: list[Cutoff], ends: list[Cutoff]) -> dict[str
 
 def _end_of(day: object) -> Cutoff:
     if re.fullmatch(r"[12]\d{3}-\d\d-\d\d", str(day)):
-        try:
+        with suppress(CutoffError):
             return Cutoff.parse(str(day))
-        except CutoffError:
-            pass
     raise InvalidRequestError("Write each date as YYYY-MM-DD.")
 
 

@@ -85,7 +85,7 @@ def _tavily_search(fields: dict[str, Any]) -> Steps[dict[str, Any]]:
         sites=fields.get("include_domains"),
         excluded_sites=fields.get("exclude_domains"),
     )
-    results = []
+    results: list[dict[str, Any]] = []
     for rank, hit in enumerate(hits):
         # Agents drop results with a low score, and each of our sources scores on a scale of its own.
         result = {"url": hit.url, "title": hit.title, "content": hit.snippet, "score": (100 - rank) / 100}
