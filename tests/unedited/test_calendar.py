@@ -147,7 +147,7 @@ def test_a_deadline_ends_a_loop_that_does_work_and_its_prompts_stay_the_same(imp
     with as_of(DAY, clock=True):
         deadline = datetime.now() + timedelta(seconds=0.05)
         while datetime.now() < deadline:
-            trust_tool(prompts.add)(f"It is {datetime.now()}.")
+            trust_tool(lambda prompt: prompts.add(prompt))(f"It is {datetime.now()}.")
             assert time.monotonic() < give_up
     assert len(prompts) == 1
 
