@@ -5,11 +5,13 @@ import json
 import pickle
 from contextlib import suppress
 from datetime import date
+from urllib.error import HTTPError
 
 import pandas
 import pytest
 
 from backsearch import CacheMissError, ConfigurationError, Cutoff, as_of
+from backsearch._replay import AnswerFormat
 from backsearch.tools import ReplayStore
 from tests.support.service import EARLY, LATE
 
@@ -160,3 +162,10 @@ def test_an_answer_that_may_not_be_reused_serves_offline_replay_alone(file):
                 call.put({"of": ticker})
     with as_of(EARLY, cache=file, offline=True):
         assert [prices().get(), prices().get()] == [{"of": "AAPL"}, {"of": "MSFT"}]
+
+
+def test_a_replayed_exception_has_the_attributes_that_were_stored_and_no_others():
+    stored = AnswerFormat("feed", (), (HTTPError,))
+    with HTTPError("https://feed.example/", 404, "Not Found", {}, None) as original:
+        error = stored.read_error(*stored.write_error(original))
+    assert (error.code, getattr(error, "response", None)) == (404, None)

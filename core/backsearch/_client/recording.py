@@ -36,14 +36,14 @@ class SourceCall:
     """One question to a source, and its entry in the evidence file."""
 
     def __init__(self, store: ReplayStore, source: Source, request: SearchRequest | FetchRequest) -> None:
-        self._store, self._source, self._request = store, source, request
+        self._source, self._request = source, request
         self.entry = _entry(store, source, request)
 
     def replay(self) -> Reply | None:
         """Return the recorded answer, or `None` if the source has to be called for it."""
         if isinstance(self._source, HttpSource):
             return _to_reply(self.entry.find(legacy=False))  # older releases kept only its requests
-        return _to_reply(self.entry.find() if self._store.predates_block_replay else self.entry.look_up())
+        return _to_reply(self.entry.look_up())
 
     def replay_after(self, reply: Reply) -> Reply:
         """Return the answer to an offline call that the source was called for."""

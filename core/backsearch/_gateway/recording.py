@@ -81,8 +81,8 @@ class Recording:
             self._entry = store.next_reply(self._name, _key_of(request))
         elif store.offline or not any(watch.is_cache for watch in open_watches()):
             store.report_bypass(
-                f"The client of the model {self._name!r} uses neither httpx nor aiohttp. Wrap the model in "
-                "ModelCache or CachedLLM, or use a client that does."
+                f"The client of the model {self._name!r} uses urllib3-future, or streams through curl_cffi. "
+                "Wrap the model in ModelCache or CachedLLM, or use another HTTP library."
             )
 
     def replay(self) -> ModelReply | None:

@@ -9,14 +9,18 @@ import inspect
 import json
 import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, date
 from enum import Enum
 from hashlib import sha256
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
 from backsearch._cutoff import Cutoff
+
+if TYPE_CHECKING:
+    from backsearch._pinning.pin import ToolPin
 
 LegacyModelCall = tuple[
     str, Mapping[str, object], Sequence[Mapping[str, object]], Mapping[str, object] | None
@@ -41,12 +45,31 @@ _BARE_OBJECT = re.compile(r"<[\w.<>]+ object>")
 def reply_key(call: LegacyModelCall, cutoff: Cutoff | None, sample: int) -> bytes:
     model, settings, messages, options = call
     request = {
-        "settings": without_connection_settings(_to_plain(settings)),
-        "options": without_connection_settings(_to_plain(options or {}), nested=False),
+        "settings": _without_connection_settings(_to_plain(settings)),
+        "options": _without_connection_settings(_to_plain(options or {}), nested=False),
         "messages": _canonical_conversation(messages),
         "sample": sample,
     }
     return _key("model", model, cutoff, request)
+
+
+def tool_request(
+    pin: "ToolPin", sent: Mapping[str, Any], injected: frozenset[str], cutoff: Cutoff
+) -> dict[str, Any]:
+    """Return a pinned tool's request, in which an earlier date was spelt as the model had sent it."""
+    dates, rules, dating = pin.dates, pin.row_filter, pin.dates.dating
+    days = dataclasses.replace(dates, dating=type(dating)((), dating.zone))
+    arguments = days.applied_to(sent, cutoff) if dates.types else dict(sent)
+    for name in dates.types:
+        if days.read_if_early(sent.get(name), days.last_day(cutoff)):
+            arguments[name] = sent[name]
+    given = {name: arguments.pop(name) for name in injected if name in arguments}
+    plain = {name: each for name, each in given.items() if isinstance(each, str | int | float | date)}
+    delay = dating.delay.time.total_seconds() if dating.delay else 0.0
+    return {
+        "arguments": arguments | _without_connection_settings(plain, nested=False),
+        "filter": rules and [*rules.dating.keys, rules.rows, delay, str(dating.zone or UTC)],
+    }
 
 
 def tool_key(tool: str, arguments: object, cutoff: Cutoff) -> bytes | None:
@@ -107,7 +130,7 @@ def _changed_fields(model: BaseModel) -> dict[str, object]:
     return changed
 
 
-def without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
+def _without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
     """Plain settings, less credentials, headers, timeouts and the like.
 
     Without `nested`, inner values are kept whole: a tool may well have an argument called `timeout`.
@@ -115,11 +138,11 @@ def without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
     if isinstance(settings, str):
         return _URL_WITH_PASSWORD.sub(r"\1", settings)
     if isinstance(settings, list):
-        return [without_connection_settings(each) for each in settings]
+        return [_without_connection_settings(each) for each in settings]
     if not isinstance(settings, dict):
         return settings
     kept = {
-        name: without_connection_settings(value) if nested else value
+        name: _without_connection_settings(value) if nested else value
         for name, value in settings.items()
         if not _CONNECTION_SETTING.fullmatch(name.replace("-", "_"))
     }

@@ -5,8 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from datetime import UTC, date
+from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 from pydantic import BaseModel
@@ -20,9 +19,9 @@ from backsearch._block.run import inner_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._http import is_settled
-from backsearch._legacy.keys import without_connection_settings
+from backsearch._legacy.keys import tool_request
 from backsearch._pinning.arguments import DateArguments, type_at
-from backsearch._pinning.dating import Dating, Span
+from backsearch._pinning.dating import Dating
 from backsearch._pinning.errors import ErrorRules
 from backsearch._pinning.fields import without_secrets
 from backsearch._pinning.hindsight import HindsightFinder
@@ -169,12 +168,11 @@ class PinnedCall:
         """
         self._has_artifact = has_artifact
         entry = self._open_entry()
-        if entry and (stored := entry.find() if self._is_legacy_replay() else entry.get()) is not None:
-            return (
-                _awaitable(self._replay, stored)
-                if stored.get("form") == "awaitable"
-                else self._replay(stored)
-            )
+        if entry and (stored := entry.look_up()) is not None:
+            if stored.get("form") == "awaitable":
+                return self._replay_later(entry, stored)
+            entry.wait_for_turn()
+            return self._replay(stored)
         try:
             with self._running():
                 output = run_tool()
@@ -191,9 +189,13 @@ class PinnedCall:
         """The async form of `answer`."""
         self._has_artifact = has_artifact
         entry = self._open_entry()
-        if entry and (stored := entry.find() if self._is_legacy_replay() else await entry.aget()) is not None:
+        if entry and (stored := await entry.aget()) is not None:
             return self._replay(stored)
         return await self._arun(run_tool)
+
+    async def _replay_later(self, entry: ReplayEntry, stored: dict[str, Any]) -> Any:
+        await entry.await_turn()
+        return self._replay(stored)
 
     async def _answer_later(self, output: Awaitable[Any]) -> Any:
         self._form = "awaitable"
@@ -290,7 +292,7 @@ class PinnedCall:
                     self._request(),
                     self.cutoff,
                     reuse=pin.cache_key is not None,
-                    as_released=self._released_request(),
+                    legacy_request=lambda: tool_request(pin, self._sent, self._injected, self.cutoff),
                 )
         return self._entry
 
@@ -305,11 +307,6 @@ class PinnedCall:
             "filter": pin.row_filter.describe(key.of) if pin.row_filter else pin.fields.drop or None,
         }
 
-    def _is_legacy_replay(self) -> bool:
-        """Release 0.2.0 recorded only the tools that named a file, and ran the others again in a replay."""
-        store = self._store
-        return self.pin.follows_block and store is not None and store.offline and store.predates_block_replay
-
     @contextmanager
     def _unless_only_the_block_records(self) -> Iterator[None]:
         """What cannot be stored is an error in a tool that asked to be recorded. Any other just runs."""
@@ -319,28 +316,12 @@ class PinnedCall:
             if self._store is None or not self.pin.follows_block:
                 with guard():
                     raise
-            if not self._is_legacy_replay():
+            if not self._store.runs_unrecorded_calls:
                 self._store.report_bypass(f"It is to the pinned tool {self.pin.name!r}. {error}")
-
-    def _released_request(self) -> dict[str, Any]:
-        """The request as release 0.2.0 stored it, which passed an earlier date on as the model spelt it."""
-        dates, rules = self.pin.dates, self.pin.row_filter
-        days = replace(dates, dating=Dating((), dates.dating.zone))
-        arguments = days.applied_to(self._sent, self.cutoff) if dates.types else dict(self._sent)
-        for name in dates.types:
-            if days.read_if_early(self._sent.get(name), days.last_day(self.cutoff)):
-                arguments[name] = self._sent[name]
-        injected = {name: arguments.pop(name) for name in self._injected if name in arguments}
-        plain = {name: each for name, each in injected.items() if isinstance(each, str | int | float | date)}
-        delay, zone = dates.dating.delay or Span(), dates.dating.zone or UTC
-        return {
-            "arguments": arguments | without_connection_settings(plain, nested=False),
-            "filter": rules and [*rules.dating.keys, rules.rows, delay.time.total_seconds(), str(zone)],
-        }
 
     def _record_of(self, outcome: Selection | Exception) -> dict[str, Any] | None:
         """What to store. An error that the model is told of counts, so that a replay tells the same."""
-        if self._entry is None or self._is_legacy_replay():
+        if self._entry is None or self._entry.is_offline:
             return None
         with self._unless_only_the_block_records():
             if isinstance(outcome, Exception):
@@ -426,10 +407,6 @@ class PinnedCall:
             return with_notes(output, [note])
         is_wrapped = isinstance(output, dict) and self.pin.row_filter is not None and self.pin.row_filter.rows
         return {**output, "note": note} if is_wrapped else output
-
-
-async def _awaitable(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
 
 
 @contextmanager

@@ -219,7 +219,10 @@ class AnswerFormat:
                 "List it in recoverable= again."
             )
         base = (own_name and _loaded(own_name, listed)) or listed
-        kind: Any = type(base.__name__, (base,), {"__str__": lambda _: message})
+        # A class's own `__getattr__`, such as that of urllib's HTTPError, needs what its constructor sets.
+        kind: Any = type(
+            base.__name__, (base,), {"__str__": lambda _: message, "__getattr__": object.__getattribute__}
+        )
         error: Exception = kind.__new__(kind)
         error.args = (message,)
         vars(error).update(self.read(attributes or {}))

@@ -68,8 +68,10 @@ class ReplayEntry:
         repeats: Repeats = "same",
         *,
         key_in_0_2: Callable[[], bytes | None] = lambda: None,
+        may_be_missing: bool = False,
     ) -> None:
         self.is_offline = offline
+        self._must_be_found = offline and not may_be_missing
         self._file, self._repeats, self._key_in_0_2 = file, repeats, key_in_0_2
         block = current_block()
         self._block = run = block and recording_block(block)
@@ -121,7 +123,7 @@ class ReplayEntry:
 
     def look_up(self) -> dict[str, Any] | None:
         """Like `get`, but leave `wait_for_turn` to the caller."""
-        if (answer := self.find()) is None and self.is_offline:
+        if (answer := self.find()) is None and self._must_be_found:
             with guard():
                 raise self.miss()
         return answer

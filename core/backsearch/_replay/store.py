@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -89,9 +89,9 @@ class ReplayStore:
         return self._is_always_offline or bool(block.settings.offline)
 
     @property
-    def predates_block_replay(self) -> bool:
-        """Whether release 0.2.0 or earlier began the file. It recorded no archive, source or tool unasked."""
-        return was_begun_by_0_2(self.file())
+    def runs_unrecorded_calls(self) -> bool:
+        """Whether this replays a file begun by 0.2.0, which recorded no source or tool unless asked to."""
+        return self.offline and was_begun_by_0_2(self.file())
 
     def replays_run_before_0_4(self, cutoff: Cutoff) -> bool:
         """Whether a call made here is offline, and release 0.3.0 or an earlier one recorded its day."""
@@ -135,7 +135,13 @@ class ReplayStore:
             )
 
     def tool_entry(
-        self, tool: str, arguments: object, cutoff: Cutoff, *, reuse: bool = True, as_released: object = None
+        self,
+        tool: str,
+        arguments: object,
+        cutoff: Cutoff,
+        *,
+        reuse: bool = True,
+        legacy_request: Callable[[], object] | None = None,
     ) -> ReplayEntry:
         """Return the entry for a tool's answer.
 
@@ -147,17 +153,19 @@ class ReplayStore:
             cutoff: The cutoff that the tool runs at.
             reuse: Whether `arguments` really decide the answer. Then every sample and later run shares it.
                 If not, it serves only the offline replay of the run that got it.
-            as_released: `arguments` as release 0.2.0 had them, if they were different.
+            legacy_request: Gives `arguments` as release 0.2.0 had them, if they were different.
         """
         request = to_key(arguments)
         request = request if isinstance(request, dict) else {"arguments": request}
-        before = arguments if as_released is None else as_released
         return ReplayEntry(
             self.file(),
             self.offline,
             Request("tool", tool, request, cutoff),
             "same" if reuse else "unknown",
-            key_in_0_2=partial(legacy_keys.tool_key, tool, before, cutoff),
+            key_in_0_2=lambda: legacy_keys.tool_key(
+                tool, legacy_request() if legacy_request else arguments, cutoff
+            ),
+            may_be_missing=self is _BLOCK_STORE and self.runs_unrecorded_calls,
         )
 
     def entry(self, kind: str, name: str, request: Mapping[str, Any], cutoff: Cutoff | None) -> ReplayEntry:
@@ -169,7 +177,12 @@ class ReplayStore:
             request: Everything that decides the answer, as JSON values.
             cutoff: The cutoff of the call.
         """
-        return ReplayEntry(self.file(), self.offline, Request(kind, name, request, cutoff))
+        return ReplayEntry(
+            self.file(),
+            self.offline,
+            Request(kind, name, request, cutoff),
+            may_be_missing=self.runs_unrecorded_calls,
+        )
 
     def next_reply(self, model: str, request: Mapping[str, Any]) -> ReplayEntry:
         """Return the entry for a request to a model. Each identical request in a block is a new draw."""
