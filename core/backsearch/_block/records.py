@@ -33,20 +33,11 @@ def record_evidence(
         note_documents(documents)
         if query is not None and blocks[0].settings.web:
             blocks[-1].found_urls.update({page_key(url): url for url, *_ in documents})
-        served = [
-            (
-                url,
-                title,
-                crawled,
-                cutoff.instant,
-                query,
-                sha256(text.encode(errors="replace")).hexdigest(),
-                source,
-            )
-            for url, title, crawled, text in documents
-        ]
-        for block in blocks:
-            block.evidence.extend(served)
+        for url, title, crawled, text in documents:
+            digest = sha256(text.encode(errors="replace")).hexdigest()
+            record = (url, title, crawled, cutoff.instant, query, digest, source)
+            for block in blocks:
+                block.evidence.append(record)
 
 
 def record_table(

@@ -25,11 +25,6 @@ from backsearch._cli.options import (
 
 
 def register(commands: Commands) -> None:
-    _register_search_and_fetch(commands)
-    _register_timeline(commands)
-
-
-def _register_search_and_fetch(commands: Commands) -> None:
     search = commands.add_parser("search", help="search as of a date")
     search.add_argument("query", nargs="+", metavar="QUERY")
     search.add_argument("-k", "--k", type=int, default=5, help="how many hits (default: 5)")
@@ -50,6 +45,7 @@ def _register_search_and_fetch(commands: Commands) -> None:
         add_cutoff_options(parser)
         add_json_option(parser)
         add_source_options(parser)
+    _register_timeline(commands)
 
 
 def _search(arguments: argparse.Namespace) -> None:
@@ -109,16 +105,12 @@ def _register_timeline(commands: Commands) -> None:
 
 def _timeline(arguments: argparse.Namespace) -> None:
     dates, client = dates_from(arguments), client_from(arguments)
+    query = " ".join(arguments.query)
     captures_seen: set[tuple[str, datetime]] = set()
     urls_seen: set[str] = set()
     entries = []
     for cutoff in dates:
-        result = client.search(
-            " ".join(arguments.query),
-            as_of=cutoff,
-            k=arguments.k,
-            **recency_from(arguments),
-        )
+        result = client.search(query, as_of=cutoff, k=arguments.k, **recency_from(arguments))
         new = [hit for hit in result.hits if (hit.url, hit.crawl_date) not in captures_seen]
         new.sort(key=lambda hit: hit.crawl_date)
         if arguments.json:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from backsearch._block.ledger import Ledger, add_in_flight, add_unanswered, tally
@@ -26,9 +26,19 @@ from backsearch._errors import (
 )
 from backsearch._evidence import Answer
 from backsearch._http import loop
-from backsearch._http.service import HttpSettings, Message, NetworkFault, Pace, Response, Retry, Service
+from backsearch._http.service import (
+    HttpSettings,
+    Message,
+    NetworkFault,
+    Pace,
+    Reply,
+    Response,
+    Retry,
+    Service,
+)
 
 BROKEN_PAGE_MESSAGE = "This page cannot be read from the archive. Use another result."
+_ABANDONED = "The call was abandoned before a retry could succeed."
 
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 8.0
@@ -117,11 +127,7 @@ class OutageWatch:
             if len(self._broken_in_a_row) < _PAGES_THAT_MAKE_AN_OUTAGE:
                 self._broken_in_a_row.add(message.page_url)
             if len(self._broken_in_a_row) < _PAGES_THAT_MAKE_AN_OUTAGE:
-                return PageUnavailableError(
-                    BROKEN_PAGE_MESSAGE,
-                    status=last.status,
-                    detail=last.detail,
-                )
+                return PageUnavailableError(BROKEN_PAGE_MESSAGE, status=last.status, detail=last.detail)
             problem = f"{last.problem}, for {_PAGES_THAT_MAKE_AN_OUTAGE} different pages in a row"
             last = Failure(problem, last.status, last.detail)
         return outage(message, last, attempts, "Run it again later, or raise retry_timeout.")
@@ -230,11 +236,11 @@ class Sender:
         self._pacer = loop.current().shared(Pacer, service.pacing_key)
         self._outages = OutageWatch()
 
-    async def send(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Any]:
-        """The service's answer and its decoded value."""
+    async def send(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
+        """Return the service's answer, both as it is stored and as the source reads it."""
         backoff = Backoff(self._settings.retry_timeout)
         while True:
-            response, asked = Response(), 0.0
+            response = Response()
             turn = self._pacer.turn(message.pace, self._settings.retry_timeout) if message.pace else _UNPACED
             try:
                 async with turn, self._slots:
@@ -242,31 +248,23 @@ class Sender:
                 answer = service.accept(message, response)
                 value = service.decode(message, answer)
             except NetworkFault as fault:
+                asked = retry_after(response.headers)
                 failure = Failure(fault.problem, response.status, service.detail(fault.detail))
             except Retry as retry:
-                asked = retry.wait
-                self._pause_if_asked(message, response, asked)
+                asked = max(retry.wait, retry_after(response.headers))
+                if message.pace is not None:
+                    self._pacer.pause(asked or (message.pace.pause_seconds if response.status == 429 else 0))
                 failure = Failure(str(retry), **service.facts(response))
             else:
                 self._outages.answered(message)
-                return answer, value
-            billed = bool(message.price is not None and response.status == 200)
-            asked = max(asked, retry_after(response.headers))
+                return answer, Reply(value, billed=message.price is not None)
+            billed = message.price is not None and response.status == 200
             wait = backoff.after(asked, billed, asyncio.get_running_loop().time())
             if wait is None:
                 raise self._outages.gave_up(message, failure, backoff.failures)
-            caller.note_outage(
-                outage(
-                    message, failure, backoff.failures, "The call was abandoned before a retry could succeed."
-                )
-            )
+            caller.note_outage(outage(message, failure, backoff.failures, _ABANDONED))
             logger.info("Retrying a %s in %.1f s after %s", message.kind, wait, failure.problem)
             await asyncio.sleep(wait)
-
-    def _pause_if_asked(self, message: Message, response: Response, asked: float) -> None:
-        if message.pace is not None:
-            unasked = message.pace.pause_seconds if response.status == 429 else 0
-            self._pacer.pause(max(asked, retry_after(response.headers)) or unasked)
 
     async def _attempt(
         self, service: Service, message: Message, ledgers: Sequence[Ledger], response: Response

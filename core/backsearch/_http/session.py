@@ -28,6 +28,7 @@ from backsearch._support.options import CACHE_VARIABLE
 
 # A service may still be adding captures to a recent day, so its answers serve again only for a short while.
 _UNSETTLED_SECONDS = 15 * 60
+_TIME_TO_SETTLE = timedelta(hours=48)
 _BROKEN_PAGE = Answer(599)
 """Kept only for offline replay, since the run went on after it. An online client asks again."""
 
@@ -46,7 +47,7 @@ class Session:
         offline: bool = False,
         on_outage: Callable[[FatalError], None] = lambda error: None,
     ) -> None:
-        self._client = client or _CLIENT_OF_NO_ONE
+        self._client = client or _DEFAULT_CLIENT
         self._file = file
         self._offline = offline
         self._is_all_in_file = True
@@ -55,15 +56,16 @@ class Session:
 
     def send(self, service: Service, message: Message) -> Any:
         """The answer to a request, as the service decodes it."""
-        if self._offline:
-            return self._take(self._replay(service, message))
-        return self._take(self._client.send(service, message, self._file_for(message), self._caller()))
+        if not (reply := self._stored(service, message)):
+            thread = self._client.start(service)
+            _, reply = thread.run(self._answer(service, message), raise_if_failed)
+        return self._take(reply)
 
     async def asend(self, service: Service, message: Message) -> Any:
         """The async form of `send`."""
-        if self._offline:
-            return self._take(self._replay(service, message))
-        return self._take(await self._client.asend(service, message, self._file_for(message), self._caller()))
+        if not (reply := self._stored(service, message)):
+            _, reply = await self._client.start(service).arun(self._answer(service, message))
+        return self._take(reply)
 
     @property
     def replayed_file(self) -> EvidenceFile | None:
@@ -79,6 +81,14 @@ class Session:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Session, ()
+
+    def _stored(self, service: Service, message: Message) -> Reply | None:
+        """Look in the cache on the caller's thread. A miss is looked up again before anything is sent."""
+        if self._offline:
+            return self._replay(service, message)
+        file = self._file_for(message)
+        answer = self._client.memory.get(message.key) if file is None else file.get(message.key, wait=False)
+        return _recall(service, message, answer)
 
     def _replay(self, service: Service, message: Message) -> Reply:
         if self._file is None:
@@ -103,8 +113,9 @@ class Session:
         self._is_all_in_file = False
         return None
 
-    def _caller(self) -> Caller:
-        return Caller((self._client.ledger, *current_ledgers()), self._on_outage)
+    def _answer(self, service: Service, message: Message) -> Coroutine[Any, Any, tuple[Answer, Reply]]:
+        caller = Caller((self._client.ledger, *current_ledgers()), self._on_outage)
+        return self._client.answer(service, message, self._file_for(message), caller)
 
     def _take(self, reply: Reply) -> Any:
         self._used_cache |= reply.from_cache
@@ -122,7 +133,7 @@ class HttpClient:
     def __init__(self, settings: HttpSettings, ledger: Ledger) -> None:
         self.settings = settings
         self.ledger = ledger
-        self._memory = MemoryCache()
+        self.memory = MemoryCache()
         self._thread: loop.IOThread | None = None
         self._senders: dict[str, Sender] = {}
         self._flights: dict[Hashable, Flight] = {}
@@ -130,26 +141,7 @@ class HttpClient:
     def __reduce__(self) -> tuple[Any, ...]:
         return HttpClient, (self.settings, Ledger(self.ledger.max_cost))
 
-    def send(self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller) -> Reply:
-        if reply := self._quick_look(service, message, file):
-            return reply
-        _, reply = self._start(service).run(self._answer(service, message, file, caller), raise_if_failed)
-        return reply
-
-    async def asend(
-        self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
-    ) -> Reply:
-        if reply := self._quick_look(service, message, file):
-            return reply
-        _, reply = await self._start(service).arun(self._answer(service, message, file, caller))
-        return reply
-
-    def _quick_look(self, service: Service, message: Message, file: EvidenceFile | None) -> Reply | None:
-        """Look in the cache on the caller's thread. A miss is looked up again before anything is sent."""
-        answer = self._memory.get(message.key) if file is None else file.get(message.key, wait=False)
-        return _recall(service, message, answer)
-
-    def _start(self, service: Service) -> loop.IOThread:
+    def start(self, service: Service) -> loop.IOThread:
         """Set up for a service at its first request, and again after a fork."""
         thread = loop.current()
         if self._thread is not thread or service.base_url not in self._senders:
@@ -162,18 +154,14 @@ class HttpClient:
                     self._senders[service.base_url] = Sender(service, self.settings, self._slots)
         return thread
 
-    def _answer(
+    def answer(
         self, service: Service, message: Message, file: EvidenceFile | None, caller: Caller
     ) -> Coroutine[Any, Any, tuple[Answer, Reply]]:
+        """Return the work of getting an answer, to be run on the I/O thread."""
         if not self.settings.caches:
             return self._obtain(service, message, caller)
-        return self._share(
-            service,
-            message,
-            (message.key, file),
-            caller,
-            partial(self._look_up_or_obtain, service, message, file),
-        )
+        work = partial(self._look_up_or_obtain, service, message, file)
+        return self._share(service, message, (message.key, file), caller, work)
 
     # The rest runs on the I/O thread.
 
@@ -206,7 +194,7 @@ class HttpClient:
     ) -> tuple[Answer, Reply]:
         # Another call may have paid for this answer since the quick look.
         key = message.key
-        stored = self._memory.get(key) if file is None else await asyncio.to_thread(file.get, key)
+        stored = self.memory.get(key) if file is None else await asyncio.to_thread(file.get, key)
         if stored is not None and (recalled := _recall(service, message, stored)):
             return stored, recalled
         try:
@@ -217,26 +205,21 @@ class HttpClient:
             raise
         if answer != stored and (self.settings.drop_leaks or not service.is_leak(message, reply.value)):
             if file is None:
-                self._memory.put(key, answer, math.inf if is_settled(message.day) else _UNSETTLED_SECONDS)
+                self.memory.put(key, answer, math.inf if is_settled(message.day) else _UNSETTLED_SECONDS)
             else:
                 await _save(file, service, message, answer, replace=stored is not None)
         return answer, reply
 
     async def _obtain(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
-        answer, reply = await self._request(service, message, caller)
+        answer, reply = await self._senders[service.base_url].send(service, message, caller)
         await service.verify(message, answer, partial(self._send_check, service, caller))
         return answer, reply
 
     async def _send_check(self, service: Service, caller: Caller, check: Message) -> Answer:
         """A request that verifies an answer is shared, but never cached."""
-        answer, _ = await self._share(
-            service, check, check.key, caller, partial(self._request, service, check)
-        )
+        work = partial(self._senders[service.base_url].send, service, check)
+        answer, _ = await self._share(service, check, check.key, caller, work)
         return answer
-
-    async def _request(self, service: Service, message: Message, caller: Caller) -> tuple[Answer, Reply]:
-        answer, value = await self._senders[service.base_url].send(service, message, caller)
-        return answer, Reply(value, billed=message.price is not None)
 
 
 class Flight:
@@ -300,8 +283,8 @@ async def _save(
 
 def is_settled(day: date) -> bool:
     """Whether the day ended 48 hours ago or more."""
-    return day < (real_now() - timedelta(hours=48)).date()
+    return day < (real_now() - _TIME_TO_SETTLE).date()
 
 
 # For a source that is called directly, and for the archive's downloads.
-_CLIENT_OF_NO_ONE = HttpClient(HttpSettings(), Ledger())
+_DEFAULT_CLIENT = HttpClient(HttpSettings(), Ledger())

@@ -30,6 +30,7 @@ from backsearch._http import loop
 from backsearch._http.service import PROXY_REFUSED, HttpSettings, Message, NetworkFault, Response, Service
 
 _BROKEN = "a broken connection"
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 # The Wayback Machine repeats a page's URL many times in one header, and sends the site's own headers again.
 _MAX_HEADER_BYTES = 256 * 1024
 _MAX_HEADERS = 1024
@@ -111,7 +112,7 @@ class PooledTransport:
                     await _drain(reply.content)
             finally:
                 reply.release()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _NETWORK_ERRORS as error:
             # Only the text is kept: aiohttp's errors carry the request's headers, and so the key.
             raise self._explained(error) from None
 
@@ -124,19 +125,16 @@ class PooledTransport:
             )
         if isinstance(error, aiohttp.ClientHttpProxyError):
             detail = f"the proxy answered {error.status}"
-            refused = error.status < 500
-            return (
-                ConfigurationError(PROXY_REFUSED, detail=detail)
-                if refused
-                else _not_sent(self._base_url, detail)
-            )
+            if error.status < 500:
+                return ConfigurationError(PROXY_REFUSED, detail=detail)
+            return _not_sent(self._base_url, detail)
         if isinstance(error, aiohttp.ClientConnectorError):
             return _not_sent(self._base_url, str(error))
         return NetworkFault(_BROKEN, str(error) or type(error).__name__)
 
 
 async def _drain(body: aiohttp.StreamReader) -> None:
-    with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):  # a timeout is an OSError
+    with suppress(*_NETWORK_ERRORS):  # a timeout is an OSError
         async with asyncio.timeout(_DRAIN_SECONDS):
             left = _DRAIN_BYTES
             while left > 0 and (chunk := await body.readany()):
@@ -255,7 +253,7 @@ def proxy_for(url: str, *, is_forked: bool) -> str | None:
 
 
 def _exempts(entry: str, url: str) -> bool:
-    """Whether one entry of `NO_PROXY` covers the URL."""
+    """Whether one entry of `NO_PROXY` covers the URL, as in httpx. urllib reads several forms otherwise."""
     target = urlsplit(url)
     host = target.hostname or ""
     if entry in ("*", host):

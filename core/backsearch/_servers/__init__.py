@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from backsearch._support.domains import host_of
 
+MAX_BODY_BYTES = 256 * 1024
+
 
 def is_loopback(host: str) -> bool:
     try:

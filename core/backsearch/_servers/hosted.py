@@ -19,7 +19,7 @@ from backsearch import (
     SearchResult,
 )
 from backsearch._dates import format_instant, parse_moment
-from backsearch._servers import refusal
+from backsearch._servers import MAX_BODY_BYTES, refusal
 from backsearch._support.domains import DomainFilter
 from backsearch._support.extras import requires_extra
 
@@ -33,7 +33,6 @@ with requires_extra("serve"):
 
 from backsearch.archive import Archive
 
-MAX_BODY_BYTES = 256 * 1024
 _MOST_HITS = 1000
 
 _logger = logging.getLogger("backsearch.serve")
@@ -194,13 +193,8 @@ async def _error_response(_: Request, error: Exception) -> Response:
             status, message = 400, str(error)
         case _:
             _logger.error("%s", error)
-            # A client retries a 5xx, which cannot mend an archive that is empty or still being filled.
-            status = (
-                409
-                if isinstance(error, ConfigurationError)
-                else 503
-                if isinstance(error, FatalError)
-                else 500
-            )
+            status = 503 if isinstance(error, FatalError) else 500
+            if isinstance(error, ConfigurationError):
+                status = 409  # A client retries a 5xx, which cannot mend an empty or half-filled archive.
             message = "The archive could not be read. The server's log has the cause."
     return JSONResponse({"result": False, "message": message, "errorCode": status}, status, headers)

@@ -11,7 +11,7 @@ from typing import Any
 
 from backsearch import Cutoff, CutoffError, FatalError, MissingCutoffError, Run, as_of
 from backsearch._dates import format_instant
-from backsearch._servers import Refusal, refusal
+from backsearch._servers import MAX_BODY_BYTES, Refusal, refusal
 from backsearch._support.extras import requires_extra
 from backsearch.tools import Tool, ToolResult, guard, resolve_cutoff
 
@@ -26,8 +26,6 @@ with requires_extra("mcp"):
     from starlette.responses import JSONResponse
     from starlette.routing import Route
     from starlette.types import Receive, Scope, Send
-
-MAX_BODY_BYTES = 256 * 1024
 
 _logger = logging.getLogger("backsearch.mcp")
 
