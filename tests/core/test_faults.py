@@ -210,11 +210,11 @@ def test_two_thousand_calls_with_thirty_percent_faults(service, tmp_path):
     async def one(number, asynchronous):
         day, expected = (EARLY, ["Held"]) if number % 2 else (LATE, ["Cut", "Held"])
         query = f"query {number % 1800}"
-        with as_of(day):
-            try:
+        try:
+            with as_of(day):
                 result = await client.asearch(query) if asynchronous else client.search(query)
-            except ServiceUnavailableError:
-                return "outage"  # four billed faults in a row
+        except ServiceUnavailableError:
+            return "outage"  # four billed faults in a row
         return "right" if ([hit.title for hit in result.hits], result.echo) == (expected, query) else "wrong"
 
     async def hundred(start):
