@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
@@ -58,6 +59,16 @@ def test_two_blocks_of_one_process_that_disagree_are_refused(file, monkeypatch):
     monkeypatch.setattr(log, "_PROCESS", "a later one")
     block(file, "IBM")
     assert block(file, "?", offline=True) == ["IBM"]
+
+
+def test_identical_calls_in_threads_get_their_own_answers_or_none(file):
+    def in_threads(*tickers, **options):
+        with as_of(EARLY, cache=file, **options), ThreadPoolExecutor(2) as pool:
+            return list(pool.map(quote, tickers))
+
+    assert in_threads("AAPL", "MSFT") == in_threads("?", "?", offline=True)
+    with pytest.raises(CacheMissError, match="other tasks or threads"):
+        block(file, "?", "?", offline=True)
 
 
 def test_a_failed_run_does_not_replace_a_finished_one(file, monkeypatch):
