@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from functools import partial
 
 import openai
 import pytest
@@ -154,17 +155,17 @@ def test_a_replay_gives_up_the_order_for_a_call_that_does_not_come(url, file, mo
 def test_a_replay_waits_for_no_call_that_cannot_come(server, file, monkeypatch):
     """Neither for one that a pinned tool made, nor for an earlier one of the same thread."""
     client = sdk(server.url)
-    summary = pin_tool(lambda end: ask(client, "Summarise."), date_arg="end")
 
-    def summary_in_a_thread():
+    @partial(pin_tool, date_arg="end")
+    def summary(end):
         with ThreadPoolExecutor(1) as pool:
-            return pool.submit(summary).result()
+            return pool.submit(ask, client, "Summarise.").result()
 
     with as_of(EARLY, cache=file):
-        recorded = [ask(client, "Left out."), ask(client, "Kept."), summary_in_a_thread()]
+        recorded = [ask(client, "Left out."), ask(client, "Kept."), summary()]
     monkeypatch.setattr(order, "wait", lambda *_: pytest.fail("The replay had to wait."))
     with as_of(EARLY, cache=file, offline=True):
-        assert [ask(client, "Kept."), summary_in_a_thread()] == recorded[1:]
+        assert [ask(client, "Kept."), summary()] == recorded[1:]
 
 
 def test_a_call_takes_its_place_when_its_job_ends(file):
