@@ -114,7 +114,7 @@ def fill(client: BackSearchClient, entries: range) -> None:
     from backsearch._evidence import Answer, StoredRequest
     from backsearch.sources import SearchRequest
 
-    (hosted,), cache = client.sources, client._replaying.store().file()
+    (hosted,), cache = client.sources, client._store.file()
     cutoff, answer = Cutoff.parse(DAY), Answer(200, to_json(SEARCH_REPLY))
     for number in entries:
         message = hosted._search_message(SearchRequest(f"stored {number}", cutoff))

@@ -12,15 +12,15 @@ import time
 import warnings
 from contextlib import ExitStack, contextmanager, nullcontext
 from statistics import median
-from unittest.mock import patch
 
+import wrapt
 from langchain_core.tools import tool
-from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.tools import FunctionTool
 
 import langchain_backsearch
 import llama_index_backsearch
 from backsearch import UnpinnedToolWarning, as_of
+from backsearch._gateway.hooks import is_hooked
 from langchain_backsearch._hooks import HOOKS
 
 
@@ -37,14 +37,17 @@ async def anothing(ticker: str, end: str = "") -> list:
 @contextmanager
 def without_hooks():
     """Take out what importing the adapters installed."""
-    handlers = get_dispatcher().span_handlers
-    saved = list(handlers)
-    handlers[:] = [handler for handler in handlers if "backsearch" not in type(handler).__module__]
-    assert len(handlers) < len(saved)
+    methods = [(owner, name) for owner, name, _ in HOOKS]
+    methods += [(FunctionTool, name) for name in ("__call__", "call", "acall")]
     with ExitStack() as stack:
-        stack.callback(handlers.__setitem__, slice(None), saved)
-        for owner, name, _ in HOOKS:
-            stack.enter_context(patch.object(owner, name, getattr(owner, name).__wrapped__))
+        for owner, name in methods:
+            # A hook lies beneath LlamaIndex's own tracing wrapper, which has to stay.
+            method = vars(owner)[name]
+            while isinstance(method, wrapt.FunctionWrapper):
+                owner, name, method = method, "__wrapped__", method.__wrapped__
+            assert is_hooked(method)
+            stack.callback(setattr, owner, name, method)
+            setattr(owner, name, method.__wrapped__)
         yield
 
 
