@@ -44,11 +44,25 @@ _WRAPPERS = frozenset(
 _TODO_MODULE = "langchain.agents.middleware.todo"
 
 
-@contextmanager
-def _around_tool(tool: BaseTool, tool_input: object, *args: Any, **kwargs: Any) -> Iterator[Check]:
+def _is_ours(runnable: BaseTool | BaseRetriever) -> bool:
+    """Return whether it is one of this package's, which read the config and list their calls themselves."""
+    is_built_in = (runnable.metadata or {}).get(PINNING_KEY) == "built_in"
+    return is_built_in and type(runnable).__module__.startswith(f"{__package__}.")
+
+
+def _around_tool(tool: BaseTool, tool_input: object, *args: Any, **kwargs: Any) -> Watch:
     in_thread = type(tool)._arun is BaseTool._arun  # noqa: SLF001
+    if _is_ours(tool) and not in_thread:
+        return nullcontext(ignore)
+    return _around_other_tool(tool, tool_input, kwargs.get("config"), in_thread)
+
+
+@contextmanager
+def _around_other_tool(
+    tool: BaseTool, tool_input: object, config: RunnableConfig | None, in_thread: bool
+) -> Iterator[Check]:
     with (
-        _configured_block(tool, kwargs.get("config")),
+        _configured_block(tool, config),
         _watch_tool(tool, tool_input) as check,
         _reporting_cancellation(in_thread),
     ):
@@ -82,10 +96,8 @@ def _configured_block(
     runnable: BaseTool | BaseRetriever, config: RunnableConfig | None
 ) -> AbstractContextManager[object]:
     """Return a block at `configurable["as_of"]`, unless one at that date or an earlier one is open."""
-    if (runnable.metadata or {}).get(PINNING_KEY) == "built_in" and type(runnable).__module__.startswith(
-        f"{__package__}."
-    ):
-        return nullcontext()  # ours read the config themselves
+    if _is_ours(runnable):
+        return nullcontext()
     given = config if config and "configurable" in config else var_child_runnable_config.get() or {}
     if (configured := (given.get("configurable") or {}).get("as_of")) is None:
         return nullcontext()
