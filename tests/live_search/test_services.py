@@ -1,6 +1,8 @@
 """`web=` with the services' real clients. The tripwire fails any test in which one tries the network."""
 
 import asyncio
+import subprocess
+import sys
 import threading
 from contextlib import suppress
 from urllib.parse import quote
@@ -341,3 +343,25 @@ def test_each_cell_of_a_backtest_searches_at_its_own_date(sample, tmp_path):
     question = Question("cut", "Will the bank cut?", outcome=True, resolved_on="2026-06-18")
     results = backtest(forecast, [question], [EARLY, "2026-02-15"], web=sample, out=tmp_path, progress=False)
     assert [cell.probability for cell in results.cells] == [0.1, 0.9]
+
+
+def test_one_command_runs_and_replays_a_script(tmp_path):
+    (tmp_path / "agent.py").write_text(f"from ddgs import DDGS\nprint(DDGS().text({QUERY!r}))")
+    run = [
+        sys.executable,
+        "-m",
+        "backsearch",
+        "run",
+        "--as-of",
+        EARLY,
+        "--web",
+        "--sample",
+        "--cache",
+        "e.db",
+    ]
+    printed = [
+        subprocess.run([*run, *more, "agent.py"], cwd=tmp_path, capture_output=True, check=True).stdout
+        for more in ([], ["--offline"])
+    ]
+    assert printed[0] == printed[1]
+    assert b"The policy rate is 4.25" in printed[0]
