@@ -236,7 +236,7 @@ def install_clock() -> None:
 
 def _replace_time_functions(module: object) -> None:
     """Reach the copies that `from time import strftime` has made."""
-    if not isinstance(module, ModuleType):
+    if not issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
         return
     # The ordinary way to read an attribute would make a lazy module load.
     names = object.__getattribute__(module, "__dict__")
