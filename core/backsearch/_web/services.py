@@ -85,7 +85,7 @@ def _tavily_search(fields: dict[str, Any]) -> Steps[dict[str, Any]]:
         sites=fields.get("include_domains"),
         excluded_sites=fields.get("exclude_domains"),
     )
-    results: list[dict[str, Any]] = []
+    results = []
     for rank, hit in enumerate(hits):
         # Agents drop results with a low score, and each of our sources scores on a scale of its own.
         result = {"url": hit.url, "title": hit.title, "content": hit.snippet, "score": (100 - rank) / 100}
@@ -105,7 +105,8 @@ def _text_of(hit: Hit) -> Steps[str | None]:
 
 def _tavily_extract(fields: dict[str, Any]) -> Steps[dict[str, Any]]:
     require_known("tavily", fields, (*_TAVILY_OPTIONS, *_TAVILY_EXTRACT_OPTIONS))
-    urls, results, failed = fields.get("urls"), [], []
+    urls, failed = fields.get("urls"), []
+    results: list[dict[str, Any]] = []
     for url in urls if isinstance(urls, list) else [urls]:
         try:
             page = yield from read("tavily", url)
