@@ -7,7 +7,7 @@ its title starts with "Minutes". The dates are evenly spaced from 2000 to the la
 by BM25. The vector store is FAISS, with all-MiniLM-L6-v2 on passages of about 900 characters. Embedding takes
 many minutes, so `--vectors` keeps them for the next run.
 
-The ranking was tuned on the first wordings at other dates. The others were written down before that.
+The ranking was tuned on the first wordings. The others were written down before its last tuning.
 """
 
 import argparse
@@ -38,8 +38,6 @@ TUNED_ON = [
     "What was the latest interest rate decision?",
     "current federal funds rate",
     "most recent Fed meeting",
-]
-HELD_OUT = [
     "What did the FOMC decide at its last meeting?",
     "Summarize the newest FOMC minutes.",
     "What is the Committee's current target for the federal funds rate?",
@@ -50,6 +48,18 @@ HELD_OUT = [
     "Which members voted against the latest policy action?",
     "What is the FOMC's policy stance today?",
     "Give me an up-to-date summary of the FOMC's view of the economy.",
+]
+HELD_OUT = [
+    "What did policymakers on the FOMC decide most recently about rates?",
+    "What do the latest minutes say about inflation?",
+    "What is the current federal funds target range?",
+    "How does the Committee currently judge the risks to growth?",
+    "What happened at the last FOMC meeting?",
+    "What is the staff forecasting now?",
+    "Who dissented in the most recent FOMC vote?",
+    "Tell me about the newest policy directive from the Committee.",
+    "What did meeting participants say recently about housing?",
+    "Is the FOMC tightening or easing these days?",
 ]
 
 

@@ -92,6 +92,15 @@ def test_other_queries_and_options_keep_the_stores_order(query, options):
     assert ranked(MINUTES, query, **options) == (["2005", "2006", "2007", "2008"], 50)
 
 
+def test_the_newest_edition_of_a_good_match_outranks_newer_documents(tmp_path):
+    documents = {text: {**each, "title": f"Report of March {each['url']}"} for text, each in MINUTES.items()}
+    for day in range(1, 9):
+        documents[f"a speech of {day} minutes"] = {"url": f"speech {day}", "crawl_date": f"2024-11-0{day}"}
+    found = Retriever(client=archive_client(tmp_path, documents), as_of=DAY, k=3).retrieve("latest minutes")
+    assert [each.metadata["url"] for each in found][:2] == ["2024", "speech 8"]
+    assert ranked(documents, "latest minutes", k=3)[0] == ["2024", "speech 8", "2005"]
+
+
 def test_one_recent_document_does_not_take_every_place():
     speech = {f"minutes are short, part {n}": {"url": "speech", "crawl_date": "2024-11-30"} for n in range(9)}
     assert ranked(MINUTES | speech, "latest minutes", k=3)[0] == ["speech", "2024", "2005"]

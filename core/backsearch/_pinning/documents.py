@@ -19,7 +19,7 @@ from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._pinning.dating import DateKey, Dating, read_field, read_keys
 from backsearch._pinning.hindsight import HindsightFinder
-from backsearch._pinning.present import CANDIDATES, HALF_LIFE_DAYS, RetrieverRecency, recent_first
+from backsearch._pinning.present import CANDIDATES, HALF_LIFE_DAYS, Result, RetrieverRecency, recent_first
 from backsearch._replay import ReplayStore
 from backsearch._support.documents import age_in_days, decay_order
 from backsearch._support.options import Recency, read_count
@@ -235,6 +235,9 @@ class _Found(Generic[T]):
     def title(self) -> str:
         return str(self.metadata.get("title") or "")
 
+    def as_result(self) -> Result:
+        return Result(self.origin(), self.title, self.text)
+
     def origin(self) -> tuple[str, str, datetime]:
         """Return the URL, title and date of the document that it is a chunk of."""
         url = self.metadata.get("url") or self.metadata.get("source") or self.name or ""
@@ -318,14 +321,7 @@ class Retrieval(Generic[T]):
         k = self._wanted or len(by_relevance)
         ranked = [by_relevance[place] for _, place in by_recency] or by_relevance
         if self._wants_present:
-            ranked = recent_first(
-                self._query,
-                ranked,
-                by_relevance,
-                k,
-                text_of=lambda found: f"{found.title} {found.text}",
-                document_of=_Found.origin,
-            )
+            ranked = recent_first(self._query, ranked, by_relevance, k, _Found.as_result)
         self._kept = ranked[:k]
         if len(self._kept) == self._wanted:
             self._withheld = max(found.withheld_above for found in self._kept)

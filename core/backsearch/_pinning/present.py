@@ -6,11 +6,14 @@ match is always kept. `benchmarks/present.py` measures the result.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from backsearch._cutoff import Cutoff
+from backsearch._dates import MONTH_NAMES
 from backsearch._replay import ReplayStore
 from backsearch._support.options import RecencyOptions
 from backsearch._text.terms import query_terms, terms_of
@@ -18,6 +21,8 @@ from backsearch._text.terms import query_terms, terms_of
 T = TypeVar("T")
 
 HALF_LIFE_DAYS = 15
+GOOD_MATCHES = 20
+"""How many of the best documents are looked through for a report that has newer editions."""
 CANDIDATES = 2_000
 """How many of a store's chunks in force are looked through for recent ones."""
 
@@ -49,39 +54,55 @@ class RetrieverRecency(RecencyOptions):
         return not store.replays_run_before_0_4(cutoff)
 
 
+class Result(NamedTuple):
+    """What the ranking needs to know of a hit or a chunk."""
+
+    document: Hashable
+    """A value that the chunks of one document share."""
+    title: str
+    text: str
+
+
 def recent_first(
-    query: str,
-    by_recency: Iterable[T],
-    by_relevance: Sequence[T],
-    k: int,
-    *,
-    text_of: Callable[[T], str],
-    document_of: Callable[[T], Hashable],
+    query: str, by_recency: Sequence[T], by_relevance: Sequence[T], k: int, read: Callable[[T], Result]
 ) -> list[T]:
     """Return `k` results: one from each recent document that is on the subject, and then the best matches.
 
+    The newest edition of a good match comes first. Any other document is on the subject if it has half as
+    many of the query's words as the best match.
+
     Args:
-        query: The query. A result is on the subject if it has half as many of its words as the best match.
+        query: The query.
         by_recency: The results, ranked with `HALF_LIFE_DAYS`.
         by_relevance: The results, ranked without it. Those in both rankings must be the same objects.
         k: How many to return.
-        text_of: Gives a result's title and text.
-        document_of: Gives a value that the chunks of one document share.
+        read: Describes a result.
     """
     if not by_relevance:
         return []
     subject = query_terms(_PRESENT.sub(" ", query))
 
     def words_in(result: T) -> int:
-        terms = terms_of(text_of(result))
+        terms = terms_of(f"{read(result).title} {read(result).text}")
         return sum(term in terms for term in subject)
 
+    editions: defaultdict[str, dict[Hashable, T]] = defaultdict(dict)
+    for result in (*by_recency, *by_relevance):
+        editions[_series_of(read(result).title)].setdefault(read(result).document, result)
+    titles = {result.document: result.title for result in map(read, by_relevance)}
+    best_series = map(_series_of, list(titles.values())[:GOOD_MATCHES])
+    newest = [next(iter(editions[name].values())) for name in best_series if name and len(editions[name]) > 1]
     # A single result leaves no room for the best match, so only its equal may replace it.
     enough = words_in(by_relevance[0]) / (1 if k == 1 else 2)
     recent: dict[Hashable, T] = {}
-    for result in by_recency:
-        if len(recent) == max(k - 1, 1):
+    for result in chain(newest[:1], (each for each in by_recency if words_in(each) >= enough)):
+        recent.setdefault(read(result).document, result)
+        if len(recent) >= k - 1:
             break
-        if document_of(result) not in recent and words_in(result) >= enough:
-            recent[document_of(result)] = result
     return list({id(result): result for result in [*recent.values(), *by_relevance]}.values())[:k]
+
+
+def _series_of(title: str) -> str:
+    """Return the words of a dated title without its date, which the editions of a report share."""
+    words = re.findall(r"[^\W\d]+", title.lower()) if _YEAR.search(title) else []
+    return " ".join(word for word in words if word not in MONTH_NAMES)

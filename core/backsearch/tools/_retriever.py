@@ -18,8 +18,8 @@ from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
 from backsearch._errors import FatalError, InvalidRequestError, RecoverableError
 from backsearch._models import Hit, Page, SearchResult
-from backsearch._pinning.present import HALF_LIFE_DAYS, RetrieverRecency, recent_first
-from backsearch._support.options import MAX_K, read_count
+from backsearch._pinning.present import GOOD_MATCHES, HALF_LIFE_DAYS, Result, RetrieverRecency, recent_first
+from backsearch._support.options import MAX_K, read_count, read_k
 from backsearch._text.passages import best_passages
 from backsearch.tools._tools import ClientOptions, to_the_second
 
@@ -109,6 +109,7 @@ class Retriever(RetrieverRecency, ClientOptions):
         options = {"as_of": cutoff, "k": self.k if k is None else k, **self._domain_filter.as_arguments()}
         may_be_old = any(each.can_search and each.name not in _ALWAYS_CURRENT for each in client.sources)
         if may_be_old and self._asks_for_present(query, cutoff, client._store):  # noqa: SLF001
+            options["k"] = max(read_k(options["k"]), GOOD_MATCHES)
             return [options, {**options, "half_life_days": HALF_LIFE_DAYS}]
         return [{**options, **self._recency()}]
 
@@ -187,14 +188,8 @@ def _merged(query: str, results: list[SearchResult], k: int) -> SearchResult:
         return results[0]
     plain, recent = results
     by_url = {hit.url: hit for hit in (*recent.hits, *plain.hits)}
-    hits = recent_first(
-        query,
-        [by_url[hit.url] for hit in recent.hits],
-        plain.hits,
-        k,
-        text_of=lambda hit: f"{hit.title} {hit.snippet}",
-        document_of=lambda hit: hit.url,
-    )
+    by_recency = [by_url[hit.url] for hit in recent.hits]
+    hits = recent_first(query, by_recency, plain.hits, k, lambda hit: Result(hit.url, hit.title, hit.snippet))
     return plain.model_copy(update={"hits": hits})
 
 
