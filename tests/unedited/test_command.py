@@ -88,6 +88,7 @@ def test_a_refusal_that_the_program_swallows_still_fails_the_command(run):
     assert "__main__.py:5" in done.stderr
 
 
+@pytest.mark.full_size
 def test_a_survey_drafts_a_file_that_allows_nothing_and_never_overwrites_one(run, tmp_path):
     files = {"agent.py": "import sys, urllib.request\nurllib.request.urlopen(sys.argv[1]).close()"}
     path = tmp_path / "backsearch.toml"
@@ -107,7 +108,7 @@ def test_a_survey_drafts_a_file_that_allows_nothing_and_never_overwrites_one(run
     assert "allowed_hosts = [" in again.stderr
 
 
-@pytest.mark.parametrize("keeps_home", [False, True])
+@pytest.mark.parametrize("keeps_home", [False, pytest.param(True, marks=pytest.mark.full_size)])
 def test_the_program_gets_a_new_home_with_sign_ins_and_models(run, tmp_path, keeps_home):
     program = """
         import json, os, pathlib
@@ -133,6 +134,7 @@ def test_the_program_gets_a_new_home_with_sign_ins_and_models(run, tmp_path, kee
     assert all((tmp_path / name).exists() for name in kept)
 
 
+@pytest.mark.full_size
 def test_a_file_from_a_survey_is_refused_in_a_later_run_despite_the_new_home(run, tmp_path):
     program = """
         import pathlib, subprocess, sys
