@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes.util
+import errno
 import multiprocessing
 import os
 import platform
@@ -23,7 +24,15 @@ import websockets.sync.client
 import websockets.sync.server
 from fastapi import FastAPI, Request
 
-from backsearch import CacheMissError, LeakError, ServiceUnavailableError, UnpinnedToolWarning, as_of
+from backsearch import (
+    CacheMissError,
+    FatalError,
+    LeakError,
+    ServiceUnavailableError,
+    UnpinnedToolWarning,
+    as_of,
+)
+from backsearch._gateway.housekeeping import is_housekeeping_program
 from backsearch.tools import trust_tool
 from tests.support.providers import MARK
 
@@ -88,6 +97,29 @@ def test_a_connection_that_fails_in_a_tool_is_an_outage(read):
 
     with pytest.raises(ServiceUnavailableError, match=r"connection to 127\.0\.0\.1:9"), as_of(DAY):
         trust_tool(news)()
+
+
+def test_an_error_that_connect_ex_returns_is_an_outage_too(world):
+    def connect(port):
+        with socket.socket() as connection:
+            return connection.connect_ex(("127.0.0.1", port))
+
+    with as_of(DAY):
+        assert trust_tool(connect)(world.server_port) == 0
+    with as_of(DAY, blocked_hosts=[world.host]):
+        assert connect(world.server_port) == errno.ECONNREFUSED
+    with pytest.raises(ServiceUnavailableError), as_of(DAY):
+        trust_tool(connect)(9)
+
+
+def test_an_event_loop_starts_where_a_socket_pair_is_made_by_connecting(monkeypatch):
+    def as_on_windows():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return socket.create_connection(listener.getsockname()), listener.accept()[0]
+
+    monkeypatch.setattr(socket, "socketpair", as_on_windows)
+    with as_of(DAY):
+        assert asyncio.run(asyncio.sleep(0, "done")) == "done"
 
 
 def test_a_host_is_known_by_its_name_or_its_address(world):
@@ -261,6 +293,7 @@ def test_a_library_may_ask_about_the_machine_but_the_program_may_not():
         assert ctypes.util.find_library("c")
         assert platform._Processor.from_subprocess() is not None
         exec_git(["describe", "--always"])
+    assert is_housekeeping_program("fc-list --format=%{file}", ("subprocess", "matplotlib.font_manager"))
     with pytest.raises(LeakError, match="'git'"), as_of(DAY):
         subprocess.run(["git", "describe", "--always"])
 
@@ -312,16 +345,21 @@ def test_a_pool_that_a_block_started_is_free_afterwards(world):
 @forks
 def test_a_process_is_sealed_and_a_manager_needs_no_vouching(world):
     context = multiprocessing.get_context("fork")
+
+    def run_process(work, argument):
+        worker = context.Process(target=work, args=[argument], name="worker")
+        worker.start()
+        worker.join()
+        worker.close()
+
     with as_of(DAY), context.Manager() as manager:
         shared = manager.list()
-        workers = [
-            context.Process(target=shared.append, args=[1]),
-            context.Process(target=read_feed, args=[f"{world.url}/feed"]),
-        ]
-        for worker in workers:
-            worker.start()
-            worker.join()
-        assert (list(shared), [each.exitcode for each in workers], world.paths) == ([1], [0, 1], [])
+        run_process(shared.append, 1)
+        run_process(sys.exit, 1)
+        assert list(shared) == [1]
+    with pytest.raises(FatalError, match="failed in the process 'worker'"), as_of(DAY):
+        run_process(read_feed, f"{world.url}/feed")
+    assert world.paths == []
 
 
 SPAWNED = """

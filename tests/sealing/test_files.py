@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import shelve
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -11,12 +12,15 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest import mock
 
+import joblib
 import pandas as pd
 import pytest
 
 from backsearch import BackSearchClient, LeakError, UnpinnedToolWarning, as_of, sample_archive
 from backsearch._block.calls import vouched_call
+from backsearch._gateway.marks import marks_path
 from backsearch.tools import trust_tool
 
 JANUARY, JUNE = "2024-01-15", "2024-06-15"
@@ -122,6 +126,56 @@ def test_the_mark_follows_a_link_and_a_rename(path):
         path.rename(moved).read_text()
 
 
+def test_the_marks_move_with_a_folder(tmp_path):
+    draft = tmp_path / "draft"
+    draft.mkdir()
+    (draft / "prompt").write_text("A prompt.")
+    with as_of(JUNE):
+        (draft / "news").write_text("later")
+        index = draft.rename(tmp_path / "index")
+    with as_of(JANUARY):
+        assert (index / "prompt").read_text() == "A prompt."
+    with pytest.raises(LeakError), as_of(JANUARY):
+        (index / "news").read_text()
+
+
+def test_the_mode_for_appending_and_reading_is_refused_only_if_it_reads(path):
+    for day in (JUNE, JANUARY):
+        with as_of(day), path.open("a+") as file:
+            file.write(day)
+    with as_of(JUNE), path.open("a+") as file:
+        file.seek(0)
+        assert file.read() == JUNE + JANUARY
+    with pytest.raises(LeakError), as_of(JANUARY), path.open("a+") as file:
+        file.seek(0)
+
+
+def test_joblibs_cache_is_seen_though_it_keeps_its_own_copies_of_open_and_replace(path):
+    cached = joblib.Memory(path, verbose=0).cache(os.path.basename)
+    with as_of(JUNE):
+        cached("news")
+    with pytest.raises(LeakError, match="later cutoff"), as_of(JANUARY):
+        cached("news")
+
+
+def test_a_block_still_marks_files_after_the_cache_folder_is_emptied(path):
+    with as_of(JUNE):
+        path.write_text("later")
+        shutil.rmtree(marks_path().parent)
+        path.write_text("later again")
+    with pytest.raises(LeakError), as_of(JANUARY):
+        path.read_text()
+
+
+@pytest.mark.parametrize("target", ["builtins.open", "sqlite3.connect", "os.system", "subprocess.Popen"])
+@pytest.mark.parametrize("autospec", [None, True])
+def test_a_mock_is_left_as_it_is(target, autospec):
+    module, name = target.split(".")
+    with mock.patch(target, autospec=autospec) as mocked, as_of(JUNE):
+        getattr(sys.modules[module], name)("prices")
+    mocked.assert_called_once_with("prices")
+
+
 def test_a_mark_lapses_when_its_file_is_changed_or_deleted_outside_a_block(path):
     for change in (lambda: None, path.unlink):
         with as_of(JUNE):
@@ -215,11 +269,12 @@ def test_the_hooked_open_still_acts_as_a_built_in(path):
 
 
 AGENT = """
-import sqlite3, sys
+import sys
+from sqlite3 import connect
 from backsearch import as_of
 
 with as_of(sys.argv[2]):
-    database = sqlite3.connect(sys.argv[1], isolation_level=None)  # and left open, as disk caches do
+    database = connect(sys.argv[1], isolation_level=None)  # and left open, as disk caches do
     database.execute("PRAGMA journal_mode = WAL")
     database.execute("CREATE TABLE IF NOT EXISTS memory (text)")
 """

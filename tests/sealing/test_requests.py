@@ -287,6 +287,14 @@ def test_the_table_of_housekeeping(method, host, path, caller, is_exempt):
     assert is_housekeeping(method, host, 443, path, (caller,)) == is_exempt
 
 
+def test_only_mcps_own_lists_are_housekeeping(world):
+    with as_of(DAY):
+        requests.post(world.url, json={"jsonrpc": "2.0", "method": "tools/list"})
+    with pytest.raises(LeakError), as_of(DAY):
+        requests.post(world.url, json={"jsonrpc": "2.0", "method": "prices/list"})
+    assert len(world.paths) == 1
+
+
 def test_tracing_is_sent_but_a_traced_functions_request_is_not(world):
     import langsmith
 
@@ -356,7 +364,9 @@ assert not hasattr(httpx.HTTPTransport.handle_request, "_self_wrapper")
 """
 
 
-@pytest.mark.parametrize("patch", ["with_vcr", "with_respx", "with_tracing"])
+@pytest.mark.parametrize(
+    "patch", ["with_vcr", pytest.param("with_respx", marks=pytest.mark.full_size), "with_tracing"]
+)
 def test_beside_other_libraries_patches_in_either_order(world, tmp_path, patch):
     program = BESIDE.format(patch=patch)
     subprocess.run([sys.executable, "-c", program, world.url, tmp_path / "made-up.yaml"], check=True)
@@ -367,23 +377,24 @@ LATER_IMPORTS = """
 import sys
 from backsearch import LeakError, as_of
 
-def refused(work):
+for work in sys.argv[2:]:
     with as_of("2024-05-10", on_error="record") as run:
         try:
             exec(work, {"url": sys.argv[1]})
         except LeakError:
             pass
     assert run.fatal_errors, work
-
-refused("import requests; requests.get(url)")
-refused("import httpx2; httpx2.get(url, verify=False)")
-refused("from langchain_core.tools import tool; tool('live', description='Live.')(lambda: 1).invoke({})")
-refused("from llama_index.core.tools import FunctionTool; FunctionTool.from_defaults(lambda: 1, 'live')()")
 """
+LIBRARIES = ["import requests; requests.get(url)", "import httpx2; httpx2.get(url, verify=False)"]
+FRAMEWORKS = [
+    "from langchain_core.tools import tool; tool('live', description='Live.')(lambda: 1).invoke({})",
+    "from llama_index.core.tools import FunctionTool; FunctionTool.from_defaults(lambda: 1, 'live')()",
+]
 
 
-def test_libraries_and_frameworks_that_are_imported_inside_a_block(world):
-    subprocess.run([sys.executable, "-c", LATER_IMPORTS, world.url], check=True)
+@pytest.mark.parametrize("works", [LIBRARIES, pytest.param(FRAMEWORKS, marks=pytest.mark.full_size)])
+def test_libraries_and_frameworks_that_are_imported_inside_a_block(world, works):
+    subprocess.run([sys.executable, "-c", LATER_IMPORTS, world.url, *works], check=True)
     assert world.paths == []
 
 
@@ -391,7 +402,7 @@ TOO_OLD = """
 import sys, warnings, langchain_core, requests
 from backsearch import as_of
 
-sys.modules["langchain_core.tracers.context"] = None
+sys.modules["langchain_core.vectorstores"] = None
 warnings.simplefilter("ignore")
 with as_of("2024-05-10", strict=False) as run:
     requests.get(sys.argv[1])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -153,6 +154,18 @@ def test_a_model_that_fails_cannot_pass_for_a_decision_to_hold(world, status):
         world.failures = [status]
         ask(world)
         ask(world, "Anything else?")
+
+
+def test_a_program_cannot_exit_with_success_from_a_block_that_failed(world):
+    with pytest.raises(ServiceUnavailableError), as_of(DAY):
+        world.failures = [503]
+        ask(world)
+        sys.exit()
+    with pytest.raises(LeakError), as_of(DAY):
+        keep_trying(world, [], limit=1)
+        sys.exit(0)
+    with pytest.raises(SystemExit), as_of(DAY):
+        sys.exit(0)
 
 
 def test_a_models_failure_reaches_the_outer_block_only_at_the_same_date(world):

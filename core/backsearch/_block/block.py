@@ -190,6 +190,12 @@ class Block:
         if self.parent is not None:
             self.parent.fail(error)
 
+    def record_and_fail(self, error: FatalError) -> None:
+        """Fail this block from outside it, and list the error in the blocks around it too."""
+        for block in (self, *self.outer):
+            block.add_error(error)
+        self.fail(error)
+
     def raise_if_failed(self) -> None:
         if self.failure is not None:
             # Each raise would otherwise add its own frames to those that show where the error began.

@@ -105,6 +105,8 @@ def fail_block(error: FatalError) -> None:
 
 def finish(block: Block, leaving: BaseException | None = None) -> None:
     """End the block, and raise any failure that was swallowed or wrapped, or any unanswered request."""
+    if isinstance(leaving, SystemExit) and not leaving.code:
+        leaving = None  # `sys.exit(0)` reports success, as every click command does when it returns
     block.has_ended = True
     unanswered = dict(block.unanswered)
     block.has_succeeded = leaving is None and block.failure is None and not unanswered
@@ -117,10 +119,7 @@ def finish(block: Block, leaving: BaseException | None = None) -> None:
                 outer.unanswered.pop(key, None)
     if leaving is None and not block.cancelled:
         for request in unanswered.values():
-            outage = request.error()
-            for each in (block, *block.outer):
-                each.add_error(outage)
-            block.fail(outage)
+            block.record_and_fail(request.error())
     if leaving is None or (leaving is not block.failure and _hides_failure(block, leaving)):
         block.raise_if_failed()
 

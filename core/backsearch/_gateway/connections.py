@@ -5,6 +5,7 @@ A hook's first argument is the function that it stands in for.
 """
 
 import errno
+import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from urllib.parse import urljoin, urlsplit
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.callers import calling_modules
-from backsearch._block.calls import is_checked_request, may_send, open_call, report_tool_call
+from backsearch._block.calls import is_checked_request, may_send, open_call, own_requests, report_tool_call
 from backsearch._block.failing import refusing
 from backsearch._block.unanswered import PendingRequest, is_answer
 from backsearch._errors import CacheMissError, FatalError
@@ -113,13 +114,35 @@ def _socket_destination(address: Any) -> Destination:
 
 
 def _connect(connect: Method, sock: Any, *args: Any) -> Any:
-    """For `connect`, `connect_ex` and `sendto`, which all take the address last."""
+    """The hook for `connect` and `sendto`, which both take the address last."""
     try:
         with _connecting(_socket_destination(args[-1])):
             return connect(sock, *args)
     except FatalError:
         sock.close()  # its owner closes it only after an `OSError`
         raise
+
+
+def _connect_ex(connect_ex: Method, sock: Any, address: Any) -> int:
+    """`connect_ex` returns its error, which has to be raised for the failure to be counted."""
+
+    def connect(sock: Any, address: Any) -> None:
+        if code := connect_ex(sock, address):
+            raise OSError(code, os.strerror(code))
+
+    try:
+        _connect(connect, sock, address)
+    except OSError as error:
+        if isinstance(error, socket.gaierror) or not error.errno:
+            raise
+        return error.errno
+    return 0
+
+
+def _socketpair(make_pair: Method, *args: Any, **options: Any) -> Any:
+    """On Windows, a pair is made by connecting to loopback. Every event loop needs one."""
+    with own_requests():
+        return make_pair(*args, **options)
 
 
 async def _create_connection(
@@ -214,7 +237,10 @@ _GRPC_CALLS = [
 HOOKS: dict[str, dict[str, Method]] = {
     "socket": {
         "getaddrinfo": _getaddrinfo,
-        **{f"socket.{name}": _connect for name in ("connect", "connect_ex", "sendto")},
+        "socketpair": _socketpair,
+        "socket.connect": _connect,
+        "socket.connect_ex": _connect_ex,
+        "socket.sendto": _connect,
     },
     "asyncio.base_events": {"BaseEventLoop.create_connection": _create_connection},
     "uvloop": {

@@ -25,17 +25,8 @@ Method = Callable[..., Any]
 
 # What libraries read for themselves while a wrapper runs: time zones, certificates and settings.
 _SYSTEM_FOLDERS = (
-    *(
-        "/dev/",
-        "/etc/",
-        "/proc/",
-        "/sys/",
-        "/usr/share/",
-        "/usr/lib/",
-        "/private/etc/",
-        "/System/",
-        "/var/db/",
-    ),
+    *("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/", "/usr/lib/"),
+    *("/private/etc/", "/System/", "/var/db/"),  # macOS
     os.path.dirname(os.path.realpath(os.__file__)),  # noqa: PTH120
 )
 _SYSTEM_FILES = (".pem", ".crt", "netrc", ".env", "/.aws/config", "/.aws/credentials")
@@ -126,17 +117,34 @@ def _mark(path: str, before: marks.FileState | None, kept: list[float], handles:
 
 def _end_writing(blocks: tuple[Block, ...], owner: Block, path: str, cutoff: float) -> None:
     written = owner.files_being_written[path, cutoff]
-    is_closed = all(handle.closed for handle in written.handles)
+    is_closed = all(getattr(handle, "closed", True) for handle in written.handles)
     if not marks.end_writing(path, cutoff, written.before, is_closed=is_closed):
         for block in blocks:
             block.written_files.pop(path, None)
 
 
-def _open(open_file: Method, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
-    reads, writes = "r" in mode or "+" in mode, "r" not in mode or "+" in mode
+def _open(open_file: Method, *args: Any, **options: Any) -> Any:
+    given = dict(zip(("file", "mode"), args, strict=False)) | options
+    file, mode = given.get("file"), given.get("mode", "r")
+    reads, writes = "r" in mode, "r" not in mode or "+" in mode
     with _opening(file, reads=reads, writes=writes, empties="w" in mode) as handles:
-        handles.append(open_file(file, mode, *args, **options))
+        handles.append(open_file(*args, **options))
+    if "a" in mode and "+" in mode and (path := _real_path(file)):
+        _check_when_rewound(handles[0], path)
     return handles[0]
+
+
+def _check_when_rewound(handle: Any, path: str) -> None:
+    """Most programs use the mode `a+` only to append. To read what the file held, they must seek first."""
+    reference = weakref.ref(handle)  # a cycle would delay the closing of a file that is just dropped
+
+    def seek(*args: Any) -> Any:
+        if enclosing_blocks():
+            _check_read(path)
+        file = reference()
+        return type(file).seek(file, *args)  # type: ignore[attr-defined]
+
+    handle.seek = seek
 
 
 def _os_open(open_file: Method, path: Any, flags: int, *args: Any, **options: Any) -> Any:
@@ -147,12 +155,14 @@ def _os_open(open_file: Method, path: Any, flags: int, *args: Any, **options: An
 
 
 def _rename(rename: Method, src: Any, dst: Any, **options: Any) -> None:
-    """A careful program writes a temporary file and then renames it, so the marks go with the file."""
-    old, new = _real_path(src), _real_path(dst)
-    kept = marks.marked_cutoffs(old) if old else []
+    """A careful program writes a temporary file or folder and then renames it, so the marks move too."""
+    old = os.path.realpath(os.fsdecode(src))
+    moved = {path: marks.marked_cutoffs(path) for path in (old, *marks.marked_paths_in(old))}
     rename(src, dst, **options)
+    new = _real_path(dst)
     if new and not any(options.values()) and not is_housekeeping_file(new, calling_modules()):
-        _mark(new, None, kept, [])
+        for path, cutoffs in moved.items():
+            _mark(new + path.removeprefix(old), None, cutoffs, [])
 
 
 def _sqlite_connect(connect: Method, database: Any, *args: Any, **options: Any) -> Any:
@@ -169,14 +179,10 @@ def _dbm_open(open_file: Method, file: Any, flag: str = "r", *args: Any, **optio
         return open_file(file, flag, *args, **options)
 
 
-# Several modules keep their own name for the built-in `open`.
 HOOKS: dict[str, dict[str, Method]] = {
     "builtins": {"open": _open},
     "io": {"open": _open},
-    "bz2": {"_builtin_open": _open},
-    "tarfile": {"bltn_open": _open},
     "os": {"open": _os_open, "rename": _rename, "replace": _rename},
     "sqlite3": {"connect": _sqlite_connect},
-    "sqlite3.dbapi2": {"connect": _sqlite_connect},
     "dbm": {"open": _dbm_open},
 }

@@ -1,11 +1,13 @@
 """Everything that the core patches. The hooks go in at the first block, and do nothing outside one."""
 
 import functools
+import gc
 import importlib
 import inspect
 import sys
 import threading
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
 from backsearch._block.block import Block, current_block
@@ -64,6 +66,8 @@ for _table in (_HTTP_HOOKS, connections.HOOKS, programs.HOOKS, files.HOOKS, work
 ADAPTERS = {"langchain_core": "langchain_backsearch", "llama_index.core": "llama_index_backsearch"}
 
 _unloadable: dict[str, str] = {}
+_newly_hooked: dict[Hook, Hook] = {}
+"""The built-in functions that have been hooked since the last block began, each with its stand-in."""
 _lock = threading.Lock()
 
 
@@ -75,6 +79,8 @@ def install_hooks(block: Block) -> None:
     for name in list(HOOKS):
         if (module := sys.modules.get(name)) is not None:
             _hook_module(name, module)
+    if _newly_hooked:
+        _hook_copies()
     for problem in _unloadable.values():
         warn_without_raising(BackSearchWarning(problem))
 
@@ -93,20 +99,42 @@ def add_hooks(hooks: dict[str, dict[str, Hook]]) -> None:
 def _watch_imports() -> None:
     import wrapt
 
-    for name in HOOKS:
+    for name in list(HOOKS):
         wrapt.register_post_import_hook(functools.partial(_hook_module, name), name)
     for name in ADAPTERS:
         wrapt.register_post_import_hook(_load_adapter, name)
 
 
 def _hook_module(name: str, module: Any) -> None:
-    for target, hook in HOOKS[name].items():
-        kind, _, method = target.rpartition(".")
-        owner = getattr(module, kind, None) if kind else module
+    for target, hook in list(HOOKS[name].items()):
+        class_name, _, method = target.rpartition(".")
+        owner = getattr(module, class_name, None) if class_name else module
         # While a cassette is in use, vcrpy's stand-in has taken the name of the real class.
-        owner = getattr(owner, "_baseclass", owner) if kind else owner
-        if not is_hooked(getattr(owner, method, None)):
+        owner = getattr(owner, "_baseclass", owner) if class_name else owner
+        function = getattr(owner, method, None)
+        if not (is_hooked(function) or _is_mock(owner) or _is_mock(function)):
             install(owner, method, hook)
+
+
+def _is_mock(value: object) -> bool:
+    """Return whether a test has put a mock here. It opens nothing, so it is left as it is."""
+    mock = sys.modules.get("unittest.mock")
+    # With `autospec`, a plain function holds the mock.
+    value = getattr(value, "mock", None) if inspect.isfunction(value) else value
+    return mock is not None and isinstance(value, mock.NonCallableMock)
+
+
+def _hook_copies() -> None:
+    """Hook the copies that `from os import replace` or `staticmethod(open)` made before the first block."""
+    with _lock:
+        for holder in gc.get_referrers(*_newly_hooked):
+            if type(holder) is staticmethod:
+                holder.__init__(_newly_hooked.get(holder.__func__, holder.__func__))  # type: ignore[misc]
+            elif type(holder) is dict and "__builtins__" in holder:  # a module's globals
+                for name, value in list(holder.items()):
+                    if type(value) is BuiltinFunctionType and value in _newly_hooked:
+                        holder[name] = _newly_hooked[value]
+        _newly_hooked.clear()
 
 
 def is_hooked(function: object) -> bool:
@@ -129,7 +157,7 @@ def install(owner: Any, name: str, hook: Hook, *, outside_blocks: bool = False) 
         if owner is not None and method is not None and not is_hooked(method):
             hooked: Any = _hooked(method, hook, outside_blocks)
             if inspect.ismodule(owner) and inspect.isbuiltin(method):
-                hooked = _HookedBuiltin(hooked, owner.__name__, name)
+                hooked = _newly_hooked[method] = _HookedBuiltin(hooked, owner.__name__, name)
             hooked._backsearch_hooked = hooked  # noqa: SLF001
             set_attribute(holder, attribute, hooked)
 

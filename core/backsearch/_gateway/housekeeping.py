@@ -121,8 +121,13 @@ def is_housekeeping_connection(callers: tuple[str, ...]) -> bool:
 
 def is_housekeeping_program(command: str, callers: tuple[str, ...]) -> bool:
     """Whether a library is only asking about the machine or the checkout, or signing in to a cloud."""
-    askers = "platform|uuid|ctypes.util|mlflow|google.auth|botocore.credentials"
+    askers = (
+        "platform|uuid|ctypes.util|distro|cpuinfo|matplotlib.font_manager|matplotlib.texmanager|mlflow"
+        "|google.auth|botocore.credentials"
+    )
     if is_called_by(f"{TRACERS}|{CLOUD_SIGN_IN}|{askers}", callers):
+        return True
+    if command == "git version":  # GitPython runs this as it is imported
         return True
     return calling_library() is not None and _MACHINE_QUESTION.fullmatch(command) is not None
 

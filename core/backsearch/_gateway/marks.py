@@ -15,7 +15,6 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from sqlite3 import connect as _connect_unhooked
 from typing import Any, NamedTuple
 
 SURVEY = math.inf
@@ -67,6 +66,13 @@ def marked_cutoffs(path: str) -> list[float]:
         for cutoff, before, after, expires in rows
         if now.fingerprint != before and (now.fingerprint == after if after else now.modified <= expires)
     ]
+
+
+def marked_paths_in(folder: str) -> list[str]:
+    """Return the paths of the marked files in a folder and its subfolders."""
+    prefix = os.fsencode(folder + os.sep)
+    rows = _execute("SELECT DISTINCT path FROM marks WHERE path BETWEEN ? AND ?", prefix, prefix + b"\xff")
+    return [path for path in (os.fsdecode(key) for [key] in rows) if marked_cutoffs(path)]
 
 
 def begin_writing(path: str, cutoff: float, before: FileState | None, kept: Iterable[float]) -> None:
@@ -138,7 +144,8 @@ def _database(pid: int) -> tuple[sqlite3.Connection, threading.RLock]:
 
 
 def _open_database(path: Path | str) -> sqlite3.Connection:
-    database = _connect_unhooked(path, timeout=60, isolation_level=None, check_same_thread=False)
+    # Not `sqlite3.connect`, which is hooked.
+    database = sqlite3.Connection(path, timeout=60, isolation_level=None, check_same_thread=False)
     atexit.register(database.close)
     atexit.register(_expire_files_left_open)  # which runs first
     database.execute("PRAGMA synchronous = OFF")
@@ -155,6 +162,15 @@ def _open_database(path: Path | str) -> sqlite3.Connection:
 
 
 def _execute(statement: str, *parameters: object) -> list[Any]:
+    try:
+        return _execute_once(statement, parameters)
+    except sqlite3.Error:
+        # The user may have emptied the cache folder while this process was running.
+        _database.cache_clear()
+        return _execute_once(statement, parameters)
+
+
+def _execute_once(statement: str, parameters: tuple[object, ...]) -> list[Any]:
     database, lock = _database(os.getpid())
     with lock:
         return database.execute(statement, parameters).fetchall()

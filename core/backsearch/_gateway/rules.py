@@ -35,7 +35,10 @@ from backsearch._support.domains import host_of
 from backsearch._support.json import parse_json
 from backsearch._support.secrets import is_credential, remember_credentials
 
-_MCP_HOUSEKEEPING = re.compile(r"initialize|ping|server/discover|logging/setLevel|notifications/.*|.*/list")
+_MCP_HOUSEKEEPING = re.compile(
+    r"initialize|ping|server/discover|logging/setLevel|notifications/.*"
+    r"|(tools|prompts|resources|resources/templates)/list"
+)
 _PAGE_ADVICE = (
     "web= serves only the pages that a search in this block has returned. For any other host, wrap the "
     "function that calls it in pin_tool(), or list it in allowed_hosts or blocked_hosts."

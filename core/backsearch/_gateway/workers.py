@@ -6,6 +6,8 @@ A hook's first argument is the method that it stands in for.
 import copy
 import functools
 import os
+import sys
+import traceback
 import weakref
 from collections.abc import Callable, Collection
 from contextvars import Context, copy_context
@@ -24,6 +26,7 @@ Method = Callable[..., Any]
 # These start workers that serve anyone. Each job is sealed as it is submitted.
 _POOLS = "multiprocessing.pool|multiprocessing.managers|concurrent.futures.process|distributed|joblib|loky"
 _OPENED_IN = "_backsearch_context"
+_BLOCK_FAILED = 86  # an exit status with no common meaning
 
 
 def _submit_to_thread(submit: Method, pool: Any, work: Method, /, *args: Any, **kwargs: Any) -> Any:
@@ -62,11 +65,28 @@ def _start_process(start: Method, process: Any) -> None:
     if is_called_by(_POOLS, calling_modules()):
         start(process)
         return
-    process.run = _sealed_job(process.run)
+    process.run = functools.partial(_run_process, _sealed_job(process.run))
     try:
         start(process)
     finally:
         del process.run
+    block = enclosing_blocks()[0]
+    block.on_end.append(functools.partial(_check_exit_status, block, process.name, process._popen))  # noqa: SLF001
+
+
+def _run_process(run: Method) -> None:
+    """A process has no result in which to send its error back, so its exit status tells of it."""
+    try:
+        run()
+    except FatalError:
+        traceback.print_exc()
+        sys.exit(_BLOCK_FAILED)
+
+
+def _check_exit_status(block: Block, name: str, child: Any) -> None:
+    if child.poll() == _BLOCK_FAILED:
+        message = f"The block failed in the process {name!r}, which has printed the error."
+        block.record_and_fail(FatalError(message))
 
 
 _senders: weakref.WeakValueDictionary[tuple[int, int], Block] = weakref.WeakValueDictionary()
@@ -108,9 +128,7 @@ class _FailureReport:
 
 def _fail_sender(sender: tuple[int, int], error: FatalError) -> None:
     if (block := _senders.get(sender)) is not None:
-        for each in (block, *block.outer):
-            each.add_error(error)
-        block.fail(error)
+        block.record_and_fail(error)
 
 
 # asyncio runs a connection's callbacks in the context that last resumed its reading. A web handler that read

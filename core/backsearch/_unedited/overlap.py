@@ -49,6 +49,5 @@ def _refuse_shared_clock(block: Block) -> None:
         )
         # The others may already have read the wrong date.
         for each in (block, *others):
-            each.add_error(error)
-            each.fail(error)
+            each.record_and_fail(error)
         raise error

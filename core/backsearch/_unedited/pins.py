@@ -52,8 +52,7 @@ def fail_if_names_were_ignored(block: Block) -> None:
             f"The pin for {names[0]!r} had no effect, since only a LangChain or LlamaIndex tool can be "
             'pinned by name. Give the function\'s import path, such as "fund.api:get_prices".'
         )
-        block.add_error(error)
-        block.fail(error)
+        block.record_and_fail(error)
 
 
 def check_options(name: str, pin: Mapping[str, Any] | str) -> None:
