@@ -1,10 +1,12 @@
 """What a pinned answer may tell of the future beside its rows' dates, and the secrets that it may hold."""
 
 import json
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -73,7 +75,7 @@ def test_amounts_ids_and_the_present_period_are_no_later_dates(form):
     rows = [
         {"t": APRIL_2 + step, "volume": AUGUST_20, "order_id": AUGUST_20, "flow": flow, "quarter": "2024Q2"}
         | {"cashAtEndOfPeriod": 1900000000, "valid_to": 99991231, "adjusted_eps": 1.2, "unadjustedVolume": 5}
-        | {"release": "1.2.30"}
+        | {"release": "1.2.30", "timeDeposits": 1900000000}
         for step, flow in ((1, AUGUST_20), (900, 5))
     ]
     assert str(answer(form(rows), date_key="t")) == str(form(rows))
@@ -94,6 +96,8 @@ def test_an_open_end_does_not_hide_a_later_one():
         '[{"date": "2024-08-20"}]',
         pd.DataFrame({"date": pd.to_datetime(["2024-08-20"])}),
         pd.array(["2024-08-20"]).to_numpy(),
+        np.datetime64("2024-08-20"),
+        deque(["2024-08-20"]),
     ],
     ids=lambda inner: type(inner).__name__,
 )
@@ -134,6 +138,42 @@ def test_a_tool_that_ignores_its_date_argument_is_refused(form):
             pin_tool(lambda end="": form(rows), date_arg="end")()
     assert "04-08" not in str(caught.value)
     assert answer(form(rows[:1]), date_arg="end") is not None
+
+
+def closes_on(day):
+    return pd.Series([41.2], pd.DatetimeIndex([day], name="date"), name="close")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda day: closes_on(day).to_csv(date_format="%Y%m%d"),
+        lambda day: closes_on(day).to_csv(date_format="%b %d %Y"),
+        lambda day: f"time,close\n{pd.Timestamp(day).value // 10**9},41.2\n",
+        lambda day: json.dumps({pd.Timestamp(day).value // 10**6: 41.2}),
+        lambda day: {("NVC", day): 41.2},
+        lambda day: {1: {"date": day}}.values(),
+        lambda day: closes_on(day).index.to_numpy(),
+        lambda day: closes_on(day).to_frame().to_records(),
+        lambda day: pl.Series([day]),
+        lambda day: pa.RecordBatch.from_pylist([{"date": day}]),
+    ],
+)
+def test_a_later_date_is_found_in_less_usual_forms(form):
+    with pytest.raises(ConfigurationError, match="after the cutoff"):
+        answer(form("2024-04-08"), date_arg="end")
+    honest = form("2024-04-02")
+    assert answer(honest, date_arg="end") is honest
+
+
+def test_ids_as_keys_and_prose_with_commas_pass():
+    for honest in ({str(AUGUST_20): "a post"}, "Up 2%, at 41.2.\nVolume rose, to 1724140000.\n"):
+        assert answer(honest, date_arg="end") is honest
+
+
+def test_an_adjusted_price_with_its_currency_is_refused():
+    with pytest.raises(ConfigurationError, match="Adj Close"):
+        answer([{"date": "2024-04-02", "Adj Close": "92.25 USD"}], date_key="date")
 
 
 @pytest.mark.parametrize("form", [*TABLES, nested])

@@ -358,6 +358,18 @@ def test_periods_are_refused_whatever_the_cutoff_and_whatever_their_title(stamps
     assert shown(pages, "2025-01-01") == pages
 
 
+@pytest.mark.parametrize(
+    ("first", "delay"), [("2024-03-01", "45d"), ("2024-01-01", "3mo 45d"), ("2023-04-01", "12mo 45d")]
+)
+def test_the_suggested_delay_covers_the_whole_period(first, delay):
+    with pytest.raises(ConfigurationError, match=f'delay="{delay}"'):
+        shown(bars([first, "2024-04-01"]))
+
+
+def test_the_values_of_a_dict_are_rows():
+    assert shown(dict(enumerate(ROWS)).values()) == ROWS[:1]
+
+
 def test_a_lone_row_on_the_first_of_a_month_is_a_day_if_that_day_was_asked_for():
     for options in ({}, {"end_exclusive": True}):
         pinned = pin_tool(lambda end: bars(MONTHS[2:]), date_arg="end", date_key="date", **options)

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from backsearch._cutoff import Cutoff
 from backsearch._dates import read_capture_time, read_moment, to_instant
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.dating import Dating, possible_stamps, read_field
-from backsearch._pinning.tables import replaced
+from backsearch._pinning.dating import Dating, possible_stamps
+from backsearch._pinning.fields import read_field, replaced
 from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
 
 ANY_KEYWORD = "**"

@@ -100,6 +100,13 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     return variables
 
 
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    """Return the default of each parameter that has one."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
+    return defaults | (function.__kwdefaults__ or {})
+
+
 def attributes_of(value: object) -> dict[str, Any]:
     """Return the attributes in an object's own `__dict__`."""
     try:

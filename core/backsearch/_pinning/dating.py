@@ -1,24 +1,20 @@
 """When a row or document of the user's became known. Pinned tools and filtered retrievers both ask here."""
 
 import calendar
-import dataclasses
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from numbers import Number
 from typing import Any, Self, cast
 
-from pydantic import BaseModel
-
 from backsearch._cutoff import Cutoff
 from backsearch._dates import DATE_ORDERS, DateOrder, read_moment, stamped_day, to_instant
 from backsearch._errors import ConfigurationError
+from backsearch._pinning.fields import FieldKey, read_field
 from backsearch._support.options import read_zone
 
-FieldKey = str | int | Callable[[Any], object]
-"""A field's name, its path such as `"content.pubDate"`, its position, or a function of the row."""
 DateKey = FieldKey | Sequence[FieldKey]
 """Where a row's date is. Of several, the latest counts."""
 Stamp = date | datetime
@@ -48,7 +44,11 @@ class PeriodEnd(date):
 
 def read_stamp(value: Any, date_order: DateOrder | None = None) -> Stamp | None:
     """Like `read_moment`, but it also takes a period, such as "2024-05" or pandas', and returns its end."""
-    if isinstance(value, str) and len(value) <= 7 and (found := _MONTH_OR_QUARTER.fullmatch(value)):
+    if (
+        isinstance(value, str)
+        and len(value) <= len("2024-05")
+        and (found := _MONTH_OR_QUARTER.fullmatch(value))
+    ):
         year, month = int(found[1]), int(found[2] or 3 * int(found[3]))
         last_day = date(year, month, calendar.monthrange(year, month)[1])
         return PeriodEnd.between(date(year, month if found[2] else month - 2, 1), last_day)
@@ -72,10 +72,12 @@ def possible_stamps(value: object, date_order: DateOrder | None = None) -> list[
 
 
 def is_number(value: object) -> bool:
-    """Whether a value is a number, or text that spells one, as the cells of a CSV do."""
+    """Return whether a value is a number, or text that spells one, as the cells of a CSV do."""
+    if type(value) in (float, int):
+        return True
     if isinstance(value, str):
         return _NUMBER.fullmatch(value) is not None
-    return isinstance(value, float | int | Number) and not isinstance(value, bool)
+    return isinstance(value, Number) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Span:
         return next(whole, f"{max(self.time / timedelta(minutes=1), 0.01):g}min")
 
     def after(self, instant: datetime, zone: tzinfo) -> datetime:
-        """Months and whole days follow the calendar in `zone`, so that a change of clocks moves nothing."""
+        """Add this span. Months and whole days follow the calendar in `zone`, across a change of clocks."""
         if not self.months and (not self.time or self.time % timedelta(days=1)):
             return instant + self.time
         local = instant.astimezone(zone).replace(tzinfo=None)
@@ -122,7 +124,7 @@ class Span:
 
 
 def _months_after(moment: datetime, months: int) -> datetime:
-    """The last day of a month leads to the last day of the other, which is the later reading."""
+    """Add months. From the last day of a month, this goes to the last day of the other."""
     if not months:
         return moment
     year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
@@ -154,13 +156,14 @@ class Dating:
     @classmethod
     def from_options(
         cls,
-        date_key: DateKey | None,
+        date_key: DateKey | None = None,
         tz: str | tzinfo | None = None,
         delay: object = None,
         known_at: object = None,
         date_order: DateOrder | None = None,
+        **other_options: object,
     ) -> Self:
-        """Check the options as the user gave them."""
+        """Check and read those of the user's options that concern dates."""
         if date_order not in (None, *DATE_ORDERS):
             raise ConfigurationError(f'date_order must be "day-first" or "month-first", not {date_order!r}.')
         return cls(
@@ -172,7 +175,7 @@ class Dating:
         )
 
     def known_from(self, record: object, cutoff: Cutoff | None = None) -> datetime | None:
-        """The instant from which a record may be shown, or `None` if it has no readable date.
+        """Return the instant from which a record may be shown, or `None` if it has no readable date.
 
         With a cutoff, it raises `ConfigurationError` if the answer depends on a time zone that nobody gave.
         """
@@ -180,7 +183,7 @@ class Dating:
         return None if stamp is None else self.instant_of(stamp, cutoff)
 
     def latest_stamp(self, values: Iterable[object]) -> Stamp | None:
-        """The date that counts, of the values under a record's keys. An unreadable one might be later."""
+        """Return the latest of a record's dates, or `None` if any is unreadable and so might be later."""
         try:
             stamps = [stamp for value in values if (stamp := read_stamp(value, self.date_order))]
         except ValueError:
@@ -190,7 +193,7 @@ class Dating:
     def instant_of(
         self, stamp: Stamp, cutoff: Cutoff | None = None, *, midnight_is_day: bool = True
     ) -> datetime:
-        """The instant from which a record with this date may be shown."""
+        """Return the instant from which a record with this date may be shown."""
         zone = self.zone or UTC
         # With no tz=, a stamp at midnight in the block's zone is most likely a day of that zone.
         midnights = self.zone or (cutoff and cutoff.local.tzinfo) or UTC
@@ -206,12 +209,13 @@ class Dating:
                         return self._in_zone(stamp, own_zone)
             has_local_time = self.known_at is not None or (isinstance(stamp, datetime) and not stamp.tzinfo)
             if has_local_time and self.zone is None and cutoff is not None:
-                self._require_no_zone(stamp, cutoff)
+                self._refuse_if_zone_matters(stamp, cutoff)
             return self._in_zone(stamp, zone)
         except (OverflowError, ValueError):
             return datetime.max.replace(tzinfo=UTC)
 
     def _in_zone(self, stamp: Stamp, zone: tzinfo) -> datetime:
+        """Return when a record became known, if its days and `known_at` are those of this zone."""
         if self.known_at is None:
             instant = to_instant(stamp, zone, latest=True)
         elif isinstance(stamp, datetime):
@@ -222,7 +226,7 @@ class Dating:
             instant = to_instant(datetime.combine(stamp, self.known_at), zone, latest=True)
         return instant if self.delay is None else self.delay.after(instant, zone)
 
-    def _require_no_zone(self, stamp: Stamp, cutoff: Cutoff) -> None:
+    def _refuse_if_zone_matters(self, stamp: Stamp, cutoff: Cutoff) -> None:
         earliest, latest = sorted(self._in_zone(stamp, zone) for zone in (_FIRST_ZONE, _LAST_ZONE))
         if earliest <= cutoff.instant < latest:
             subject = "known_at=" if self.known_at else f"A time under {self.describe_keys()}"
@@ -245,12 +249,12 @@ class Dating:
         return (stamp.astimezone(zone) if stamp.tzinfo else stamp).date()
 
     def describe_keys(self) -> str:
-        """The keys, for a message."""
+        """Name the keys for an error message."""
         return " or ".join("the date_key function" if callable(key) else repr(key) for key in self.keys)
 
 
 def read_keys(given: object, option: str) -> tuple[FieldKey, ...]:
-    """An option that takes one field or a list of them."""
+    """Check an option that takes one field or a list of them."""
     keys = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not keys or not all(callable(key) or type(key) is int or (key and type(key) is str) for key in keys):
         raise ConfigurationError(
@@ -270,57 +274,3 @@ def _read_time_of_day(given: object) -> time:
     raise ConfigurationError(
         f'known_at must be a time of day such as "16:00", with its zone in tz=, not {given!r}.'
     )
-
-
-def read_field(record: object, key: FieldKey) -> Any:
-    """The value of a field, or `None`. A name may have dots of its own, as `"4. close"` has."""
-    if callable(key):
-        try:
-            return key(record)
-        except LookupError:
-            return None
-    if (value := _read_part(record, key)) is not None or isinstance(key, int):
-        return value
-    for dot in re.finditer(r"\.", key):
-        inner = _read_part(record, key[: dot.start()])
-        if inner is not None and (value := read_field(inner, key[dot.end() :])) is not None:
-            return value
-    return None
-
-
-def _read_part(record: Any, name: str | int) -> Any:
-    if isinstance(record, Mapping):
-        return record.get(name)
-    if isinstance(record, str | bytes):
-        return None
-    if isinstance(name, int) or name.isdecimal():
-        return (
-            record[int(name)]
-            if isinstance(record, Sequence) and -len(record) <= int(name) < len(record)
-            else None
-        )
-    # An attribute of SQLAlchemy's rows, such as `t`, may hide the column of that name.
-    is_column = name in getattr(record, "_mapping", ())
-    if is_column or (value := getattr(record, name, None)) is None or callable(value):
-        return (fields_of(record) or {}).get(name)
-    return value
-
-
-def fields_of(record: Any) -> Mapping[Any, Any] | None:
-    """The named fields of a dict, SQL row, named tuple, model or other object. A plain value has none."""
-    if isinstance(record, Mapping):
-        return record
-    if record is None or isinstance(record, str | bytes | int | float | date | type):
-        return None
-    if isinstance(record, BaseModel):
-        return dict(record)
-    if dataclasses.is_dataclass(record):
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-    if hasattr(record, "_asdict"):
-        return dict(record._asdict())
-    if callable(getattr(record, "keys", None)):
-        return {name: record[name] for name in record.keys()}  # noqa: SIM118
-    if callable(record) or isinstance(record, Iterable):
-        return None
-    names = [*getattr(record, "__dict__", ()), *getattr(record, "__slots__", ())]
-    return {name: getattr(record, name, None) for name in names if not name.startswith("_")} or None

@@ -17,7 +17,8 @@ from backsearch._block.run import inner_block
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike
 from backsearch._dates import format_instant, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError
-from backsearch._pinning.dating import DateKey, Dating, read_field, read_keys
+from backsearch._pinning.dating import DateKey, Dating, read_keys
+from backsearch._pinning.fields import read_field
 from backsearch._pinning.hindsight import HindsightFinder
 from backsearch._pinning.present import CANDIDATES, HALF_LIFE_DAYS, Result, RetrieverRecency, recent_first
 from backsearch._replay import ReplayStore

@@ -1,150 +1,160 @@
-"""What is done to the fields of any pinned answer, with or without `date_key`.
+"""Reading the fields of a row, and copying a row with some of them changed.
 
-Fields that tell of the future are refused, unless the user has dropped them or vouched for them, and
-secrets are removed.
+A row may be a dict, a tuple, an SQL row, a model or any other object. The user's own is never modified.
 """
 
-import io
+import copy
+import dataclasses
+import operator
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
-from functools import reduce
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from backsearch._errors import ConfigurationError
-from backsearch._pinning.hindsight import WHOLE_TEXT, Findings, HindsightFinder, is_adjusted_name
-from backsearch._pinning.tables import columns_left, from_json, is_frame, map_parts, to_json, without
-from backsearch._pinning.text_tables import TextTable, find_text_table
+from pydantic import BaseModel
+
+from backsearch._replay import is_pandas
 from backsearch._support.secrets import secret_remover
 
-# A column's name in a line of text, between delimiters or runs of spaces.
-_CELL_BREAK = re.compile(r"[,;|\t]| {2,}")
+if TYPE_CHECKING:
+    from backsearch._pinning.frames import Frame
+
+FieldKey = str | int | Callable[[Any], object]
+"""A field's name, its path such as `"content.pubDate"`, its position, or a function of the row."""
+
+_NEVER_CHANGED = frozenset([int, float, bool, type(None)])
 
 
-@dataclass(frozen=True)
-class FieldRules:
-    """The user's `drop` and `known_ahead`.
+def is_frame(value: object) -> bool:
+    """Return whether a value is a pandas, polars or Arrow table."""
+    kind = type(value)
+    is_table = kind.__name__ in ("DataFrame", "LazyFrame", "Table")
+    return is_pandas(value) or (is_table and kind.__module__.partition(".")[0] in ("polars", "pyarrow"))
 
-    Args:
-        tool: The tool's name.
-        drop: The fields to remove.
-        known_ahead: The fields that may tell of the future, or `True` if any field or prose may have a date.
-        has_date_key: Whether the answer is split into rows. If not, a name matches a field at any depth.
+
+def as_frame(native: object, index_name: str | None = None) -> "Frame":
+    """Wrap a data frame. narwhals is slow to import, so that waits until a tool returns one."""
+    from backsearch._pinning.frames import Frame
+
+    return Frame(native, index_name)
+
+
+def read_field(record: object, key: FieldKey) -> Any:
+    """Return the value of a field, or `None`. A name may have dots of its own, as `"4. close"` has."""
+    if callable(key):
+        try:
+            return key(record)
+        except LookupError:
+            return None
+    if (value := _read_part(record, key)) is not None or isinstance(key, int):
+        return value
+    for dot in re.finditer(r"\.", key):
+        inner = _read_part(record, key[: dot.start()])
+        if inner is not None and (value := read_field(inner, key[dot.end() :])) is not None:
+            return value
+    return None
+
+
+def _read_part(record: Any, name: str | int) -> Any:
+    if type(record) is dict or isinstance(record, Mapping):
+        return record.get(name)
+    if isinstance(record, str | bytes):
+        return None
+    if isinstance(name, int) or name.isdecimal():
+        has_position = isinstance(record, Sequence) and -len(record) <= int(name) < len(record)
+        return record[int(name)] if has_position else None
+    # An attribute of SQLAlchemy's rows, such as `t`, may hide the column of that name.
+    is_column = name in getattr(record, "_mapping", ())
+    if is_column or (value := getattr(record, name, None)) is None or callable(value):
+        return (fields_of(record) or {}).get(name)
+    return value
+
+
+def fields_of(record: Any) -> Mapping[Any, Any] | None:
+    """Return the named fields of a row, or `None` for a plain value or a list."""
+    if type(record) is dict or isinstance(record, Mapping):
+        return record
+    if record is None or isinstance(record, str | bytes | int | float | date | type):
+        return None
+    if isinstance(record, BaseModel):
+        return dict(record)
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    if hasattr(record, "_asdict"):
+        return dict(record._asdict())
+    if callable(getattr(record, "keys", None)):
+        return {name: record[name] for name in record.keys()}  # noqa: SIM118
+    if callable(record) or isinstance(record, Iterable):
+        return None
+    names = [*getattr(record, "__dict__", ()), *getattr(record, "__slots__", ())]
+    return {name: getattr(record, name, None) for name in names if not name.startswith("_")} or None
+
+
+def replaced(value: Any, changes: Mapping[str, Any]) -> Any:
+    """Return a copy of a dict or object, with other values in some fields."""
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=changes)
+    if _is_copied_as_dict(value):
+        return {**(fields_of(value) or {}), **changes}
+    if hasattr(value, "_replace"):
+        return value._replace(**changes)
+    changed = copy.copy(value)
+    for name, each in changes.items():
+        object.__setattr__(changed, name, each)  # this works on a frozen dataclass too
+    return changed
+
+
+def _is_copied_as_dict(value: object) -> bool:
+    """SQL rows cannot be changed, and an ORM's object shares its state with its copies."""
+    if isinstance(value, BaseModel) or hasattr(value, "_replace"):
+        return False
+    return isinstance(value, Iterable) or hasattr(value, "_sa_instance_state")
+
+
+def without(value: Any, path: str) -> Any:
+    """Return a copy of a row without one field. On an object, the field becomes `None`."""
+    fields = fields_of(value)
+    if fields is None:
+        if not isinstance(value, list | tuple):
+            return value
+        if path.isdecimal():
+            return type(value)(None if at == int(path) else each for at, each in enumerate(value))
+        return type(value)(without(each, path) for each in value)
+    # Columns under several headers are named by their paths, so "Adj Close" drops "Adj Close.AAPL" too.
+    if dropped := {name for name in fields if f"{name}.".startswith(f"{path}.")}:
+        if _is_copied_as_dict(value):
+            return {name: each for name, each in fields.items() if name not in dropped}
+        return replaced(value, dict.fromkeys(dropped))
+    for dot in re.finditer(r"\.", path):
+        if (name := path[: dot.start()]) in fields:
+            return replaced(value, {name: without(fields[name], path[dot.end() :])})
+    return value
+
+
+def map_parts(value: Any, change: Callable[[Any], Any], parents: tuple[int, ...] = ()) -> Any:
+    """Apply `change` to a value, and then to each part of it. Only what changes is copied.
+
+    It enters lists, dicts, models, dataclasses and SQL rows, but no other object, which may be a client.
+    `parents` has the ids of the containers around the value, which may refer back to one of them.
     """
-
-    tool: str
-    drop: tuple[str, ...]
-    known_ahead: tuple[str, ...] | Literal[True]
-    has_date_key: bool
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.drop if self.known_ahead is True else (*self.drop, *self.known_ahead)
-
-    def is_known_ahead(self, path: str) -> bool:
-        if self.known_ahead is True:
-            return True
-        if self.has_date_key:
-            return any(f"{path}.".startswith((f"{name}.", f"metadata.{name}.")) for name in self.known_ahead)
-        return any(f".{name}." in f".{path}." for name in self.known_ahead)
-
-    def refuse(self, findings: Findings) -> None:
-        """Raise `ConfigurationError` for the findings that the user has not vouched for."""
-        if later := [path for path in findings.later if not self.is_known_ahead(path)]:
-            raise ConfigurationError(self._explain_later(later))
-        # `known_ahead=True` speaks only of dates.
-        if adjusted := [
-            path for path in findings.adjusted if self.known_ahead is True or not self.is_known_ahead(path)
-        ]:
-            raise ConfigurationError(
-                f"The tool {self.tool!r} returned prices that are adjusted for later splits and dividends, "
-                f"and so foretell them. Nothing was passed on. Add drop={adjusted!r}, or list them in "
-                "known_ahead= if they were adjusted as of the cutoff."
-            )
-
-    def _explain_later(self, paths: list[str]) -> str:
-        found = (
-            f"The tool {self.tool!r} returned a date after the cutoff in {', '.join(map(repr, paths))}, so "
-            "nothing was passed on."
-        )
-        if self.has_date_key:
-            fix = "If the row was changed then, add the field to date_key=."
-        else:
-            fix = "If it ignores date_arg, add date_key= with the field that dates its rows."
-        if any(path.startswith("its ") for path in paths):
-            return (
-                f"{found} {fix} If its dates were known in advance, as a meeting's is, add known_ahead=True."
-            )
-        return (
-            f"{found} {fix} To hide the field, add drop={paths!r}. If the date was known in advance, as a "
-            f"meeting's is, add known_ahead={paths!r}."
-        )
-
-    # An answer with no `date_key`
-
-    def check_whole(self, output: Any, finder: HindsightFinder, sent_days: Collection[date]) -> Any:
-        """Return the answer less the fields in `drop`, or refuse it. The tool may have ignored its date."""
-        if self.drop:
-            output = map_parts(output, self._without_dropped)
-        adjusted: list[str] = []
-
-        def with_tables_read(part: Any) -> Any:
-            if not isinstance(part, str) or isinstance(from_json(part), list | dict):
-                return part
-            if (table := self._find_table(part)) is None:
-                adjusted.extend(_adjusted_columns_in(part))
-                return part
-            return {WHOLE_TEXT: "".join(table.other_lines), "rows": table.records()}
-
-        found = finder.find([(map_parts(output, with_tables_read), sent_days)])
-        self.refuse(Findings(_last_names(found.later), _last_names([*found.adjusted, *adjusted])))
-        return output
-
-    def _without_dropped(self, part: Any) -> Any:
-        if is_frame(part):
-            from backsearch._pinning.frames import Frame  # narwhals takes a while to import
-
-            frame = Frame(part)
-            return frame.take([True] * len(frame), columns_left(frame.columns, self._trim)).to_native()
-        if not isinstance(part, str):
-            return part if type(part) in (list, tuple) else self._trim(part)
-        if isinstance(parsed := from_json(part), list | dict):
-            trimmed = map_parts(parsed, self._without_dropped)
-            return part if trimmed is parsed else to_json(trimmed)
-        if (table := self._find_table(part)) is None:
-            return part
-        rows = table.write(range(len(table.rows)), columns_left(table.names, self._trim))
-        return "".join([*table.lines_before, rows, *table.lines_after])
-
-    def _trim(self, row: Any) -> Any:
-        return reduce(without, self.drop, row)
-
-    def _find_table(self, text: str) -> TextTable | None:
-        """Return the table in this text, if it has a column that the user has named."""
-        if not self.names or "\n" not in text:
-            return None
-        table = find_text_table(list(io.StringIO(text, newline="")), self.names, must_be_named=True)
-        if table is None or table.doubt:
-            return None
-        table.respell(self.names)
-        return table
-
-
-def _adjusted_columns_in(text: str) -> list[str]:
-    """Return the names of adjusted prices in the headers of a text's tables."""
-    lines = [line for line in text.splitlines()[:-1] if "adj" in line.lower()]
-    cells = (
-        cell.strip(' "*') for line in lines if _CELL_BREAK.search(line) for cell in _CELL_BREAK.split(line)
-    )
-    return [
-        cell for cell in cells if len(cell.lstrip("0123456789. ").split()) <= 2 and is_adjusted_name(cell)
-    ]
-
-
-def _last_names(paths: Iterable[str]) -> list[str]:
-    """Return the paths less a position in the outermost list, so that each reads as a name to give."""
-    return list(dict.fromkeys(re.sub(r"^\d+\.(?! )|^\d+$", "", path) or WHOLE_TEXT for path in paths))
+    if id(value) in parents:
+        return value
+    parents, value = (*parents, id(value)), change(value)
+    if isinstance(value, str):
+        return value
+    if type(value) in (list, tuple):
+        parts = [map_parts(each, change, parents) for each in value]
+        return value if all(map(operator.is_, parts, value)) else type(value)(parts)
+    is_row = isinstance(value, dict | Mapping | BaseModel | sqlite3.Row) or dataclasses.is_dataclass(value)
+    if not (is_row or hasattr(value, "_fields")):
+        return value
+    changes = {
+        name: changed
+        for name, each in (fields_of(value) or {}).items()
+        if type(each) not in _NEVER_CHANGED and (changed := map_parts(each, change, parents)) is not each
+    }
+    return replaced(value, changes) if changes else value
 
 
 def without_secrets(output: Any, known: Iterable[str] = ()) -> Any:
@@ -157,11 +167,8 @@ def without_secrets(output: Any, known: Iterable[str] = ()) -> Any:
         if isinstance(part, bytes):
             text = part.decode("latin-1")
             return part if (removed := remove(text)) == text else removed.encode("latin-1")
-        if is_frame(part) and type(part).__name__ != "LazyFrame":
-            from backsearch._pinning.frames import Frame
-
-            changed = Frame(part).with_text_changed(lambda cell: map_parts(cell, change))
-            return part if changed is None else changed
+        if type(part) is not dict and is_frame(part) and type(part).__name__ != "LazyFrame":
+            return as_frame(part).with_text_changed(lambda cell: map_parts(cell, change))
         return part
 
     return map_parts(output, change)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from hashlib import sha256
@@ -20,22 +21,25 @@ from backsearch._replay import is_pandas
 _HAS_NUMPY = find_spec("numpy") is not None
 # With fewer distinct dates than this, reading each of them is quick enough.
 _MANY = 500
+# How many distinct dates on each side of the cutoff are judged one by one.
 _NEAR = 30
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DAY, _QUARTER_HOUR = 86_400 * 10**6, 900 * 10**6
 # The year 9999 in milliseconds, in seconds and as YYYYMMDD.
 _OPEN_ENDED_NUMBERS = (253_370_764_800_000, 253_370_764_800, 99_990_101)
-_ISO_TEXT = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?)?")
+_DAY_TEXT = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_TIME_TEXT = re.compile(rf"{_DAY_TEXT.pattern}[T ]\d\d:\d\d:\d\d(\.\d{{1,9}})?", re.ASCII)
+_UTC_TEXT = re.compile(rf"{_TIME_TEXT.pattern}(Z|\+00:00)", re.ASCII)
 
 
 @dataclass
 class Dates:
-    """The dates in a frame that must be judged one by one, and how that settles every row."""
+    """The few dates of a frame that must be judged one by one. The verdicts on them decide every row."""
 
     samples: list[tuple[Any, ...]]
     spread: Callable[[Sequence[bool]], Any]
-    """Takes whether each sample is shown, and gives a mask of the rows."""
+    """Takes whether each sample is shown, and returns a mask of the rows to show."""
 
 
 class Frame:
@@ -47,6 +51,7 @@ class Frame:
     """
 
     def __init__(self, native: Any, index_name: str | None = None) -> None:
+        self._given = native
         self._index_name = index_name
         self._index_names: list[str | None] = []
         self.columns: dict[str, nw.Series[Any]] = {}
@@ -62,7 +67,7 @@ class Frame:
         import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 
         def add(name: str, values: Any) -> str:
-            # Of columns with the same name, none may pass for the one that is meant.
+            # Columns that share a name are all renamed, so that `date_key` cannot pick the wrong one.
             unique = name if counts[name] <= 1 else f"{name} ({len(self.columns)})"
             self.columns[unique] = nw.from_native(pd.Series(values.array, copy=False), series_only=True)
             return unique
@@ -87,13 +92,13 @@ class Frame:
 
     @property
     def has_blank_index(self) -> bool:
-        """Whether the column that stands for the index is only what pandas gives any frame."""
+        """True if the index has no name and no dates, like the one that pandas gives any new frame."""
         if self._index_name not in self._index_names:
             return False
         return self._native.index.name is None and self._native.index.dtype.kind != "M"
 
     def values(self, names: Collection[str]) -> list[tuple[Any, ...]]:
-        """A tuple for each row."""
+        """Return these columns as a tuple for each row."""
         return list(zip(*(self.columns[name].to_list() for name in names), strict=True))
 
     def records(self, limit: int | None = None) -> list[dict[str, Any]]:
@@ -101,27 +106,17 @@ class Frame:
         return [dict(zip(self.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def dates(self, names: Sequence[str], is_shown: Callable[[date | datetime], bool]) -> Dates:
-        """What to judge in these columns. `is_shown` must hold up to some time, and not after it."""
-        if len(names) > 1:
-            rows = self.values(names)
-            samples = list(dict.fromkeys(rows))
-            return Dates(samples, lambda shown: list(map(dict(zip(samples, shown, strict=True)).get, rows)))
-        column = self.columns[names[0]]
-        is_long = _HAS_NUMPY and len(column) > _MANY
-        if is_long and (ticks := _ticks_of(column)):
+        """Return the dates to judge in these columns. `is_shown` must be true only up to some time."""
+        column, is_long = self.columns[names[0]], _HAS_NUMPY and len(self) > _MANY
+        if len(names) == 1 and is_long and (ticks := _ticks_of(column)):
             return ticks.near_cutoff(is_shown)
-        distinct = _distinct(column)
-        if is_long and len(distinct) > _MANY and (dates := _dates_of_text(column, distinct, is_shown)):
-            return dates
-
-        def spread(shown: Sequence[bool]) -> Any:
-            kept = [value for value, is_kept in zip(distinct, shown, strict=True) if is_kept]
-            if kept and is_long and column.dtype == nw.String:
-                return column.is_in(kept).fill_null(False).to_numpy()
-            known = set(kept)
-            return [bool(known) and value in known for value in column.to_list()]
-
-        return Dates([(value,) for value in distinct], spread)
+        if len(names) == 1 and is_long and column.dtype == nw.String:
+            texts = [each for each in _distinct(column) if each is not None and not _is_missing(each)]
+            if all(type(each) is str for each in texts):
+                return _dates_of_text(column, texts, is_shown)
+        rows = self.values(names)
+        samples = list(dict.fromkeys(rows))
+        return Dates(samples, lambda shown: list(map(set(compress(samples, shown)).__contains__, rows)))
 
     def sample_columns(self, instant: datetime, own_dates: Collection[str] = ()) -> dict[str, list[Any]]:
         """Return the values of each column that must be read to know if it has a date after the instant."""
@@ -138,7 +133,7 @@ class Frame:
         return samples
 
     def with_text_changed(self, change: Callable[[Any], Any]) -> Any:
-        """Return the native frame with `change` applied to its text, or `None` if that changes nothing."""
+        """Return the native frame with `change` applied to its text. It is copied only if that changes it."""
         changed = [
             name
             for name, column in self.columns.items()
@@ -146,7 +141,7 @@ class Frame:
             and any(change(each) is not each for each in _distinct(column))
         ]
         if not changed:
-            return None
+            return self._given
         if is_pandas(self._native):
             frame = (
                 self._native.rename(index=change)
@@ -166,7 +161,7 @@ class Frame:
         ).to_native()
 
     def take(self, mask: Any, names: Collection[str]) -> "Frame":
-        """These rows and columns, with no trace of the others in categories, levels or attributes."""
+        """Keep these rows and columns, with no trace of the others in categories, levels or attributes."""
         if is_pandas(self._native):
             return Frame(self._take_from_pandas(mask, names), self._index_name)
         backend = self._native.implementation
@@ -200,7 +195,7 @@ class Frame:
         return self._native if is_pandas(self._native) else self._native.to_native()
 
     def digest(self) -> bytes:
-        """A hash of the names and values, which does not depend on how the library stores them."""
+        """Return a hash of the names and values, which does not depend on how the library stores them."""
         digest = sha256()
         for name, column in self.columns.items():
             digest.update(name.encode(errors="replace"))
@@ -215,7 +210,7 @@ def _name_of(label: object) -> str:
 
 
 def _without_unused(values: Any) -> Any:
-    """A pandas series or index, less the categories and levels that only dropped rows had."""
+    """Return a pandas series or index without the categories and levels that only dropped rows had."""
     if hasattr(type(values), "remove_unused_levels"):
         used = values.remove_unused_levels()
         return used.set_levels([_without_unused(level) for level in used.levels])
@@ -271,7 +266,7 @@ def _bytes_of(column: nw.Series[Any]) -> Iterator[Any]:
 
 
 def _joined_by_arrow(column: nw.Series[Any]) -> Any:
-    """The same bytes as Python's join, without making a string of each value, if Arrow holds the text."""
+    """If Arrow holds the text, join it as Python would, without making a string of each value."""
     storage = getattr(getattr(column.to_native(), "dtype", None), "storage", None)
     is_arrow = storage == "pyarrow" or column.implementation.is_pyarrow()
     if not is_arrow or column.dtype != nw.String or not len(column) or column.null_count():
@@ -303,7 +298,7 @@ class _Ticks:
         return instant.replace(tzinfo=None) if self.zone is None else instant.astimezone(self.zone)
 
     def near_cutoff(self, is_shown: Callable[[date | datetime], bool]) -> Dates:
-        """Finds where `is_shown` turns. Only the dates beside that, and the special ones, need judging."""
+        """Find by bisection where `is_shown` turns false. Sample the dates near that, and any odd ones."""
         import numpy as np
 
         values = self.values
@@ -331,7 +326,7 @@ class _Ticks:
 
 
 def _greatest(values: Any, count: int) -> Any:
-    """The greatest distinct values. Sorting only the top of a long array is much faster."""
+    """Return the greatest distinct values. Sorting only the top of a long array is much faster."""
     import numpy as np
 
     if not len(values):
@@ -378,37 +373,30 @@ def _ticks_of(column: nw.Series[Any]) -> _Ticks | None:
 
 
 def _dates_of_text(
-    column: nw.Series[Any], distinct: list[Any], is_shown: Callable[[date | datetime], bool]
-) -> Dates | None:
-    """Parsing is slow, so where many rows share a date, as a day's tickers do, each is parsed once."""
-    if len(distinct) * 10 > len(column) or any(type(each) is not str for each in distinct):
-        ticks = _ticks_of_text(column, distinct[0])
-        return ticks.near_cutoff(is_shown) if ticks else None
-    texts = nw.new_series("dates", distinct, nw.String, backend=column.implementation)
-    if column.dtype != nw.String or not (ticks := _ticks_of_text(texts, distinct[0])):
-        return None
-    dates = ticks.near_cutoff(is_shown)
+    column: nw.Series[Any], texts: list[str], is_shown: Callable[[date | datetime], bool]
+) -> Dates:
+    """Return the dates to judge in a column of text. `texts` are its distinct values."""
+    ticks = _ticks_of_text(texts)
+    dates = ticks.near_cutoff(is_shown) if ticks else Dates([(text,) for text in texts], list)
 
     def spread(shown: Sequence[bool]) -> Any:
-        kept = list(compress(distinct, dates.spread(shown)))
-        return column.is_in(kept).to_numpy() if kept else [False] * len(column)
+        kept = list(compress(texts, dates.spread(shown)))
+        return column.is_in(kept).fill_null(False).to_numpy() if kept else [False] * len(column)
 
     return Dates(dates.samples, spread)
 
 
-def _ticks_of_text(column: nw.Series[Any], sample: object) -> _Ticks | None:
-    """ISO text, if every value is spelt as the sample is."""
-    if column.dtype != nw.String or not (found := _ISO_TEXT.fullmatch(str(sample))):
-        return None
-    separator, fraction, offset = found.groups()
-    fractions = "%.f" if column.implementation.is_polars() else ".%f"
-    clock = f"{separator}%H:%M:%S{fractions if fraction else ''}" if separator else ""
-    try:
-        text = column.str.slice(0, len(found[0]) - len(offset)) if offset else column
-        is_uniform = (column.str.len_chars() == len(found[0])).all() and column.str.ends_with(
-            offset or ""
-        ).all()
-        ticks = _ticks_of(text.str.to_datetime(f"%Y-%m-%d{clock}")) if is_uniform else None
-    except Exception:  # each library has its own error for text that does not fit
-        return None
-    return ticks and _Ticks(ticks.values, UTC if offset else None, are_days=not separator)
+def _ticks_of_text(texts: list[str]) -> _Ticks | None:
+    """Parse ISO dates with numpy, if they are all days, all local times or all times in UTC."""
+    import numpy as np
+
+    for pattern, zone, are_days in (
+        (_DAY_TEXT, None, True),
+        (_TIME_TEXT, None, False),
+        (_UTC_TEXT, UTC, False),
+    ):
+        if len(texts) > _MANY and all(map(pattern.fullmatch, texts)):
+            bare = [text.removesuffix("Z").removesuffix("+00:00") for text in texts]
+            with suppress(ValueError):  # there is no such day
+                return _Ticks(np.array(bare, "datetime64[us]").view("int64"), zone, are_days)
+    return None

@@ -7,9 +7,8 @@ from typing import Any, Literal, TypedDict
 from backsearch._cutoff import AsOf, Cutoff
 from backsearch._dates import DateOrder
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.dating import DateKey, Dating, read_keys
-from backsearch._pinning.fields import FieldRules
-from backsearch._pinning.rows import RowFilter
+from backsearch._pinning.dating import DateKey, Dating
+from backsearch._pinning.hindsight import FieldRules
 from backsearch._support.options import FilePath
 
 Errors = tuple[type[Exception], ...]
@@ -98,10 +97,4 @@ def read_field_rules(name: str, dating: Dating, options: Mapping[str, Any]) -> F
             f"drop= cannot take {needed[0]!r}, since a replay checks each row's date again."
         )
     names = () if isinstance(known_ahead, bool) else read_names(options, "known_ahead")
-    return FieldRules(name, drop, True if known_ahead is True else names, has_date_key=bool(dating.keys))
-
-
-def read_row_filter(name: str, dating: Dating, fields: FieldRules, options: Mapping[str, Any]) -> RowFilter:
-    version_key = options.get("version_key")
-    versions = () if version_key is None else read_keys(version_key, "version_key")
-    return RowFilter(name, dating, fields, options.get("rows"), versions)
+    return FieldRules(name, dating, drop, names, allows_any_date=known_ahead is True)

@@ -43,11 +43,11 @@ class Spacing:
 
     @property
     def is_intraday(self) -> bool:
-        """Whether rows come evenly, several times a day, so that a midnight is a time like any other."""
+        """True if rows come evenly, several times a day, so that a midnight is a time like any other."""
         is_frequent = self._usual_gap is not None and self._usual_gap <= _DAY / 2
         return is_frequent and all(isinstance(each, datetime) for each in self._stamps)
 
-    def find_doubt(self, *, are_numbers: bool, have_titles: bool, sent_days: Collection[date]) -> str | None:
+    def why_periods(self, *, are_numbers: bool, have_titles: bool, sent_days: Collection[date]) -> str | None:
         """Return why the rows may be periods and an example of `delay=`, or `None` if they need none.
 
         Args:
@@ -60,7 +60,10 @@ class Spacing:
         # A stamp with minutes or seconds is when something happened, and starts no month.
         days = sorted({each.date() for each in self._moments if each.time() == time(each.hour)})
         if 2 * len(days) > len(self._moments) and _are_months(days, sent_days):
-            return 'are dated at the start or end of a month, or whole months apart. Add delay="45d"'
+            # A quarter's or a year's figure comes out that much later after its first day.
+            months = round((days[-1] - days[0]).days / max(len(days) - 1, 1) / 30.4)
+            delay = f"{months}mo 45d" if months > 1 else "45d"
+            return f'are dated at the start or end of a month, or whole months apart. Add delay="{delay}"'
         if any(each.time() == self._known_at for each in self._times):
             return 'are stamped exactly at known_at, when a day may open or close. Add delay="1d"'
         usual_gap = self._usual_gap if are_numbers or not have_titles else None
@@ -89,14 +92,14 @@ class Spacing:
 
 
 def _usual_gap(moments: Iterable[datetime]) -> timedelta | None:
-    """Markets close at night, at weekends and on holidays, so it is enough that half of the gaps agree."""
+    """Return the gap that half of the rows share, if any. Markets close at night and on some days."""
     gaps = [later - earlier for earlier, later in pairwise(moments)]
     counts = Counter(_WEEK if abs(gap - _WEEK) <= _DAY else gap for gap in gaps)
     return next((gap for gap, count in counts.most_common(1) if count >= max(2, len(gaps) // 2)), None)
 
 
 def _are_months(days: Sequence[date], sent_days: Collection[date]) -> bool:
-    """Half of the gaps are enough, since a feed may end its months with a row for today."""
+    """Return whether half of the gaps are months. A feed may end its months with a row for today."""
     if len(days) == 1:
         return days[0].day == 1 and days[0] not in sent_days
     pairs = [(earlier, later) for earlier, later in pairwise(days) if later - earlier > _DAY]

@@ -21,10 +21,9 @@ from backsearch._errors import BackSearchWarning, ConfigurationError
 from backsearch._http import is_settled
 from backsearch._legacy.keys import tool_request
 from backsearch._pinning.arguments import DateArguments, type_at
-from backsearch._pinning.dating import Dating
+from backsearch._pinning.dating import Dating, read_keys
 from backsearch._pinning.errors import ErrorRules
 from backsearch._pinning.fields import without_secrets
-from backsearch._pinning.hindsight import HindsightFinder
 from backsearch._pinning.options import (
     Errors,
     PinOptions,
@@ -32,10 +31,9 @@ from backsearch._pinning.options import (
     read_field_rules,
     read_names,
     read_recoverable,
-    read_row_filter,
 )
 from backsearch._pinning.recording import ArgumentKey, ToolKey
-from backsearch._pinning.rows import Selection
+from backsearch._pinning.rows import RowFilter, Selection
 from backsearch._replay import AnswerFormat, ReplayEntry, ReplayStore
 from backsearch._support.secrets import is_credential_name, is_secret_name
 
@@ -76,20 +74,17 @@ class ToolPin:
         self.errors = ErrorRules(
             name, *read_recoverable(options.get("recoverable", ())), told_to_model, control_flow
         )
-        date_key = options.get("date_key")
-        dating = Dating.from_options(
-            date_key,
-            options.get("tz"),
-            options.get("delay"),
-            options.get("known_at"),
-            options.get("date_order"),
-        )
+        dating = Dating.from_options(**options)
         types = {path: type_at(name, parameters, path) for path in read_names(options, "date_arg")}
         self.dates = DateArguments(
             types, dating, options.get("date_value"), bool(options.get("end_exclusive"))
         )
         self.fields = read_field_rules(name, dating, options)
-        self.row_filter = None if date_key is None else read_row_filter(name, dating, self.fields, options)
+        version_key = options.get("version_key")
+        versions = () if version_key is None else read_keys(version_key, "version_key")
+        self.row_filter = (
+            RowFilter(name, dating, self.fields, options.get("rows"), versions) if dating.keys else None
+        )
         cache = options.get("cache")
         self.cache_key = options.get("cache_key")
         self.follows_block = cache is None
@@ -264,10 +259,10 @@ class PinnedCall:
             if rules is None or stored.get("shown") == 0:  # with no row left, its form may not be known again
                 return Selection(output)
             return rules.recheck(output, self.cutoff, is_intraday=bool(stored.get("intraday")))
-        sent_days = pin.dates.days_in(self.arguments, self.cutoff)
+        sent_days = tuple(pin.dates.days_in(self.arguments, self.cutoff))
         if rules is None:
-            finder = HindsightFinder(pin.dates.dating, self.cutoff, reads_prose=True)
-            selection = Selection(pin.fields.check_whole(output, finder, sent_days))
+            selection = Selection(pin.fields.drop_everywhere(output))
+            pin.fields.refuse_hindsight([(selection.output, sent_days)], self.cutoff)
         else:
             selection = rules.select(output, self.cutoff, sent_days)
         clean = without_secrets(selection.output, self._arguments_named(is_credential_name))

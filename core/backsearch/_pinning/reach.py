@@ -38,7 +38,7 @@ from backsearch._block.block import current_block
 from backsearch._block.redirects import is_pinned_by_path, original_of
 from backsearch._cutoff import Cutoff
 from backsearch._gateway.stand_ins import is_answered_by_web, is_search_client
-from backsearch._pinning.code import attributes_of, closure_of, summarize
+from backsearch._pinning.code import attributes_of, closure_of, defaults_of, summarize
 from backsearch._pinning.functions import pinning_of
 from backsearch._support.secrets import is_credential_name
 
@@ -365,7 +365,7 @@ class _Walker:
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         names = {*summary.globals, *summary.read_by_classes}
         variables = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        variables |= closure_of(function) | _defaults_of(function)
+        variables |= closure_of(function) | _defaults_to_judge(function)
         variables |= {name: self._injected[name] for name in parameters if name in self._injected}
         if owner is not None:
             variables |= dict.fromkeys(parameters[: min(1, code.co_argcount)], owner)
@@ -512,13 +512,12 @@ def _state_of(value: object) -> dict[str, Any]:
     return {name: held for name, held in state.items() if name not in ("__pydantic_fields_set__", "_runtime")}
 
 
-def _defaults_of(function: FunctionType) -> dict[str, Any]:
+def _defaults_to_judge(function: FunctionType) -> dict[str, Any]:
     """Return the default of each parameter, but for texts that are written in the function's own source."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
-    defaults |= function.__kwdefaults__ or {}
     # A default may be pydantic's `Field(...)`, which describes the argument.
-    defaults = {name: each for name, each in defaults.items() if type(each).__name__ != "FieldInfo"}
+    defaults = {
+        name: each for name, each in defaults_of(function).items() if type(each).__name__ != "FieldInfo"
+    }
     with suppress(OSError):  # a function that was typed at a prompt has no source
         for name, each in list(defaults.items()):
             if isinstance(each, str) and not _WORD.fullmatch(each) and each in inspect.getsource(function):

@@ -20,8 +20,8 @@ from pydantic import SecretStr
 
 from backsearch._block.redirects import original_of
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.dating import fields_of
-from backsearch._pinning.tables import is_frame
+from backsearch._pinning.code import closure_of, defaults_of
+from backsearch._pinning.fields import as_frame, fields_of, is_frame
 from backsearch._replay import code_of, to_key
 from backsearch._support.secrets import is_credential_name, scrub_for_key
 
@@ -104,14 +104,7 @@ class ToolKey:
 
     def _function(self, function: FunctionType, depth: int) -> Any:
         code = function.__code__
-        names = code.co_varnames[: code.co_argcount]
-        values = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
-        values |= function.__kwdefaults__ or {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            try:
-                values[name] = cell.cell_contents
-            except ValueError:  # the variable has no value yet
-                continue
+        values = defaults_of(function) | closure_of(function)
         if (source := code_of(code)) is None:
             # A library's wrapper holds the user's function, beside clients that have random names.
             values = {
@@ -121,9 +114,7 @@ class ToolKey:
 
     def _object(self, value: Any, depth: int) -> Any:
         if is_frame(value) and type(value).__name__ != "LazyFrame":
-            from backsearch._pinning.frames import Frame
-
-            return Frame(value).digest().hex()
+            return as_frame(value).digest().hex()
         if isinstance(value, Mapping):
             return self.settings({str(name): each for name, each in value.items()}, None, depth)
         if isinstance(value, list | tuple | set | frozenset):

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from backsearch._pinning.dating import is_number, possible_stamps
@@ -32,15 +33,21 @@ class TextTable:
     lines_before: list[str]
     lines_after: list[str]
     """The lines below the header that are not rows."""
-    doubt: str = ""
-    """Why the rows cannot be read safely, as the end of a message."""
+    problem: str = ""
+    """Why the rows cannot be read safely, worded to follow "The tool returned"."""
 
     @property
     def other_lines(self) -> list[str]:
         return [*self.lines_before, *self.lines_after]
 
+    def has_any(self, names: Iterable[str]) -> bool:
+        """Return whether it can be read safely, and has one of these columns or a column beneath one."""
+        return not self.problem and any(
+            f"{own}.".startswith(f"{name}.") for name in names for own in self.names
+        )
+
     def respell(self, names: Iterable[str]) -> None:
-        """Give columns these names, where the header has them only in another letter case."""
+        """Rename the columns that match one of these names in another letter case."""
         counts, exact = Counter(name.casefold() for name in self.names), set(self.names)
         wanted = {
             name.casefold(): name for name in names if name not in exact and counts[name.casefold()] == 1
@@ -63,41 +70,35 @@ class TextTable:
 
 
 def find_text_table(
-    lines: list[str],
-    names: Collection[str],
-    *,
-    must_be_named: bool = False,
-    is_dated_by_columns: bool = False,
+    text: str, names: Collection[str], *, is_dated_by_columns: bool = False
 ) -> TextTable | None:
     """Return the table whose header has one of these names, or else the first table, if there is one.
 
     Args:
-        lines: The text.
+        text: The text.
         names: The columns to look for, in any letter case.
-        must_be_named: Whether only a header with one of the names will do.
         is_dated_by_columns: Whether the header may hold dates. Otherwise a line with a date is a row.
     """
+    lines = list(io.StringIO(text, newline=""))
     wanted, first = {name.casefold() for name in names}, None
-    for number, line in enumerate(lines):
+    for number, (line, next_line) in enumerate(pairwise([*lines, ""])):
         for delimiter in () if line.startswith("#") else _DELIMITERS:
             cells = _cells(line, delimiter)
             if wanted.intersection(map(str.casefold, cells)):
-                return _read_table(lines, _top_of_header(lines, number, delimiter), delimiter, wanted)
-            if first is None and 1 < len(cells) == len(
-                _cells("".join(lines[number + 1 : number + 2]), delimiter)
-            ):
+                table = _read_table(lines, _top_of_header(lines, number, delimiter), delimiter, wanted)
+                table.respell(names)
+                return table
+            if first is None and 1 < len(cells) == len(_cells(next_line, delimiter)):
                 first = number, delimiter
-    if first is None or must_be_named:
+        if first and not wanted:
+            break
+    if first is None or (_has_date(_cells(lines[first[0]], first[1])) and not is_dated_by_columns):
         return None
-    return (
-        _read_table(lines, *first, wanted)
-        if is_dated_by_columns or not _has_date(_cells(lines[first[0]], first[1]))
-        else None
-    )
+    return _read_table(lines, *first, wanted)
 
 
 def _top_of_header(lines: list[str], number: int, delimiter: str) -> int:
-    """A line with only the index's name, such as `Date,,`, ends a header that begins further up."""
+    """Return the header's first line. One with only the index's name, such as `Date,,`, is its last."""
     top, cells = number, _cells(lines[number], delimiter)
     while _is_index_line(cells) and top > max(0, number + 1 - _MOST_HEADER_LINES):
         above = _cells(lines[top - 1], delimiter)
@@ -131,7 +132,7 @@ def _read_table(lines: list[str], start: int, delimiter: str, wanted: set[str]) 
     table = TextTable(delimiter, names, rows[:height], [], lines[:start], [])
     for number, row in enumerate(rows[height:], start=1):
         if row.cells == rows[0].cells:
-            table.doubt = (
+            table.problem = (
                 "several tables in one text, so nothing was passed on. Have it return one at a time."
             )
         # Some programs leave out a row's last cells when they are empty, and some add empty ones.
@@ -141,7 +142,7 @@ def _read_table(lines: list[str], start: int, delimiter: str, wanted: set[str]) 
             continue
         table.rows.append(row)
         if is_too_wide:
-            table.doubt = table.doubt or (
+            table.problem = table.problem or (
                 f"a table whose row {number} has {len(row.cells)} cells under a header of {len(names)}, "
                 f"so nothing was passed on. Have it quote or escape each {delimiter!r} inside a cell."
             )
@@ -149,12 +150,12 @@ def _read_table(lines: list[str], start: int, delimiter: str, wanted: set[str]) 
 
 
 def _is_prose(row: _Row) -> bool:
-    """Whether a line with no date reads as a message, such as `Error: too many calls, try again`."""
+    """Return whether a line with no date reads as a message, such as `Error: too many calls, try again`."""
     return ": " in row.cells[0]
 
 
 def _has_values(cells: Sequence[str]) -> bool:
-    """Whether a line holds a date or a figure, and so cannot be shown as part of a header."""
+    """Return whether a line holds a date or a figure, and so cannot be shown as part of a header."""
     return _has_date(cells) or any(map(is_number, cells))
 
 
