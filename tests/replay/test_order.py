@@ -194,6 +194,31 @@ def test_a_call_takes_its_place_when_its_job_ends(file):
     assert finished == ["second", "first"] * 2
 
 
+async def test_a_branchs_next_call_is_not_taken_for_one_that_was_left_out():
+    player, answered = order.OrderPlayer(), []
+    player.follow(
+        [order.Turn(key, 0, branch, 0, 0) for key, branch in [("a", ""), ("b", ""), ("c", "other")]]
+    )
+
+    async def call(key):
+        await player.await_turn(order.Call(), (key, 0))
+        answered.append(key)
+
+    async def call_last():
+        waiting = order.Call()
+        waiting.branch.id = "other"
+        await player.await_turn(waiting, ("c", 0))
+        answered.append("c")
+
+    last = asyncio.create_task(call_last())
+    await asyncio.sleep(0)
+    await call("a")
+    await asyncio.sleep(0.01)
+    await call("b")
+    await last
+    assert answered == ["a", "b", "c"]
+
+
 def draw(url):
     return ask(sdk(url), "Will it rise?")
 

@@ -194,15 +194,16 @@ class OrderPlayer:
     def _queue(self, call: Call, call_id: CallId) -> Future[None]:
         turn: Future[None] = Future()
         with lock:
+            has_lost_its_turn = call_id in self._arrived
             self._arrived.add(call_id)
             self._waiting[call_id] = call, turn
             self._last_progress = time.monotonic()
-            if self.has_given_up or call_id not in self._ordered:
+            if self.has_given_up or has_lost_its_turn or call_id not in self._ordered:
                 self._release(call_id)
-            self._advance(call.branch)
+            self._advance(call)
         return turn
 
-    def _advance(self, arrived_in: Branch | None = None) -> None:
+    def _advance(self, newcomer: Call | None = None) -> None:
         """Release each call whose turn has come."""
         while self._next < len(self._turns) and self._waiting:
             turn = self._turns[self._next]
@@ -214,9 +215,10 @@ class OrderPlayer:
                 self._previous = call, turn
                 self._release(call_id)
             elif call_id not in self._arrived:
-                if arrived_in is None or arrived_in.id != turn.branch:
+                # A call was left out if its branch is already waiting with a later one.
+                if newcomer is None or newcomer.answered or newcomer.branch.id != turn.branch:
                     return
-                self._arrived.add(call_id)  # its branch has moved on to a later call, so it was left out
+                self._arrived.add(call_id)
             self._next += 1
 
     def _has_gone_on(self, next_call: Call) -> bool:
