@@ -30,7 +30,7 @@ from langchain_backsearch import (
     BackSearchRetriever,
     BackSearchTool,
     BackSearchToolkit,
-    _options,
+    _middleware,
 )
 from tests.support.langchain_model import ScriptedChatModel
 from tests.support.model_server import ModelServer, assert_portable
@@ -202,10 +202,8 @@ def test_the_toolkit_follows_its_source_and_passes_recency_on(client):
 
 
 @pytest.mark.parametrize("hook", ["_parse_input", "_filter_injected_args"])
-def test_a_private_hook_that_is_gone_is_an_error(client, monkeypatch, hook):
-    monkeypatch.delattr(BaseTool, hook)
-    with pytest.raises(ConfigurationError, match=hook):
-        BackSearchTool(client=client)
+def test_the_private_methods_that_we_override_still_exist(hook):
+    assert callable(getattr(BaseTool, hook))
 
 
 def test_langgraphs_state_reader_that_is_gone_is_an_error(client, monkeypatch):
@@ -217,12 +215,10 @@ def test_langgraphs_state_reader_that_is_gone_is_an_error(client, monkeypatch):
 
     graph = StateGraph(dict).add_node(search).add_edge(START, "search").compile()
     assert dates_in(graph.invoke({})) == {EARLY}
-    monkeypatch.setattr(_options, "_STATE_READER", "__renamed")
-    monkeypatch.setattr(
-        _options, "_graphs_offer_state_reader", _options._graphs_offer_state_reader.__wrapped__
-    )
+    monkeypatch.setattr(_middleware, "STATE_READER", "__renamed")
+    agent = create_agent(ScriptedChatModel(), middleware=[_middleware.AsOfMiddleware(as_of=EARLY)])
     with pytest.raises(ConfigurationError, match="LangGraph"):
-        graph.invoke({})
+        agent.invoke({"messages": ["Well?"]})
 
 
 @pytest.mark.parametrize("expose_as_of", [False, True])

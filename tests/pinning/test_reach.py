@@ -4,6 +4,7 @@ import asyncio
 import functools
 import json
 import logging
+import operator
 import os
 import re
 import sqlite3
@@ -65,6 +66,8 @@ LIMIT, CURRENCY, SEPARATOR, DIGITS, WEEK = 5, "USD", "\n\n---\n\n", re.compile(r
 FRAME, ARRAY, LATEST = pd.DataFrame(CLOSES), np.array([999.0]), {"NVC": 999.0}
 NOTES, CSV, HEADLINES = "NVC is up sharply.", "2024-01-02,999", ["NVC is up sharply"]
 STORE = InMemoryVectorStore(None)
+STAMP, LINE, BY_DATE, UNSET = "%Y-%m-%d %H:%M", "{date}: {close:.2f}", operator.itemgetter("date"), object()
+Rows, NEXT_DAY, CURVE = list[dict] | None, pd.offsets.BDay(1), np.poly1d([999.0])
 asked = []
 
 
@@ -90,6 +93,22 @@ class Options:
 
 class History(BaseModel):
     rows: list = CLOSES
+
+
+class Hidden(BaseModel):
+    _rows: list = CLOSES
+
+
+class Private:
+    _rows = CLOSES
+
+
+@functools.singledispatch
+def dispatched(value):
+    return None
+
+
+dispatched.register(str, lambda value: CLOSES)
 
 
 class Desk:
@@ -189,6 +208,8 @@ WRAPPERS = {
     "a list of fields": lambda ticker: [[row[field] for field in FIELDS] for row in prices(ticker)],
     "a dict of tickers": lambda ticker: prices(TICKERS.get(ticker, ticker)),
     "words and numbers": lambda ticker: (CURRENCY, prices(ticker)[:LIMIT], DIGITS.pattern, WEEK, Side.BUY),
+    "formats": lambda ticker: (STAMP, [LINE.format(**row) for row in sorted(prices(ticker), key=BY_DATE)]),
+    "a hint, a sentinel and an offset": lambda ticker: (Rows, UNSET is None, NEXT_DAY, prices(ticker)),
     "a pydantic class": lambda ticker: [Quote(**row).model_dump_json() for row in prices(ticker)],
     "a named tuple": lambda ticker: [Pair(**row) for row in prices(ticker)],
     "a dataclass": lambda ticker: (OPTIONS, Options(), prices(ticker)),
@@ -223,6 +244,10 @@ LEAKS = {
     "self.frame": DESK.compared,
     r"self\.frame": lambda ticker: (prices(ticker), vars(DESK)),
     "History.rows": lambda ticker: (prices(ticker), History()),
+    "Hidden._rows": lambda ticker: (prices(ticker), Hidden()._rows),
+    "Private._rows": lambda ticker: (prices(ticker), Private()._rows),
+    "CURVE": lambda ticker: (prices(ticker), CURVE(0)),
+    "CLOSES .a collection": lambda ticker: (prices(ticker), dispatched(ticker)),
     "cached": lambda ticker: (prices, cached(ticker)),
     "globals": lambda ticker: (prices(ticker), globals()["CLOSES"]),
     "sys.modules": lambda ticker: (prices(ticker), sys.modules[__name__].CLOSES),

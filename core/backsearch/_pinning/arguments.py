@@ -19,7 +19,7 @@ from backsearch._pinning.fields import read_field, replaced
 from backsearch._support.secrets import hide_secrets, is_credential_name, is_secret_name
 
 ANY_KEYWORD = "**"
-"""Among a tool's parameters, this says that it takes keywords of any name."""
+"""A tool that has this among its parameters takes keywords of any name."""
 
 # Of a union's members, the date is given as the first that is listed here.
 _TYPES: dict[str, type] = {"str": str, "datetime": datetime, "date": date, "int": int, "float": float}
@@ -34,32 +34,32 @@ class DateArguments:
     Args:
         types: The type of each argument, by its name or path. The last is the end of a range.
         dating: The tool's zone, and when its days are known.
-        spell: The user's `date_value`.
+        date_value: The user's function that spells a date for the tool.
         end_exclusive: Whether the tool stops before the day in the last argument.
     """
 
     types: Mapping[str, type]
     dating: Dating
-    spell: Callable[[Cutoff], object] | None = None
+    date_value: Callable[[Cutoff], object] | None = None
     end_exclusive: bool = False
 
     def __post_init__(self) -> None:
         for name, kind in self.types.items():
-            if self.spell is None and kind in (int, float):
+            if self.date_value is None and kind in (int, float):
                 raise ConfigurationError(
                     f"date_arg {name!r} is a number, so give date_value=, a function of the cutoff, such as "
                     "lambda cutoff: int(cutoff.instant.timestamp())."
                 )
 
     def applied_to(self, arguments: Mapping[str, Any], cutoff: Cutoff) -> dict[str, Any]:
-        """The arguments, with each date early enough and written as the tool expects it."""
+        """Return the arguments with each date moved back to the cutoff, and written as the tool expects."""
         dated, last_day = dict(arguments), self.last_day(cutoff)
         for position, (name, kind) in enumerate(reversed(list(self.types.items()))):
             is_exclusive = self.end_exclusive and position == 0
             limit, given = last_day + _DAY if is_exclusive else last_day, read_field(arguments, name)
             early = self.read_if_early(given, limit, is_exclusive=is_exclusive)
-            if self.spell is not None:
-                value = self.spell(
+            if self.date_value is not None:
+                value = self.date_value(
                     self._cutoff_at(early or (limit if is_exclusive else None), cutoff, is_exclusive)
                 )
             elif early and isinstance(given, date) and (kind is str or type(given) is kind):
@@ -80,7 +80,7 @@ class DateArguments:
         return days | {max(days) - _DAY} if days and self.end_exclusive else days
 
     def last_day(self, cutoff: Cutoff) -> date:
-        """The last day to ask the tool for."""
+        """Return the last day to ask the tool for."""
         day = cutoff.instant.astimezone(self.dating.zone or UTC).date()
         # Rows that are known within the day are filtered one by one, so the tool is asked for today's too.
         if self.dating.delay is not None and self.dating.delay.is_within_a_day and not self.dating.known_at:
@@ -91,7 +91,7 @@ class DateArguments:
     def read_if_early(
         self, given: object, limit: date, *, is_exclusive: bool = False
     ) -> date | datetime | None:
-        """What the model sent, if it is readable and no later than the limit."""
+        """Return the date that the model sent, if it is readable and no later than the limit."""
         zone = self.dating.zone or UTC
         try:
             written, instant = read_moment(given), read_capture_time(given, zone)
@@ -112,7 +112,7 @@ class DateArguments:
         return to_instant(moment, zone).astimezone(zone)
 
     def _cutoff_at(self, moment: date | datetime | None, cutoff: Cutoff, is_exclusive: bool) -> Cutoff:
-        """What to give `date_value`, so that it spells an earlier date of the model's too."""
+        """Return the cutoff to give `date_value`, which is earlier if the model asked for an earlier date."""
         if moment is None:
             return cutoff
         zone = self.dating.zone or UTC
@@ -137,7 +137,7 @@ def _with_value(holder: Any, path: str, value: object) -> Any:
 
 
 def type_at(tool: str, parameters: Mapping[str, object], path: str) -> type:
-    """The type to give a date as. A path leads into an argument that is a dict or a model.
+    """Return the type of a date argument. A path leads into an argument that is a dict or a model.
 
     Args:
         tool: The tool's name.
@@ -177,7 +177,7 @@ def _type_names(annotation: Any) -> set[str]:
 
 
 def parameters_of(signature: inspect.Signature) -> dict[str, object]:
-    """The annotation of each of a function's parameters."""
+    """Return the annotation of each of a function's parameters."""
     return {
         ANY_KEYWORD if each.kind is each.VAR_KEYWORD else name: each.annotation
         for name, each in signature.parameters.items()
@@ -185,7 +185,7 @@ def parameters_of(signature: inspect.Signature) -> dict[str, object]:
 
 
 def signature_without_secrets(function: Callable[..., Any]) -> inspect.Signature | None:
-    """A function's signature less the parameters that have a secret for a default, if there are any.
+    """Return a signature without the parameters whose default is a secret, or `None` if it has none.
 
     A model is shown each default, and a partial's keywords are defaults.
     """

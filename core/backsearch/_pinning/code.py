@@ -69,7 +69,7 @@ def _reads_at(code: CodeType, steps: list[dis.Instruction], at: int) -> Iterator
     if step.opname not in _LOADS_VARIABLE and "LOAD_FAST" not in step.opname:
         return
     *others, name = _names_in(step)
-    # This only hands a variable to an inner function, whose own use of it is what counts.
+    # Loading a closure's variable here only hands it to an inner function, whose use of it is what counts.
     is_shared = {*code.co_cellvars, *code.co_freevars} if "LOAD_FAST" in step.opname else ()
     if step.opname.startswith("LOAD"):
         yield from ((other,) for other in others if other not in is_shared)

@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
@@ -12,9 +12,10 @@ from typing import Any, Self, cast
 from backsearch._cutoff import Cutoff
 from backsearch._dates import DATE_ORDERS, DateOrder, read_moment, stamped_day, to_instant
 from backsearch._errors import ConfigurationError
-from backsearch._pinning.fields import FieldKey, read_field
 from backsearch._support.options import read_zone
 
+FieldKey = str | int | Callable[[Any], object]
+"""A field's name, its path such as `"content.pubDate"`, its position, or a function of the row."""
 DateKey = FieldKey | Sequence[FieldKey]
 """Where a row's date is. Of several, the latest counts."""
 Stamp = date | datetime
@@ -174,14 +175,6 @@ class Dating:
             date_order,
         )
 
-    def known_from(self, record: object, cutoff: Cutoff | None = None) -> datetime | None:
-        """Return the instant from which a record may be shown, or `None` if it has no readable date.
-
-        With a cutoff, it raises `ConfigurationError` if the answer depends on a time zone that nobody gave.
-        """
-        stamp = self.latest_stamp([read_field(record, key) for key in self.keys])
-        return None if stamp is None else self.instant_of(stamp, cutoff)
-
     def latest_stamp(self, values: Iterable[object]) -> Stamp | None:
         """Return the latest of a record's dates, or `None` if any is unreadable and so might be later."""
         try:
@@ -193,7 +186,10 @@ class Dating:
     def instant_of(
         self, stamp: Stamp, cutoff: Cutoff | None = None, *, midnight_is_day: bool = True
     ) -> datetime:
-        """Return the instant from which a record with this date may be shown."""
+        """Return the instant from which a record with this date may be shown.
+
+        With a cutoff, it raises `ConfigurationError` if the answer depends on a time zone that nobody gave.
+        """
         zone = self.zone or UTC
         # With no tz=, a stamp at midnight in the block's zone is most likely a day of that zone.
         midnights = self.zone or (cutoff and cutoff.local.tzinfo) or UTC

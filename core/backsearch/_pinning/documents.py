@@ -44,7 +44,7 @@ Versions = Iterable[object] | _Archive
 
 
 class DateFilterOptions(Recency, total=False):
-    """The keyword arguments of `AsOfFilterRetriever`, which explains them."""
+    """The keyword arguments of `DateFilter`, which explains them."""
 
     as_of: AsOf
     date_key: DateKey
@@ -58,7 +58,23 @@ class DateFilterOptions(Recency, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class DateFilter(RetrieverRecency):
-    """The rules of both frameworks' `AsOfFilterRetriever`, which explains the options."""
+    """The options and rules of both frameworks' `AsOfFilterRetriever`.
+
+    Args:
+        date_key: The metadata key that says when a document became known. It may be a path such as `"a.b"`, a
+            function of the metadata, or a list of those, of which the latest counts.
+        versions: Every version there has been: the indexed documents, dicts with the two keys, or an
+            `Archive`. Only the version in force is served. One with no chunks in the store is a withdrawal.
+        version_key: The metadata key that a document's versions share. Default with an `Archive`: `"url"`.
+        k: How many documents to return. Default: as many as the retriever would.
+        max_candidates: The most documents to ask a vector store for, in search of `k` that are in force.
+        as_of: A date of the retriever's own, or a function that returns one at each call.
+        tz: The time zone of dates that have no offset.
+        max_age_days: Keep only documents this recent at the cutoff.
+        half_life_days: Move recent documents up: a document's weight is halved for each such period of age.
+        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
+            as in "the latest minutes".
+    """
 
     date_key: DateKey = "crawl_date"
     tz: str | tzinfo | None = None
@@ -72,7 +88,7 @@ class DateFilter(RetrieverRecency):
         read_count(self.max_candidates, "max_candidates")
         if self.k is not None:
             read_count(self.k, "k")
-        Dating.from_options(self.date_key, self.tz)
+        Dating.from_options(self.date_key, self.tz)  # so that a wrong option is refused now
         if self.version_index is not None:
             self.version_index.refresh()
 
@@ -158,12 +174,12 @@ class VersionIndex:
             self._entries = entries
 
     def name_of(self, metadata: object) -> str | None:
-        """The document that a chunk or a version belongs to. One with no name never changes."""
+        """Return the name of the document that a chunk or version belongs to, or `None` if it has none."""
         parts = ["" if (part := read_field(metadata, key)) is None else str(part) for key in self._keys]
         return "\t".join(parts) if any(parts) else None
 
     def timeline(self, name: str, cutoff: Cutoff) -> dict[datetime, bool]:
-        """The instant of each version of a document, and whether that version is in force at the cutoff."""
+        """Return the instant of each version of a document, and whether it is in force at the cutoff."""
         instant_of = self._dating.instant_of
         # A midnight may be shown only once its day is over, but it still precedes that day's later versions.
         ordered = [
@@ -274,7 +290,7 @@ class Retrieval(Generic[T]):
         self._timelines: dict[str, dict[datetime, bool]] = {}
         self._kept: list[_Found[T]] = []
         self._candidates = self._withheld = 0
-        self._awaited: int | None = None
+        self._requested: int | None = None
         self._has_dates = self._has_enough = self._at_limit = self._was_widened = False
         self._has_names = options.version_index is None or options.version_index.has_unversioned
 
@@ -294,7 +310,7 @@ class Retrieval(Generic[T]):
         limit = max(wanted, self._options.max_candidates)
         size = min(max(wanted, CANDIDATES if self._wants_present else _FIRST_REQUEST), limit)
         while True:
-            before, self._awaited = self._candidates, size
+            before, self._requested = self._candidates, size
             yield size
             is_short = self._candidates < size
             if self._has_enough or (is_short and (not drops_duplicates or self._candidates <= before)):
@@ -306,7 +322,7 @@ class Retrieval(Generic[T]):
 
     def sift(self, documents: Sequence[T]) -> None:
         """Keep the best documents in force of a store's reply. It replaces any earlier reply."""
-        self._candidates, self._withheld, self._awaited, self._has_enough = len(documents), 0, None, False
+        self._candidates, self._withheld, self._requested, self._has_enough = len(documents), 0, None, False
         by_relevance: list[_Found[T]] = []
         # Each document's place in `by_relevance`, after a sort key that counts its rank and its age.
         by_recency: list[tuple[float, int]] = []
@@ -335,7 +351,7 @@ class Retrieval(Generic[T]):
         self._kept = [self._kept[position] for position in chosen]
 
     def serve(self, hide: Callable[[T, list[str]], T]) -> list[T]:
-        """The documents for the model, which are recorded as evidence.
+        """Return the documents for the model, and record them as evidence.
 
         Args:
             hide: Copies a document so that the model is not shown these keys, which hold later dates.
@@ -350,17 +366,18 @@ class Retrieval(Generic[T]):
 
     def explain(self, error: Exception) -> None:
         """Add to a store's error that it may come from the size of the request."""
-        if self._awaited is not None:
+        if self._requested is not None:
             error.add_note(
-                f"AsOfFilterRetriever asked the store for {self._awaited:,} candidates. If the store allows "
-                "fewer, set max_candidates= to its limit."
+                f"AsOfFilterRetriever asked the store for {self._requested:,} candidates. If the store "
+                "allows fewer, set max_candidates= to its limit."
             )
 
     def _in_force(self, documents: Sequence[T]) -> Iterator[_Found[T]]:
-        oldest, index = self._options.max_age_days, self._options.version_index
+        dating, oldest, index = self._options.dating, self._options.max_age_days, self._options.version_index
         for document in documents:
             text, metadata = self._read(document)
-            known_from = self._options.dating.known_from(metadata, self.cutoff)
+            stamp = dating.latest_stamp([read_field(metadata, key) for key in dating.keys])
+            known_from = None if stamp is None else dating.instant_of(stamp, self.cutoff)
             name = None if index is None else index.name_of(metadata)
             self._has_dates |= known_from is not None
             self._has_names |= name is not None
@@ -372,7 +389,7 @@ class Retrieval(Generic[T]):
                     yield found
 
     def _is_settled(self, seen: int, by_recency: Sequence[tuple[float, int]]) -> bool:
-        """Whether the `seen` documents in force are enough to choose from."""
+        """Return whether the `seen` documents in force are enough to choose from."""
         # Until some document has a name, version_key may be misspelt, and old versions would pass.
         if not self._has_names or self._wanted is None or seen < self._wanted:
             return False

@@ -14,14 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from backsearch._pinning.dating import FieldKey
 from backsearch._replay import is_pandas
 from backsearch._support.secrets import secret_remover
 
 if TYPE_CHECKING:
     from backsearch._pinning.frames import Frame
-
-FieldKey = str | int | Callable[[Any], object]
-"""A field's name, its path such as `"content.pubDate"`, its position, or a function of the row."""
 
 _NEVER_CHANGED = frozenset([int, float, bool, type(None)])
 

@@ -23,7 +23,7 @@ _END = object()
 
 
 def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
-    """A copy of a function that keeps to the cutoff. Give `date_arg`, `date_key` or both.
+    """Return a copy of a function that keeps to the cutoff. Give `date_arg`, `date_key` or both.
 
         prices = pin_tool(prices, date_arg="end", date_key="date")
 
@@ -73,10 +73,10 @@ def pin_tool(function: F, /, **options: Unpack[PinOptions]) -> F:
 
 
 def trust_tool(function: F, /) -> F:
-    """A copy of a function that is vouched for: it has no dates, or it reads `current_as_of()` itself.
+    """Return a copy of a function that you vouch for: it has no dates, or reads `current_as_of()` itself.
 
-    Its answers are not checked, and it may make HTTP requests. If the last fails and it returns
-    anyway, the block fails. Its calls are listed in `run.tool_calls` as `"trusted"`.
+    Its answers are not checked, and it may make HTTP requests. If it returns while one of them is
+    unanswered, the block fails. Its calls are listed in `run.tool_calls` as `"trusted"`.
 
     Args:
         function: A function, sync or async. It is left untouched.
@@ -101,7 +101,7 @@ def trust_tool(function: F, /) -> F:
 
 
 def _vouched(name: str, request: str, output: Any) -> Any:
-    """A trusted function's output. The work that a coroutine or generator has yet to do is covered too."""
+    """Return a trusted function's output, and vouch for what a coroutine or generator has yet to do."""
 
     async def awaited() -> Any:
         with vouched_call(name):
@@ -135,7 +135,7 @@ def _vouched(name: str, request: str, output: Any) -> Any:
 
 
 def pinning_of(function: object) -> Pinning:
-    """What `pin_tool` or `trust_tool` has made of a function, or `"unpinned"`.
+    """Return how `pin_tool` or `trust_tool` has marked a function, or `"unpinned"`.
 
     Args:
         function: A function. A method or a partial counts as the function behind it.
@@ -266,7 +266,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 
 def _by_name(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of a call in one flat dict. The date may be missing, so a partial call is accepted."""
+    """Return a call's arguments in one flat dict. The date may be missing, so not all are required."""
     arguments = dict(signature.bind_partial(*args, **kwargs).arguments)
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -277,7 +277,7 @@ def _by_name(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[s
 def _bind(
     function: Callable[..., Any], signature: inspect.Signature, arguments: Mapping[str, Any]
 ) -> Callable[[], Any]:
-    """The call, ready to be made. Wrong arguments are the caller's `TypeError`, not a failure of the tool."""
+    """Prepare the call, so that wrong arguments raise `TypeError` here and not as a failure of the tool."""
     args: list[Any] = []
     kwargs = dict(arguments)
     has_extra_args = any(

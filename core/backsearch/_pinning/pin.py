@@ -1,4 +1,4 @@
-"""The rules that hold someone else's tool to the cutoff. Every `pin_tool` translates to these."""
+"""Running one call of a pinned tool: its date, its filter and its recording. Every `pin_tool` uses this."""
 
 import inspect
 import json
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Unpack
 
 from pydantic import BaseModel
@@ -104,7 +105,7 @@ class ToolPin:
         return [path.partition(".")[0] for path in self.dates.types]
 
     def is_recoverable(self, error: BaseException) -> bool:
-        """Whether an exception from the tool is one to tell the model about."""
+        """Return whether an exception from the tool is one to tell the model about."""
         return self.errors.is_recoverable(error)
 
     @contextmanager
@@ -121,7 +122,7 @@ class ToolPin:
             arguments: The arguments by name, as they were sent.
             as_of: Dates from the framework. The earliest of these, the block's and the tool's own counts.
             injected: The arguments that the framework supplies. They are left out of the records.
-            setup: Gives the key of whatever decides the answer beside the other arguments, if it is recorded.
+            setup: Describes the tool's code, settings and injected arguments, for the key of a recording.
         """
         with guard(any_error=True):
             cutoff = resolve_cutoff(self.own_date, *as_of)
@@ -132,7 +133,7 @@ class ToolPin:
             yield PinnedCall(self, cutoff, dated, arguments, injected, shown, setup)
 
     def __deepcopy__(self, memo: object) -> "ToolPin":
-        # A copy of a simulated clock would stand still.
+        # `as_of` may be a method of a simulated clock, and a copy of that clock would never advance.
         return self
 
 
@@ -145,8 +146,10 @@ class PinnedCall:
     arguments: dict[str, Any]
     """The arguments to run the tool with. The dates among them are within the cutoff."""
     _sent: Mapping[str, Any]
+    """The arguments as the caller sent them."""
     _injected: frozenset[str]
-    _shown_arguments: str
+    _query: str
+    """The arguments as text, for the run's records."""
     _setup: Callable[[ToolKey], object]
     _has_artifact: bool = False
     _store: ReplayStore | None = None
@@ -173,9 +176,9 @@ class PinnedCall:
                 output = run_tool()
                 if inspect.isawaitable(output):  # an async tool behind a sync decorator has not run yet
                     return self._answer_later(output)
-                outcome: Selection | Exception = self._select(output)
+                outcome: Selection | Exception = self._filter_both(output, self._filter_new)
         except Exception as error:
-            outcome = self._for_model(error)
+            outcome = self._raise_if_fatal(error)
         record = self._record_of(outcome)
         kept = entry and record and entry.put(record, provisional=self._is_provisional(outcome))
         return self._conclude(outcome, record, kept)
@@ -202,11 +205,10 @@ class PinnedCall:
             with self._running():
                 output = await run_tool()
                 # A framework runs a sync wrapper in a thread, and hands back the coroutine that it returned.
-                outcome: Selection | Exception = self._select(
-                    await output if inspect.isawaitable(output) else output
-                )
+                output = await output if inspect.isawaitable(output) else output
+                outcome: Selection | Exception = self._filter_both(output, self._filter_new)
         except Exception as error:
-            outcome = self._for_model(error)
+            outcome = self._raise_if_fatal(error)
         entry, record = self._entry, self._record_of(outcome)
         stored = entry and record and await entry.aput(record, provisional=self._is_provisional(outcome))
         return self._conclude(outcome, record, stored)
@@ -234,44 +236,45 @@ class PinnedCall:
         named = {**self.pin.bound_arguments, **self.arguments}
         return [each for name, each in named.items() if isinstance(each, str) and is_wanted(name)]
 
-    def _for_model(self, error: Exception) -> Exception:
-        """An error that the model is to be told of. Any other is raised."""
+    def _raise_if_fatal(self, error: Exception) -> Exception:
+        """Return an error that the model may be told of, and raise any other."""
         if not self.pin.is_recoverable(error):
             raise error
         return error
 
-    def _select(self, output: Any, stored: Mapping[str, Any] | None = None) -> Selection:
+    def _filter_both(self, output: Any, filter_one: Callable[[Any], Selection]) -> Selection:
+        """Filter an output's content, and its artifact if it has one."""
         content, artifact = output if self._has_artifact else (output, None)
-        # Some tools, such as Tavily's, return their exception instead of raising it.
-        if isinstance(content, Mapping) and isinstance(error := content.get("error"), Exception):
-            raise error
-        if isinstance(content, Iterator) and self.pin.row_filter is None:
-            content, self._form = list(content), "iterator"  # so that it fails here, if it is going to
-        selection = self._select_rows(content, stored)
+        selection = filter_one(content)
         if self._has_artifact:
-            kept = None if artifact is None else self._select_rows(artifact, stored).output
-            selection.output = selection.output, kept
+            selection.output = selection.output, None if artifact is None else filter_one(artifact).output
         return selection
 
-    def _select_rows(self, output: Any, stored: Mapping[str, Any] | None) -> Selection:
-        pin, rules = self.pin, self.pin.row_filter
-        if stored is not None:
-            if rules is None or stored.get("shown") == 0:  # with no row left, its form may not be known again
-                return Selection(output)
-            return rules.recheck(output, self.cutoff, is_intraday=bool(stored.get("intraday")))
+    def _filter_new(self, output: Any) -> Selection:
+        pin = self.pin
+        # Some tools, such as Tavily's, return their exception instead of raising it.
+        if isinstance(output, Mapping) and isinstance(error := output.get("error"), Exception):
+            raise error
         sent_days = tuple(pin.dates.days_in(self.arguments, self.cutoff))
-        if rules is None:
+        if pin.row_filter is not None:
+            selection = pin.row_filter.select(output, self.cutoff, sent_days)
+        else:
+            if isinstance(output, Iterator):  # it is read now, so that it can be checked
+                output, self._form = list(output), self._form if self._has_artifact else "iterator"
             selection = Selection(pin.fields.drop_everywhere(output))
             pin.fields.refuse_hindsight([(selection.output, sent_days)], self.cutoff)
-        else:
-            selection = rules.select(output, self.cutoff, sent_days)
         clean = without_secrets(selection.output, self._arguments_named(is_credential_name))
         if clean is selection.output:
             return selection
-        # The records of the evidence must be of the text that is served, as they will be in a replay.
-        served = self._select_rows(clean, {"shown": selection.shown, "intraday": selection.is_intraday})
+        # The evidence must describe the text that is served, as it will in a replay.
+        served = self._filter_again(clean, shown=selection.shown, is_intraday=selection.is_intraday)
         served.withheld += selection.withheld
         return served
+
+    def _filter_again(self, output: Any, *, shown: int | None, is_intraday: bool) -> Selection:
+        if self.pin.row_filter is None or shown == 0:  # with no row left, its form may not be recognised
+            return Selection(output)
+        return self.pin.row_filter.recheck(output, self.cutoff, is_intraday=is_intraday)
 
     # Recording and replaying
 
@@ -281,7 +284,7 @@ class PinnedCall:
             self._store = store = ReplayStore.for_block() if pin.follows_block else pin.own_store
             if store is None:
                 return None
-            with self._unless_only_the_block_records():
+            with self._tolerating_unstorable():
                 self._entry = store.tool_entry(
                     pin.name,
                     self._request(),
@@ -303,8 +306,8 @@ class PinnedCall:
         }
 
     @contextmanager
-    def _unless_only_the_block_records(self) -> Iterator[None]:
-        """What cannot be stored is an error in a tool that asked to be recorded. Any other just runs."""
+    def _tolerating_unstorable(self) -> Iterator[None]:
+        """Only warn of a call that cannot be stored, unless the tool has a `cache` of its own."""
         try:
             yield
         except ConfigurationError as error:
@@ -315,10 +318,10 @@ class PinnedCall:
                 self._store.report_bypass(f"It is to the pinned tool {self.pin.name!r}. {error}")
 
     def _record_of(self, outcome: Selection | Exception) -> dict[str, Any] | None:
-        """What to store. An error that the model is told of counts, so that a replay tells the same."""
+        """Return what to store. An error that the model is told of is stored too, for a replay to repeat."""
         if self._entry is None or self._entry.is_offline:
             return None
-        with self._unless_only_the_block_records():
+        with self._tolerating_unstorable():
             if isinstance(outcome, Exception):
                 return {"error": self.pin.stored_format.write_error(outcome), "form": self._form}
             output = self.pin.stored_format.write(outcome.output)
@@ -332,7 +335,7 @@ class PinnedCall:
         return None
 
     def _is_provisional(self, outcome: Selection | Exception) -> bool:
-        """Whether to run the tool again next time, though it has a `cache_key`."""
+        """Return whether to run the tool again next time, though it has a `cache_key`."""
         if isinstance(outcome, Exception) or not is_settled(self.cutoff.date):
             return True
         return self.pin.row_filter is not None and not outcome.shown
@@ -350,7 +353,10 @@ class PinnedCall:
             if "error" in stored:
                 error = self.pin.stored_format.read_error(*stored["error"])
             else:
-                selection = self._select(self.pin.stored_format.read(stored["output"]), stored)
+                again = partial(
+                    self._filter_again, shown=stored.get("shown"), is_intraday=bool(stored.get("intraday"))
+                )
+                selection = self._filter_both(self.pin.stored_format.read(stored["output"]), again)
         if "error" in stored:
             with guard():
                 raise error
@@ -362,7 +368,7 @@ class PinnedCall:
     # Handing over the answer
 
     def _serve(self, selection: Selection, *, explains: bool = True) -> Any:
-        name, query, output = self.pin.name, self._shown_arguments, selection.output
+        name, query, output = self.pin.name, self._query, selection.output
         count("withheld", selection.withheld)
         record_evidence(selection.documents, self.cutoff, query, name)
         if selection.table_rows:
@@ -387,7 +393,7 @@ class PinnedCall:
         return iter(output) if self._form == "iterator" else output
 
     def _explain_emptiness(self, output: Any) -> Any:
-        """Without this, an answer whose rows were all withheld would pass for one that found nothing."""
+        """Tell the user and the model that every row was withheld, which is not the same as no results."""
         warn(
             BackSearchWarning(
                 f"Every row from the pinned tool {self.pin.name!r} was withheld as later or undated. "
@@ -406,9 +412,9 @@ class PinnedCall:
 
 @contextmanager
 def notes_for_model() -> Iterator[list[str]]:
-    """Yields a list of what the model must be told of the pinned calls inside, beyond their answers.
+    """Yield a list that collects notes for the model from the pinned calls made inside.
 
-    A list or a frame has no room for that, so whoever turns one into text adds it, with `with_notes`.
+    A list or a frame has no room for a note, so the adapter that turns one into text calls `with_notes`.
     """
     notes: list[str] = []
     token = _notes.set((*_notes.get(), notes))
@@ -420,6 +426,6 @@ def notes_for_model() -> Iterator[list[str]]:
 
 
 def with_notes(text: str, notes: Sequence[str]) -> str:
-    """The text, followed by those of the notes that it does not hold yet."""
+    """Return the text, followed by those of the notes that it does not hold yet."""
     new = [note for note in dict.fromkeys(notes) if note not in text]
     return "\n".join([text.rstrip("\n"), *new]) if new else text

@@ -9,6 +9,7 @@ import functools
 import importlib.util
 import inspect
 import logging
+import operator
 import re
 import sys
 import threading
@@ -24,15 +25,18 @@ from pathlib import PurePath
 from types import (
     BuiltinMethodType,
     FunctionType,
+    GenericAlias,
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
     MethodWrapperType,
     ModuleType,
+    UnionType,
 )
 from typing import Any
 
 from pydantic import SecretStr
+from pydantic_core import PydanticUndefined
 
 from backsearch._block.block import current_block
 from backsearch._block.redirects import is_pinned_by_path, original_of
@@ -50,37 +54,59 @@ _OUR_SEARCHES = (
     "langchain_backsearch._tools",
     "llama_index_backsearch._tools",
 )
-# The objects of these packages are only the plumbing of a chain that holds them.
-_PLUMBING = sys.stdlib_module_names | {"annotated_types", "pydantic", "pydantic_core", "typing_extensions"}
+# An object of one of these packages is harmless if a framework's own chain holds it.
+_BASIC_PACKAGES = sys.stdlib_module_names | {
+    "annotated_types",
+    "pydantic",
+    "pydantic_core",
+    "typing_extensions",
+}
 # The code of these packages brings no data of its own. The block sees the files and hosts that it opens.
-_LIBRARIES = _PLUMBING | {"dateutil", "langsmith", "numpy", "pandas", "pytz", "tenacity", *_OUR_PACKAGES}
+_LIBRARIES = _BASIC_PACKAGES | {
+    "dateutil",
+    "langsmith",
+    "numpy",
+    "pandas",
+    "pytz",
+    "tenacity",
+    *_OUR_PACKAGES,
+}
 _NAMED_TUPLE_FIELD = type(vars(inspect.ArgInfo)["args"])
 _HOLDS_NO_DATA = (
     *(type(None), bool, date, time, timedelta, tzinfo, Cutoff, Enum, PurePath, re.Pattern, SecretStr),
     *(logging.Logger, logging.LoggerAdapter, Executor, MemberDescriptorType, _NAMED_TUPLE_FIELD),
     *(type(threading.Lock()), type(threading.RLock()), threading.Semaphore, asyncio.Lock, asyncio.Semaphore),
+    *(GenericAlias, UnionType, operator.attrgetter, operator.itemgetter),
 )
+_STATELESS_MODULES = ("typing", "typing_extensions", "pandas._libs.tslibs.offsets")
 _COLLECTIONS = (dict, MappingProxyType, list, tuple, set, frozenset, deque)
 # With these, code finds values that it does not name.
 _LOOKS_UP_ANYTHING = frozenset(
     ["__import__", "eval", "exec", "get_runtime", "get_store", "globals", "import_module", "modules"]
 )
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
-# A separator, a name or address, or a word in another script, where a sentence may have no spaces.
-_WORD = re.compile(r"\W*|(?a:[\w.:/@^=%+?&#{}$~-]{1,200})|\w{1,10}")
+# Texts that are too small to hold data.
+_WORD = re.compile(
+    r"""(?: %[a-zA-Z] | \{[\w.:,<>!+%]*\} | \W )*+  # a separator or a format, such as "%Y-%m-%d %H:%M"
+    | (?a:[\w.:/@^=%+?&#{}$~-]{1,200})  # a name or an address
+    | \w{1,10}  # a word in another script, where a whole sentence may have no spaces""",
+    re.VERBOSE,
+)
+# What Python, enums, named tuples and pydantic keep on a class.
+_CLASS_INTERNALS = re.compile(r"_.*_|_abc_impl|_field.*|model_config")
 _DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True)
 class Framework:
-    """What an adapter says of its framework's objects."""
+    """A framework's classes, grouped by how the analysis treats them. Each adapter defines one."""
 
     packages: tuple[str, ...]
     """Where its classes and functions are defined. A wrapper may use them."""
     is_pinned: Callable[[Any], bool]
     """Whether one of its objects has been pinned or trusted."""
     watched: tuple[type, ...]
-    """Its tools and retrievers, each of which the block judges when it runs."""
+    """Its tools and retrievers. A wrapper may call them, since the block judges each one when it runs."""
     chains: tuple[type, ...]
     """Its agents, chains and engines, which are searched for the user's functions and for data."""
     models: tuple[type, ...]
@@ -138,7 +164,7 @@ def find_reach(
             walker.visit(function, getattr(function, "__name__", "its argument"))
     except Exception as error:  # an agent would show this to its model, and go on without the tool
         walker.refuse("code that could not be followed", repr(error))
-    if walker.state_name is not None and not walker.hands_off:
+    if walker.state_name is not None and not walker.is_handoff:
         walker.refuse(walker.state_name, Injected.STATE.value)
     return walker.reach
 
@@ -148,7 +174,7 @@ class _Walker:
 
     def __init__(self, module: str, injected: Mapping[str, object]) -> None:
         self.reach = Reach()
-        self.hands_off = False
+        self.is_handoff = False
         self.state_name: str | None = None
         """How the code names the agent's state, if it reads it. Only a hand-off may."""
         self._package = module.partition(".")[0]
@@ -160,7 +186,10 @@ class _Walker:
         self.reach.data = self.reach.data or f"{name} ({what})"
 
     def visit(self, value: Any, name: str, *, in_chain: bool = False) -> None:
-        """Judge a value. The texts and numbers that a framework's own object holds are its settings."""
+        """Judge a value, which the code knows by `name`.
+
+        `in_chain` means that a framework's own object holds it. Texts and numbers there are only settings.
+        """
         # `isinstance` would ask the value for its class, and a lazy proxy could then run code or raise.
         kind = type(value)
         if value is Injected.STATE:
@@ -178,7 +207,7 @@ class _Walker:
             return
         elif issubclass(kind, _COLLECTIONS):
             self._visit_collection(value, name, in_chain)
-            if kind.__module__ not in _PLUMBING:  # a subclass may hold more than its items
+            if kind.__module__ not in _BASIC_PACKAGES:  # a subclass may hold more than its items
                 self._visit_instance(value, name, in_chain)
         elif issubclass(kind, ModuleType):
             self._visit_module(value.__name__, name)
@@ -198,11 +227,12 @@ class _Walker:
             self._visit_instance(value, name, in_chain)
 
     def _is_new(self, value: object, use: object) -> bool:
+        """Return whether this is the first visit to a value for this purpose, and remember the visit."""
         is_new = (id(value), use) not in self._seen
         self._seen[id(value), use] = value
         return is_new
 
-    def _is_users(self, module: str) -> bool:
+    def _is_user_code(self, module: str) -> bool:
         package = module.partition(".")[0]
         if _is_known_library(module) or is_search_client(module) or is_answered_by_web(module):
             return False
@@ -225,7 +255,7 @@ class _Walker:
         """Judge a module, or a class or function of a library, by the module's name."""
         if is_answered_by_web(module):
             self.reach.has_pinned = True
-        elif self._is_users(module):
+        elif self._is_user_code(module):
             self.refuse(name, "a whole module")
         elif not _is_known_library(module):
             self.reach.has_search_client |= is_search_client(module)
@@ -233,32 +263,35 @@ class _Walker:
 
     def _visit_class(self, kind: type, name: str) -> None:
         if kind.__name__ == "Command" and kind.__module__.startswith("langgraph."):
-            self.reach.has_pinned = self.hands_off = True
+            self.reach.has_pinned = self.is_handoff = True
         if kind.__module__ in _OUR_SEARCHES or _is_a(kind, "watched") or _is_a(kind, "chains"):
             self.reach.has_pinned |= not _is_a(kind, "models")
         if _is_a(kind, "models"):
             return
-        if self._is_users(kind.__module__):
+        if self._is_user_code(kind.__module__):
             self._open_class(kind, kind, name)
         elif not (_is_a(kind, "parts") or _is_a(kind, "stores")):
             self._visit_module(kind.__module__, name)
 
     def _open_class(self, kind: type, owner: object, name: str) -> None:
-        """Judge the methods that the user wrote for a class, and its public attributes."""
+        """Judge the methods that the user wrote for a class, and its attributes."""
         declared = _framework_fields(kind)
         for base in kind.__mro__:
-            if not self._is_users(base.__module__):
+            if not self._is_user_code(base.__module__):
                 self._visit_module(base.__module__, name)
                 continue
             for attribute, member in list(vars(base).items()):
                 if _function_in(member) is not None:
                     if owner is kind or attribute not in _CONSTRUCTORS:
                         self._visit_method(_function_in(member), owner, name)
-                elif not attribute.startswith("_") and attribute not in ("model_config", *declared):
+                elif not _CLASS_INTERNALS.fullmatch(attribute) and attribute not in declared:
                     self.visit(member, f"{base.__name__}.{attribute}")
         if owner is kind:
-            for attribute, each in getattr(kind, "model_fields", {}).items():
-                if attribute not in declared and not each.is_required():
+            fields = getattr(kind, "model_fields", {}) | getattr(kind, "__private_attributes__", {})
+            for attribute, each in fields.items():
+                if attribute not in declared and (
+                    each.default_factory or each.default is not PydanticUndefined
+                ):
                     self.visit(each.default_factory or each.default, f"{kind.__name__}.{attribute}")
 
     def _visit_instance(self, value: Any, name: str, in_chain: bool) -> None:
@@ -272,12 +305,12 @@ class _Walker:
             self.reach.has_pinned = True
         elif _is_a(kind, "stores"):
             self.refuse(name, f"of type {kind.__name__}")
-        elif _is_a(kind, "models") or package in ("typing", "typing_extensions"):
+        elif _is_a(kind, "models"):
             return
-        elif self._is_users(module):
+        elif self._is_user_code(module):
             self.reach.has_pinned |= _is_a(kind, "chains")
             self.open_instance(value, name)
-        elif _is_a(kind, "parts") or (in_chain and package in (*_PLUMBING, *_OUR_PACKAGES)):
+        elif _is_a(kind, "parts") or (in_chain and package in (*_BASIC_PACKAGES, *_OUR_PACKAGES)):
             return
         elif is_in_framework(module) and (
             in_chain or _is_a(kind, "chains") or "__wrapped__" in _state_of(value)
@@ -287,9 +320,7 @@ class _Walker:
                 self.visit(held, f"{kind.__name__}.{attribute}", in_chain=True)
             # A middleware may hold a pinned tool and still give the model another that reads files.
             self.reach.has_pinned = had_pinned or _is_a(kind, "chains")
-        elif package in ("numpy", "pandas") and callable(value):  # such as `np.sqrt`
-            return
-        else:
+        elif not _is_stateless(kind):
             self.refuse(name, f"of type {kind.__name__}")
 
     def open_instance(self, value: object, name: str) -> None:
@@ -328,7 +359,7 @@ class _Walker:
             function, id(owner)
         ):
             return
-        elif type(function) is FunctionType and self._is_users(_module_of(function)):
+        elif type(function) is FunctionType and self._is_user_code(_module_of(function)):
             self._follow(function, owner)
         elif hasattr(function, "__wrapped__") and not hasattr(function, "cache_info"):
             self._visit_method(function.__wrapped__, owner, name, in_chain)
@@ -344,11 +375,12 @@ class _Walker:
         module = _module_of(function)
         if is_pinned_by_path(function) or module in _OUR_SEARCHES:
             self.reach.has_pinned = True
-        elif self._is_users(module):
+        elif self._is_user_code(module):
             self._follow(function)
         else:
             self._visit_module(module, name)
             self.visit(vars(function).get("__wrapped__"), name, in_chain=in_chain)
+            self.visit(list(vars(function).get("registry", {}).values()), name)  # of `singledispatch`
             self._visit_closure(function)
 
     def _visit_closure(self, function: FunctionType) -> None:
@@ -386,7 +418,7 @@ class _Walker:
     def _read_import(self, module: str, package: str | None, name: str, attributes: list[str]) -> None:
         with suppress(ImportError):  # the tool cannot import it either
             module = importlib.util.resolve_name(module, package)
-            if module in sys.modules or self._is_users(module) or _is_known_library(module):
+            if module in sys.modules or self._is_user_code(module) or _is_known_library(module):
                 self._read(importlib.import_module(module), module, attributes)
             else:
                 self._visit_module(module, name)
@@ -410,12 +442,14 @@ class _Walker:
         elif attribute in state:
             self._read(state[attribute], path, rest)
         elif (
-            isinstance(member, property) and f"_{attribute}" in state and not self._is_users(kind.__module__)
+            isinstance(member, property)
+            and f"_{attribute}" in state
+            and not self._is_user_code(kind.__module__)
         ):
             self._read(state[f"_{attribute}"], path, rest)
         elif (function := _function_in(member)) is not None:
             self._visit_method(function, None if isinstance(member, staticmethod) else value, name)
-        elif issubclass(kind, type) and not self._is_users(value.__module__):
+        elif issubclass(kind, type) and not self._is_user_code(value.__module__):
             self.visit(value, name)
         elif member is not None and not inspect.isdatadescriptor(member) and not callable(member):
             self._read(member, path, rest)
@@ -426,7 +460,7 @@ class _Walker:
 
     def _read_module(self, module: ModuleType, name: str, attribute: str, rest: list[str]) -> None:
         path = f"{name}.{attribute}"
-        if attribute in _LOOKS_UP_ANYTHING and not self._is_users(module.__name__):
+        if attribute in _LOOKS_UP_ANYTHING and not self._is_user_code(module.__name__):
             self.refuse(path, "which can look up anything")
         elif module.__name__.partition(".")[0] in _LIBRARIES.difference(_OUR_PACKAGES):
             return
@@ -466,6 +500,12 @@ def _is_installed(package: str) -> bool:
 def _is_a(kind: type, group: str) -> bool:
     """Return whether a class is in one of the groups of a `Framework`."""
     return any(issubclass(kind, getattr(framework, group)) for framework in frameworks)
+
+
+def _is_stateless(kind: type) -> bool:
+    """Return whether this is the class of a sentinel, a type hint, a numpy function or a pandas offset."""
+    is_numpy_function = kind.__module__ == "numpy" and kind.__name__ in ("ufunc", "_ArrayFunctionDispatcher")
+    return kind is object or is_numpy_function or kind.__module__ in _STATELESS_MODULES
 
 
 def _is_pinned(value: object) -> bool:

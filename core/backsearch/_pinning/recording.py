@@ -26,8 +26,17 @@ from backsearch._replay import code_of, to_key
 from backsearch._support.secrets import is_credential_name, scrub_for_key
 
 _SETTINGS = (int, float, type(None), date, timedelta, Decimal, Enum, PurePath)
-# These hold no data.
-_PLUMBING = ("_thread", "asyncio", "concurrent", "itertools", "logging", "queue", "re", "threading")
+# The objects of these modules hold no data.
+_MODULES_WITHOUT_DATA = (
+    "_thread",
+    "asyncio",
+    "concurrent",
+    "itertools",
+    "logging",
+    "queue",
+    "re",
+    "threading",
+)
 _DEPTH = 6
 _OBJECTS_REMEMBERED = 256
 
@@ -39,21 +48,22 @@ _first_seen_lock = threading.RLock()
 class ToolKey:
     """Describes a tool and what it was set up with, to tell apart two tools of one name in a replay.
 
-    A function counts by its code and the values bound to it. Lists, frames and other objects among those are
-    the tool's data, log or connection. They count as they were when first seen, since a replay starts there.
+    A function is described by its code and the values bound to it. A list, frame or other object among those
+    may change as the tool runs, so it is described as it was when first seen, which is how a replay finds it.
     """
 
     def __init__(self, *, is_snapshot: bool = False) -> None:
         self._is_snapshot = is_snapshot
 
     def given(self, value: object) -> Any:
-        """The key of a value that a partial or a framework hands to the tool."""
+        """Return the key of a value that a partial or a framework hands to the tool."""
         try:
             return self.of(value) if _is_function(value) or is_frame(value) else to_key(value)
         except ConfigurationError:
             return type(value).__qualname__
 
     def of(self, value: Any, depth: int = _DEPTH) -> Any:
+        """Return the key of a function or any other value, following references to this depth."""
         value = original_of(value)
         if isinstance(value, str):
             return scrub_for_key(value)
@@ -77,7 +87,7 @@ class ToolKey:
         return self._as_first_seen(value, lambda key: key._object(value, depth - 1))  # noqa: SLF001
 
     def settings(self, values: Mapping[str, Any], function: Any, depth: int = _DEPTH - 1) -> dict[str, Any]:
-        """Named values, less credentials, which a colleague has others of, and what `function` assigns."""
+        """Return the keys of named values. Credentials and the names that `function` assigns are left out."""
         function = original_of(function)
         assigned = _assigned_by(function.__code__) if isinstance(function, FunctionType) else ()
         return {
@@ -121,7 +131,7 @@ class ToolKey:
             keys = [self.of(each, depth) for each in value]
             return keys if isinstance(value, list | tuple) else sorted(keys, key=repr)
         kind = type(value)
-        if kind.__module__.partition(".")[0] in _PLUMBING:
+        if kind.__module__.partition(".")[0] in _MODULES_WITHOUT_DATA:
             return kind.__qualname__
         public = {name: each for name, each in _vars_of(value).items() if not name.startswith("_")}
         if not (is_dataclass(value) or hasattr(kind, "model_fields")):
@@ -138,7 +148,7 @@ class ToolKey:
 
 
 class ArgumentKey(ToolKey):
-    """For a tool with a `cache_key`, which stands for its code and settings. Only its arguments count."""
+    """Describes only a tool's bound arguments, since its `cache_key` stands for its code and settings."""
 
     def of(self, value: Any, depth: int = _DEPTH) -> Any:
         if isinstance(value, functools.partial) or is_frame(value):
@@ -165,7 +175,7 @@ def _is_function(value: object) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _assigned_by(code: CodeType) -> frozenset[str]:
-    """The attributes and outer variables that code sets, such as a count of its calls."""
+    """Return the attributes and outer variables that code sets, such as a count of its calls."""
     return frozenset(
         each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_ATTR", "STORE_DEREF")
     )

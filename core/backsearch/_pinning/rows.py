@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from backsearch._cutoff import Cutoff
 from backsearch._errors import ConfigurationError, FatalError
-from backsearch._pinning.dating import Dating, Stamp, is_number, possible_stamps
-from backsearch._pinning.fields import FieldKey, as_frame, fields_of, read_field, without
+from backsearch._pinning.dating import Dating, FieldKey, Stamp, is_number, possible_stamps
+from backsearch._pinning.fields import as_frame, fields_of, read_field, without
 from backsearch._pinning.hindsight import Days, FieldRules, FieldValues
 from backsearch._pinning.periods import Spacing
 from backsearch._pinning.tables import (

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from backsearch._errors import ConfigurationError, FatalError, RecoverableError
-from backsearch._pinning.dating import possible_stamps
-from backsearch._pinning.fields import FieldKey, fields_of, is_frame, read_field, replaced
+from backsearch._pinning.dating import FieldKey, possible_stamps
+from backsearch._pinning.fields import fields_of, is_frame, read_field, replaced
 from backsearch._pinning.text_tables import find_text_table
 from backsearch._support.json import parse_json
 

@@ -3,26 +3,26 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 from backsearch._block.block import current_block
-from backsearch._block.calls import Kind, is_allowed, open_call, report_tool_call, vouched_call
+from backsearch._block.calls import Kind, is_allowed, may_send, open_call, report_tool_call, vouched_call
 from backsearch._block.failing import guard
 from backsearch._block.history import note_answer
 from backsearch._block.served import note_served, were_served
 from backsearch._gateway import install
 from backsearch._gateway.stand_ins import WEB_ADVICE
-from backsearch._pinning.reach import Reach
+from backsearch._pinning.reach import Reach, find_reach, is_in_framework
 
 Method = Callable[..., Any]
 Check = Callable[[Any], None]
 Watch = AbstractContextManager[Check]
-"""Goes around a call, and yields a function that has to be given the call's result."""
+"""A context manager to run a call in. It yields a function that checks the call's result."""
 
 _is_searching: ContextVar[bool] = ContextVar("backsearch_is_searching", default=False)
-"""Whether this is inside a search whose results will be checked, so that its steps need no check."""
+"""True inside a search whose results will be checked, so that the searches within it need no check."""
 
 
 def ignore(result: object) -> None:
@@ -37,21 +37,21 @@ def pin_for(name: str) -> Mapping[str, Any] | str | None:
 
 @contextmanager
 def watch_tool(
-    name: str, arguments: object, *, is_trusted: bool, find_reach: Callable[[], Reach], adapter: str
-) -> Iterator[Callable[[object], None]]:
+    name: str, arguments: object, *, is_trusted: bool, get_reach: Callable[[], Reach], adapter: str
+) -> Iterator[Check]:
     """Run a tool if it is trusted or only a wrapper, and refuse it otherwise.
 
     Args:
         name: The tool's name.
         arguments: What it is called with.
         is_trusted: Whether `trust_tool` has marked it.
-        find_reach: Looks through its code.
+        get_reach: Returns what its code can reach.
         adapter: The package whose `pin_tool` takes this tool.
     """
     if is_trusted or is_allowed(name):
         with _trusted_call(name, "tool", arguments):
             yield lambda answer: note_answer(answer, request=arguments)
-    elif (reach := find_reach()).is_wrapper:
+    elif (reach := get_reach()).is_wrapper:
         with _wrapper_call(name, "tool", arguments):
             yield ignore
     else:
@@ -78,22 +78,19 @@ def _advice_for_tool(name: str, reach: Reach, adapter: str) -> str:
 
 @contextmanager
 def watch_retriever(
-    name: str,
-    query: object,
-    *,
-    is_trusted: bool,
-    find_reach: Callable[[], Reach] = Reach,
-    is_plain: bool = False,
-) -> Iterator[Callable[[list[str]], None]]:
+    retriever: object, query: object, *, is_trusted: bool, is_router: bool = False, is_plain: bool = False
+) -> Iterator[Check]:
     """Run a retriever. Unless it is trusted or a wrapper, it may return only texts that the block served.
 
     Args:
-        name: The retriever's class.
+        retriever: The retriever.
         query: What it is asked.
         is_trusted: Whether `trust_tool` has marked it.
-        find_reach: Looks through its code, if the user wrote it.
+        is_router: Whether it only passes on what other retrievers find, which are judged when they run.
         is_plain: Whether it only returns what a vector store finds, so that the store needs no check.
     """
+    name = type(retriever).__name__
+    is_users = not (is_plain or is_in_framework(type(retriever).__module__))
 
     def check(texts: list[str]) -> None:
         if were_served(texts):
@@ -110,9 +107,9 @@ def watch_retriever(
     if is_trusted or is_allowed(name):
         with _trusted_call(name, "retriever", query):
             yield note_served
-    elif (around := open_call()) is not None and around.is_filtered:
+    elif is_router or ((around := open_call()) is not None and around.is_filtered):
         yield ignore
-    elif (reach := find_reach()).is_wrapper:
+    elif (reach := find_reach(instance=retriever) if is_users else Reach()).is_wrapper:
         with _wrapper_call(name, "retriever", query):
             yield ignore
     else:
@@ -125,14 +122,11 @@ def watch_retriever(
             _is_searching.set(was_searching)
 
 
-@contextmanager
-def watch_store(name: str, query: object) -> Iterator[Callable[[list[str]], None]]:
+def watch_store(store: object, query: object) -> Watch:
     """Run a vector store's search, and judge it as its retriever would be."""
-    if _is_searching.get() or ((around := open_call()) is not None and around.may_send):
-        yield ignore
-    else:
-        with watch_retriever(name, query, is_trusted=False, is_plain=True) as check:
-            yield check
+    if _is_searching.get() or may_send():
+        return nullcontext(ignore)
+    return watch_retriever(store, query, is_trusted=False, is_plain=True)
 
 
 @contextmanager
@@ -159,7 +153,7 @@ def watch_method(
 ) -> None:
     """Run a sync or async method within `watch`, which is given the same arguments.
 
-    If `substitute`, given them too, returns an object, that object's method of the same name runs instead.
+    `substitute` is given them too. If it returns an object, that object's method runs instead.
     """
 
     def hook(method: Method, /, *args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,9 @@ from backsearch._block.calls import is_in_block, report_tool_call
 from backsearch._block.dates import check_history, resolve_cutoff
 from backsearch._block.failing import guard
 from backsearch._cutoff import AsOf
-from backsearch._pinning import DateFilter, ToolPin, pin_function, pin_tool, pinning_of, trust_tool
+from backsearch._pinning.documents import DateFilter
+from backsearch._pinning.functions import pin_function, pin_tool, pinning_of, trust_tool
+from backsearch._pinning.pin import ToolPin
 from backsearch._replay import ModelCall, ReplayStore
 from backsearch.tools._retriever import Passage, Retriever
 

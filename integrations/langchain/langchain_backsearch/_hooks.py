@@ -13,12 +13,12 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
-from backsearch._block.calls import is_allowed, is_in_block, report_tool_call
+from backsearch._block.calls import is_in_block, report_tool_call
 from backsearch._block.dates import current_as_of, resolve_cutoff
 from backsearch._block.failing import guard, report_cancelled
 from backsearch._block.run import inner_block
 from backsearch._gateway import install
-from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
+from backsearch._pinning.reach import frameworks, is_in_framework
 from backsearch._pinning.watching import (
     Check,
     Watch,
@@ -37,7 +37,7 @@ from langchain_backsearch._reach import LANGCHAIN, reach_of
 
 # LangChain's retrievers that only pass on what other retrievers found. Those are seen in their own right.
 # A subclass may do more, so the match is exact.
-_WRAPPERS = frozenset(
+_ROUTERS = frozenset(
     f"{kind}Retriever"
     for kind in ("ContextualCompression", "Ensemble", "Merger", "MultiQuery", "RePhraseQuery")
 )
@@ -71,7 +71,7 @@ def _around_other_tool(
 
 @contextmanager
 def _reporting_cancellation(in_thread: bool) -> Iterator[Check]:
-    """A sync tool runs in a thread, which goes on unaware when its caller stops waiting."""
+    """Fail the block if a sync tool is cancelled, since its thread runs on and never learns of that."""
     try:
         yield ignore
     except asyncio.CancelledError:
@@ -119,7 +119,7 @@ class _FixedAnswer(BaseTool):
 
 
 def _substitute_for(tool: BaseTool, tool_input: object, *args: Any, **kwargs: Any) -> BaseTool | None:
-    """Return the tool that the block's `pins=` has run in place of this one, if there is one."""
+    """Return the tool to run in place of this one, if the block's `pins=` names it."""
     if (pin := pin_for(tool.name)) is None or isinstance(tool, _FixedAnswer):
         return None
     with guard():
@@ -140,7 +140,7 @@ def _watch_tool(tool: BaseTool, tool_input: object) -> Watch:
         tool.name,
         tool_input,
         is_trusted=mark == "trusted",
-        find_reach=lambda: reach_of(tool),
+        get_reach=lambda: reach_of(tool),
         adapter="langchain_backsearch",
     )
 
@@ -160,14 +160,11 @@ def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
     kind, pinning = type(retriever), pinning_in(retriever)
     if pinning == "built_in" or not is_in_block():
         return nullcontext(ignore)
-    is_stock = is_in_framework(kind.__module__)
-    if pinning == "unpinned" and is_stock and kind.__name__ in _WRAPPERS and not is_allowed(kind.__name__):
-        return nullcontext(ignore)
     return watch_retriever(
-        kind.__name__,
+        retriever,
         query,
         is_trusted=pinning == "trusted",
-        find_reach=Reach if is_stock else lambda: find_reach(instance=retriever),
+        is_router=kind.__name__ in _ROUTERS and is_in_framework(kind.__module__),
         is_plain=kind is VectorStoreRetriever,
     )
 
@@ -176,10 +173,7 @@ def _watch_retriever(retriever: BaseRetriever, query: str) -> Watch:
 def _watch_store(store: object, /, *args: Any, **kwargs: Any) -> Iterator[Check]:
     query = next((each for each in (*args, kwargs.get("query")) if isinstance(each, str)), "")
     # A method may belong to a mixin that other classes use too.
-    watch = (
-        watch_store(type(store).__name__, query) if isinstance(store, VectorStore) else nullcontext(ignore)
-    )
-    with watch as check:
+    with watch_store(store, query) if isinstance(store, VectorStore) else nullcontext(ignore) as check:
         yield lambda found: check(_texts_in(found))
 
 

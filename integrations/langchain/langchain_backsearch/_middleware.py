@@ -31,7 +31,7 @@ from backsearch._block.run import inner_block
 from backsearch._block.settings import tool_name
 from backsearch.tools import AsOf, check_history, guard, pinning_of, resolve_cutoff
 from langchain_backsearch._hooks import needs_vouching
-from langchain_backsearch._options import STATE_KEY, configured_date
+from langchain_backsearch._options import STATE_KEY, STATE_READER, configured_date
 
 AnyTool = BaseTool | Mapping[str, Any] | str
 
@@ -41,8 +41,8 @@ _FAILURES_KEY = "backsearch_failures"
 # LangGraph puts a function that writes to the graph's state here. A call that raises can return no update.
 _STATE_WRITER = "__pregel_send"
 
-_listed: ContextVar[frozenset[str] | None] = ContextVar("backsearch_listed_tools", default=None)
-"""The `allowed_tools` of the middleware whose model call is running."""
+_checks_tools: ContextVar[bool] = ContextVar("backsearch_checks_tools", default=False)
+"""True during a call of a middleware that was given `allowed_tools`."""
 
 
 class _State(AgentState[Any]):
@@ -92,6 +92,11 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
         with guard():
+            if STATE_READER not in ensure_config()["configurable"]:
+                raise ConfigurationError(
+                    f"AsOfMiddleware relies on LangGraph's {STATE_READER}, which the installed version no "
+                    "longer has. Upgrade backsearch, or go back to the version in its constraints.txt."
+                )
             cutoff = resolve_cutoff(self._as_of, configured_date())
             for seen in {state.get("backsearch_as_of")}.union(*map(_dates_of, state["messages"])):
                 check_history(seen, cutoff)
@@ -156,7 +161,7 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
     def _pinned(self, call: str, state: Mapping[str, Any], tools: Sequence[AnyTool]) -> Iterator[Run]:
         if call in self._failures or state.get(_FAILURES_KEY, {}).get(call):  # it is being tried again
             self._note_failure(call, None)
-        token = _listed.set(self._allowed)
+        token = _checks_tools.set(self._allowed is not None)
         try:
             with guard():
                 with inner_block(self._date_of_turn(state), allowed_tools=self._allowed or ()) as run:
@@ -168,10 +173,10 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
             self._note_failure(call, error)
             raise
         finally:
-            _listed.reset(token)
+            _checks_tools.reset(token)
 
     def _date_of_turn(self, state: Mapping[str, Any]) -> Cutoff:
-        """The date that the turn began at. A resumed run keeps it, and is refused at an earlier one."""
+        """Return the date that the turn began at. A resumed run keeps it, and refuses an earlier one."""
         began = state.get(STATE_KEY)
         try:
             now = resolve_cutoff(self._as_of, configured_date())
@@ -207,26 +212,23 @@ class AsOfMiddleware(AgentMiddleware[_State, Any]):
 
 
 def _refuse_unlisted(tools: Iterable[AnyTool]) -> None:
-    if _listed.get() is None:
+    if not _checks_tools.get():
         return
-    if others := {
-        tool_name(each) for each in tools if not is_allowed(tool_name(each)) and _is_unpinned(each)
-    }:
+    unpinned = (each for each in tools if not is_allowed(tool_name(each)) and _is_unpinned(each))
+    if names := sorted(set(map(tool_name, unpinned))):
         with guard():
             raise ConfigurationError(
-                f"Not in allowed_tools: {', '.join(sorted(others))}. A tool that sees the live world would "
+                f"Not in allowed_tools: {', '.join(names)}. A tool that sees the live world would "
                 "leak the future: remove it, wrap it in pin_tool(), or list it if it keeps to the cutoff."
             )
 
 
 def _is_unpinned(tool: AnyTool) -> bool:
-    if isinstance(tool, BaseTool):
-        return needs_vouching(tool)
-    return pinning_of(tool) == "unpinned"
+    return needs_vouching(tool) if isinstance(tool, BaseTool) else pinning_of(tool) == "unpinned"
 
 
 def _call_id(answered: str | None, tool_call: str | None = None) -> str:
-    """Names a model or tool call by the message that it answers, and the tool call's id."""
+    """Identify a model or tool call by the message that it answers, and the tool call's id."""
     return f"{answered} {tool_call}"
 
 

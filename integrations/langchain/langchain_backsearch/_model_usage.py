@@ -16,6 +16,7 @@ from langchain_core.callbacks import (
 )
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables import ensure_config
 
 from backsearch._block.dates import check_history, resolve_cutoff
 from backsearch._block.failing import guard
@@ -53,7 +54,7 @@ def _check_resumed_turn(manager: BaseCallbackManager) -> None:
     """A resumed run may start at another middleware's step, past `AsOfMiddleware`."""
     if str(manager.metadata.get("langgraph_node")).endswith(_MIDDLEWARE_NODES):
         with guard():
-            check_history(turn_date(), resolve_cutoff(None))
+            check_history(turn_date(ensure_config()), resolve_cutoff(None))
 
 
 def _counted(runs: list[BaseRunManager], serialized: Any, details: dict[str, Any]) -> list[BaseRunManager]:
@@ -88,7 +89,7 @@ class _CallCounter(BaseCallbackHandler):
 
 
 def _date_in_profile() -> date | None:
-    """The latest date in the profile of the chat model that is starting. No callback is given the model."""
+    """Return the latest date in the starting chat model's profile. Only the stack leads to that model."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__") != BaseChatModel.__module__:
         frame = frame.f_back
@@ -101,7 +102,7 @@ def _date_in_profile() -> date | None:
 
 
 def _last_day(text: str) -> date:
-    """Some profiles give only the month."""
+    """Read a day, or the last day of a month, since some profiles give only the month."""
     if len(text) != len("2026-01"):
         return date.fromisoformat(text[:10])
     first = date.fromisoformat(f"{text}-01")

@@ -2,54 +2,46 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from contextvars import Context
 from copy import copy
 from dataclasses import fields
 from functools import cache
-from typing import Any, Self, TypedDict, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from backsearch import BackSearchClient, ConfigurationError, CutoffLike
-from backsearch.tools import AsOf, guard
+from backsearch import BackSearchClient, CutoffLike
+from backsearch.tools import AsOf
 
 T = TypeVar("T")
 
 STATE_KEY = "backsearch_as_of"
 PINNING_KEY = "backsearch_pinning"
-"""The metadata key by which a callback, which never gets the object, tells how a tool is pinned."""
+"""The key in a tool's or retriever's metadata that says how it is pinned."""
 # LangGraph puts a function that reads the graph's state here. It has no public form outside a tool.
-_STATE_READER = "__pregel_read"
+STATE_READER = "__pregel_read"
 
 # A misspelt cutoff must not be dropped, and a key passed by mistake must not be echoed.
 STRICT = ConfigDict(arbitrary_types_allowed=True, extra="forbid", hide_input_in_errors=True)
 
 
 def configured_date() -> CutoffLike | None:
-    """`configurable["as_of"]` of the runnable that is running."""
+    """Return `configurable["as_of"]` of the runnable that is running."""
     return ensure_config().get("configurable", {}).get("as_of")
 
 
 def dates_in_force(config: RunnableConfig | None = None) -> tuple[CutoffLike | None, ...]:
-    """The configured date, and that of the agent's turn, for calls made by middleware outside ours."""
+    """Return the configured date and that of the agent's turn. Middleware before ours runs in no block."""
     # A running tool's config is complete already, and `ensure_config` would copy it.
     config = (var_child_runnable_config.get() or {}) if config is None else ensure_config(config)
-    return config.get("configurable", {}).get("as_of"), _turn_date(config)
+    return config.get("configurable", {}).get("as_of"), turn_date(config)
 
 
-def turn_date(config: RunnableConfig | None = None) -> str | None:
-    """The date that `AsOfMiddleware` keeps in the state of the agent that is running, if there is one."""
-    return _turn_date(ensure_config(config))
-
-
-def _turn_date(config: RunnableConfig) -> str | None:
+def turn_date(config: RunnableConfig) -> str | None:
+    """Return the date that `AsOfMiddleware` keeps in the state of the running agent, if there is one."""
     node = config.get("metadata", {}).get("langgraph_node")
-    read_state = config.get("configurable", {}).get(_STATE_READER)
-    if node is not None and read_state is None and not _graphs_offer_state_reader():
-        with guard():
-            raise missing_hook(f"LangGraph's {_STATE_READER}")
+    read_state = config.get("configurable", {}).get(STATE_READER)
     # Until the before_agent hooks have run, the state may still hold the last turn's date.
     if read_state and not str(node).endswith(".before_agent"):
         with suppress(KeyError):  # the graph has no AsOfMiddleware
@@ -58,35 +50,8 @@ def _turn_date(config: RunnableConfig) -> str | None:
     return None
 
 
-def marked_built_in(metadata: dict[str, Any] | None) -> dict[str, Any]:
-    return {**(metadata or {}), PINNING_KEY: "built_in"}
-
-
-def missing_hook(name: str) -> ConfigurationError:
-    return ConfigurationError(
-        f"langchain_backsearch relies on {name}, which the installed version no longer has. "
-        "Upgrade backsearch, or go back to the version in its constraints.txt."
-    )
-
-
-class _Probe(TypedDict):
-    offered: bool
-
-
-@cache
-def _graphs_offer_state_reader() -> bool:
-    """Ask a one-node graph. A call in a node also lacks the reader if it brings its own `configurable`."""
-    try:
-        from langgraph.graph import START, StateGraph
-    except ModuleNotFoundError:
-        return True  # the node's name came with a request from another process
-
-    def look(state: _Probe) -> _Probe:
-        return {"offered": _STATE_READER in ensure_config()["configurable"]}
-
-    graph = StateGraph(_Probe).add_node(look).add_edge(START, "look").compile()
-    # An empty context keeps this out of the caller's trace and checkpoints.
-    return bool(Context().run(lambda: graph.invoke(_Probe(offered=False)))["offered"])
+def with_pinning(metadata: dict[str, Any] | None, pinning: str) -> dict[str, Any]:
+    return {**(metadata or {}), PINNING_KEY: pinning}
 
 
 @cache
@@ -95,7 +60,7 @@ def option_names(core: Any) -> tuple[str, ...]:
 
 
 class DateOptions(BaseModel):
-    """The core checks the values, so that both frameworks take and refuse the same."""
+    """Fields that pydantic does not validate. The core does, so both frameworks accept the same values."""
 
     model_config = STRICT
     # A slot, because pydantic compares, copies and pickles its private attributes.
@@ -104,7 +69,7 @@ class DateOptions(BaseModel):
     as_of: SkipValidation[AsOf] = None
 
     def _core_object(self, core: type[T]) -> T:
-        """The core's tool or retriever. It is built again if an option has changed since the last call."""
+        """Return the core's tool or retriever, built again if an option has changed since the last call."""
         options = {name: getattr(self, name) for name in option_names(cast(Hashable, core))}
         built: tuple[dict[str, Any], T] | None = getattr(self, "_built", None)
         if built is None or built[0] != options:

@@ -18,17 +18,12 @@ from langchain_core.utils.pydantic import get_fields
 from pydantic import BaseModel
 
 from backsearch import ConfigurationError
-from backsearch._pinning import (
-    ANY_KEYWORD,
-    PinnedCall,
-    PinOptions,
-    ToolKey,
-    notes_for_model,
-    parameters_of,
-    with_notes,
-)
+from backsearch._pinning.arguments import ANY_KEYWORD, parameters_of
+from backsearch._pinning.options import PinOptions
+from backsearch._pinning.pin import PinnedCall, notes_for_model, with_notes
+from backsearch._pinning.recording import ToolKey
 from backsearch.tools import ToolPin, guard, pinning_of
-from langchain_backsearch._options import PINNING_KEY, dates_in_force
+from langchain_backsearch._options import PINNING_KEY, dates_in_force, with_pinning
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
 TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever)
@@ -36,7 +31,6 @@ TrustedT = TypeVar("TrustedT", bound=BaseTool | BaseRetriever)
 _NOT_SETTINGS = frozenset([*BaseTool.model_fields, "func", "coroutine"])
 _RUN_SETTING = re.compile(r"_|checkpoint|(as_of|thread_id|run_id)$")
 
-# The call that `run` has started. The first of `_run` and `_arun` takes it, since one may call the other.
 _started: ContextVar[PinnedCall | None] = ContextVar("backsearch_started_call", default=None)
 
 
@@ -45,7 +39,7 @@ def pin_tool(tool: ToolT, /, **options: Unpack[PinOptions]) -> ToolT: ...
 @overload
 def pin_tool(tool: Callable[..., Any], /, **options: Unpack[PinOptions]) -> BaseTool: ...
 def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> BaseTool:
-    """A copy of someone else's tool that keeps to the cutoff, with the same name, description and schema.
+    """Return a copy of a tool that keeps to the cutoff, with the same name, description and schema.
 
         prices = pin_tool(prices, date_arg="end", date_key="date")
         news = pin_tool(web_search, date_arg="end_date", rows="results", date_key="published_date")
@@ -62,11 +56,12 @@ def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOption
     tool = _as_tool(tool)
     if pinning_in(tool) not in ("unpinned", "trusted"):
         raise ConfigurationError(f"{tool.name!r} is already pinned. Give every option in one call.")
-    if method := _own_entry_point(type(tool)):
-        raise ConfigurationError(
-            f"{type(tool).__name__} has its own {method}(), which could answer without passing the filter. "
-            "Write a function that calls the tool's API, and pin that."
-        )
+    for method in ("invoke", "ainvoke", "run", "arun"):
+        if not getattr(type(tool), method).__module__.startswith("langchain_core."):
+            raise ConfigurationError(
+                f"{type(tool).__name__} has its own {method}(), which could answer without passing the "
+                "filter. Write a function that calls the tool's API, and pin that."
+            )
     pin = ToolPin(
         tool.name,
         _parameters(tool),
@@ -89,12 +84,12 @@ def trust_tool(tool: TrustedT, /) -> TrustedT: ...
 @overload
 def trust_tool(tool: Callable[..., Any], /) -> BaseTool: ...
 def trust_tool(tool: Any, /) -> BaseTool | BaseRetriever:
-    """A copy of a tool or retriever that is vouched for: it has no dates, or reads `current_as_of()` itself.
+    """Return a copy of a tool or retriever that you vouch for: it has no dates, or reads the cutoff itself.
 
         calculator = trust_tool(calculator)
         news = trust_tool(create_retriever_tool(BackSearchRetriever(), "news", "Search the news."))
 
-    Nothing is checked, but an unpinned tool or retriever that runs inside it is still reported.
+    Nothing is checked, but an unpinned tool or retriever that runs inside it is still refused.
 
     Args:
         tool: A tool or retriever, which is left untouched. A plain function is made into a tool first.
@@ -108,7 +103,7 @@ def trust_tool(tool: Any, /) -> BaseTool | BaseRetriever:
 
 
 def pinning_in(tool: BaseTool | BaseRetriever) -> str:
-    """What holds a tool to the cutoff, by its metadata or by the functions that it was made from."""
+    """Return how a tool is pinned, going by its metadata or by the functions that it was made from."""
     mark = (tool.metadata or {}).get(PINNING_KEY)
     # A pin's mark counts only on the pinned copy, since metadata can be copied to another tool.
     if mark and (mark not in ("filtered", "date_arg") or isinstance(tool, _Pinned)):
@@ -119,10 +114,8 @@ def pinning_in(tool: BaseTool | BaseRetriever) -> str:
 
 
 def _marked(tool: TrustedT, pinning: str) -> TrustedT:
-    """A copy with the mark in its metadata, which is all that a callback is shown of it."""
-    return cast(
-        TrustedT, tool.model_copy(update={"metadata": {**(tool.metadata or {}), PINNING_KEY: pinning}})
-    )
+    """Return a copy of a tool with its pinning noted in its metadata."""
+    return cast(TrustedT, tool.model_copy(update={"metadata": with_pinning(tool.metadata, pinning)}))
 
 
 def _as_tool(given: object) -> BaseTool:
@@ -136,16 +129,8 @@ def _as_tool(given: object) -> BaseTool:
     raise ConfigurationError(f"Expected a LangChain tool or a function, not {type(given).__name__}.{advice}")
 
 
-def _own_entry_point(kind: type) -> str | None:
-    """A way of calling the tool that its class has taken over from LangChain."""
-    methods = ("invoke", "ainvoke", "run", "arun")
-    return next(
-        (name for name in methods if not getattr(kind, name).__module__.startswith("langchain_core.")), None
-    )
-
-
 def _parameters(tool: BaseTool) -> dict[str, object]:
-    """The type of each argument, injected ones included."""
+    """Return the type of each argument, injected ones included."""
     if isinstance(schema := tool.args_schema, dict):
         is_open = schema.get("additionalProperties") or not schema.get("properties")
         parameters = dict(schema.get("properties", {}))
@@ -153,12 +138,12 @@ def _parameters(tool: BaseTool) -> dict[str, object]:
         # Any other schema would drop a date that it does not name.
         is_open = schema is None or getattr(schema, "model_config", {}).get("extra") == "allow"
         parameters = {name: field.annotation for name, field in get_fields(tool.get_input_schema()).items()}
-    takes_any = ANY_KEYWORD in parameters_of(inspect.signature(_function_of(tool)))
+    takes_any = ANY_KEYWORD in parameters_of(inspect.signature(function_of(tool)))
     return parameters | ({ANY_KEYWORD: None} if is_open and takes_any else {})
 
 
-def _function_of(tool: BaseTool) -> Callable[..., Any]:
-    """The code that does the tool's work."""
+def function_of(tool: BaseTool) -> Callable[..., Any]:
+    """Return the function that does the tool's work."""
     own_class: Any = type(tool).__bases__[1] if isinstance(tool, _Pinned) else type(tool)
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
     return cast(Callable[..., Any], function or own_class._run)  # noqa: SLF001
@@ -167,8 +152,8 @@ def _function_of(tool: BaseTool) -> Callable[..., Any]:
 def _setup_of(
     tool: BaseTool, injected: Mapping[str, Any], config: RunnableConfig | None, key: ToolKey
 ) -> object:
-    """What may decide a tool's answer beside the model's arguments, less what differs in every run."""
-    function = _function_of(tool)
+    """Describe a tool's code, settings and injected arguments, leaving out what differs in every run."""
+    function = function_of(tool)
     own = {name: each for name, each in tool if name not in _NOT_SETTINGS}
     supplied = dict(injected)
     if re.search("RunnableConfig|ToolRuntime", str(parameters_of(inspect.signature(function)))):
@@ -180,19 +165,23 @@ def _setup_of(
         "code": key.of(function),
         "settings": key.settings(own, function),
         "server": (tool.metadata or {}).get("mcp", {}).get("server"),
-        "injected": {name: key.given(_lasting(each)) for name, each in supplied.items()},
+        "injected": {name: key.given(_without_run_details(each)) for name, each in supplied.items()},
     }
 
 
-def _lasting(value: Any) -> Any:
-    """A graph's state or runtime, with only the user's side of the conversation, and none of its ids."""
+def _without_run_details(value: Any) -> Any:
+    """Return a graph's state or runtime with only the user's messages, and none of their ids."""
     if type(value).__name__ == "ToolRuntime":
-        return [_lasting(value.state), value.context, value.store]
+        return [_without_run_details(value.state), value.context, value.store]
     if isinstance(value, list) and any(isinstance(each, BaseMessage) for each in value):
         return [each.content for each in value if isinstance(each, HumanMessage)]
     if isinstance(value, BaseModel) and hasattr(value, "messages"):
-        return _lasting(dict(value))
-    return {name: _lasting(each) for name, each in value.items()} if isinstance(value, dict) else value
+        return _without_run_details(dict(value))
+    return (
+        {name: _without_run_details(each) for name, each in value.items()}
+        if isinstance(value, dict)
+        else value
+    )
 
 
 def _control_flow() -> tuple[type[Exception], ...]:
@@ -204,7 +193,7 @@ def _control_flow() -> tuple[type[Exception], ...]:
 
 
 class _Pinned(BaseTool):
-    """Comes before a tool's own class. `run` sets the date before it is validated, and `_run` is filtered."""
+    """The first base of a pinned tool's class. It sets the date before the arguments are validated."""
 
     def run(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         with self._start(tool_input, kwargs) as dated_input, notes_for_model() as notes:
@@ -245,7 +234,7 @@ class _Pinned(BaseTool):
 
 
 def _with_notes(output: Any, notes: list[str]) -> Any:
-    """Only a message is for the model. A program that calls the tool itself gets the rows alone."""
+    """Add the notes to a message for the model. A program that calls the tool itself gets only the rows."""
     if notes and isinstance(output, ToolMessage):
         content = output.content
         blocks = [{"type": "text", "text": note} for note in notes]
@@ -261,6 +250,8 @@ def _alias_of(tool: BaseTool, name: str) -> str | None:
 
 @functools.cache
 def _pinned_class(original: Any) -> type[BaseTool]:
+    """Return a subclass of a tool's class whose `_run` and `_arun` filter their answers."""
+
     # LangChain reads the signatures of these two to decide what to pass them, hence `wraps`.
     @functools.wraps(original._run)  # noqa: SLF001
     def run(self: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
@@ -291,6 +282,7 @@ def _has_artifact(tool: BaseTool) -> bool:
 
 @contextmanager
 def _taken_call() -> Iterator[PinnedCall | None]:
+    """Yield the call that `run` started, or `None` if an outer `_run` or `_arun` is already filtering it."""
     call = _started.get()
     token = _started.set(None)
     try:

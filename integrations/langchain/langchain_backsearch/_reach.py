@@ -17,7 +17,7 @@ from langchain_core.utils.pydantic import get_fields
 from langchain_core.vectorstores import VectorStore
 
 from backsearch._pinning.reach import Framework, Injected, Reach, find_reach
-from langchain_backsearch._pinning import pinning_in
+from langchain_backsearch._pinning import function_of, pinning_in
 
 try:
     from langgraph.cache.base import BaseCache as NodeCache
@@ -32,14 +32,9 @@ except ImportError:
 
 LANGCHAIN = Framework(
     packages=(
-        *("langchain", "langchain_classic", "langchain_core", "langchain_text_splitters", "langgraph"),
-        *(
-            "deepagents",
-            "langchain_anthropic",
-            "langchain_google_genai",
-            "langchain_ollama",
-            "langchain_openai",
-        ),
+        *("langchain", "langgraph", "langchain_classic", "langchain_core", "langchain_text_splitters"),
+        *("langchain_anthropic", "langchain_google_genai", "langchain_ollama", "langchain_openai"),
+        "deepagents",
     ),
     is_pinned=lambda value: isinstance(value, BaseTool | BaseRetriever) and pinning_in(value) != "unpinned",
     watched=(BaseTool, BaseRetriever),
@@ -75,8 +70,7 @@ def reach_of(tool: BaseTool) -> Reach:
 
 def _injected_into(tool: BaseTool) -> dict[str, object]:
     """Return what each argument stands for that LangChain, and not the model, gives the tool."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run  # noqa: SLF001
-    parameters = inspect.signature(function).parameters
+    parameters = inspect.signature(function_of(tool)).parameters
     has_model = isinstance(tool.args_schema, type)
     hidden = get_fields(tool.get_input_schema()).keys() - tool.args.keys() if has_model else set()
     injected: dict[str, object] = {"runtime": _RUNTIME, **dict.fromkeys(hidden, Injected.CONTEXT)}

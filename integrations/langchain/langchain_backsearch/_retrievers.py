@@ -1,4 +1,4 @@
-"""The time-frozen retriever, and the filter for a retriever of the user's own."""
+"""Our own retriever, and the date filter for a retriever or vector store of the user's."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -20,13 +20,7 @@ from pydantic import Field, SkipValidation
 from backsearch import ConfigurationError, Cutoff, CutoffLike
 from backsearch._pinning.dating import DateKey
 from backsearch.tools import DateFilter, Passage, Retriever, guard
-from langchain_backsearch._options import (
-    STRICT,
-    ClientOptions,
-    RecencyOptions,
-    dates_in_force,
-    marked_built_in,
-)
+from langchain_backsearch._options import STRICT, ClientOptions, RecencyOptions, dates_in_force, with_pinning
 
 T = TypeVar("T")
 
@@ -51,7 +45,7 @@ class _ConfigAware(RecencyOptions, BaseRetriever):
     auto_recency: bool = True
 
     def model_post_init(self, context: Any, /) -> None:
-        self.metadata = marked_built_in(self.metadata)
+        self.metadata = with_pinning(self.metadata, "built_in")
 
     def _for_call(self, core: type[T]) -> T:
         with guard(any_error=True):  # an option may have been assigned a bad value
@@ -93,18 +87,7 @@ class BackSearchRetriever(ClientOptions, _ConfigAware):
             print(retriever.invoke("rate decision")[0].metadata)
         ```
 
-    Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the retriever's own, or a function that returns one at each call.
-        k: How many hits to ask for.
-        allowed_domains: The only sites to search, subdomains included.
-        blocked_domains: Sites to leave out.
-        full_text: Return each hit's whole page instead of its snippet.
-        passages: Return up to this many passages of each hit's page, those that best match the query.
-        max_age_days: Find only documents this recent at the cutoff.
-        half_life_days: Prefer recent documents: a score is halved for each such period of age.
-        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
-            as in "the latest minutes".
+    It takes the arguments of `backsearch.tools.Retriever`, such as `client`, `k` and `passages`.
     """
 
     k: SkipValidation[int] = Retriever.k
@@ -165,22 +148,11 @@ class AsOfFilterRetriever(_ConfigAware):
             print(retriever.invoke("hotel limit"))  # only "$150 a night."
         ```
 
+    It takes the arguments of `backsearch.tools.DateFilter`, such as `date_key` and `versions`, and this one.
+
     Args:
         retriever: A vector store or a retriever, or a function of the cutoff that returns one, so that the
             store filters first. Only a vector store, or its own retriever, can be asked for more.
-        date_key: The metadata key that says when a document became known. It may be a path such as `"a.b"`, a
-            function of the metadata, or a list of those, of which the latest counts.
-        versions: Every version there has been: the indexed documents, dicts with the two keys, or an
-            `Archive`. Only the version in force is served. One with no chunks in the store is a withdrawal.
-        version_key: The metadata key that a document's versions share. Default with an `Archive`: `"url"`.
-        k: How many documents to return. Default: as many as the retriever would.
-        max_candidates: The most documents to ask a vector store for, in search of `k` that are in force.
-        as_of: A date of the retriever's own, or a function that returns one at each call.
-        tz: The time zone of dates that have no offset.
-        max_age_days: Keep only documents this recent at the cutoff.
-        half_life_days: Move recent documents up: a document's weight is halved for each such period of age.
-        auto_recency: With neither of those set, prefer recent documents if the query asks for the present,
-            as in "the latest minutes".
     """
 
     retriever: SkipValidation[VectorStore | RetrieverLike | Callable[[Cutoff], VectorStore | RetrieverLike]]
@@ -212,12 +184,10 @@ class AsOfFilterRetriever(_ConfigAware):
             search = _VectorSearch(inner, retrieval.k, kwargs, self.max_candidates)
             for size in retrieval.sizes(search.wanted):
                 retrieval.sift(search.retriever_for(size).invoke(query, config))
-            if (embeddings := search.diversifier) and (
-                texts := [each.page_content for each in retrieval.kept]
-            ):
-                retrieval.choose(
-                    search.diverse(embeddings.embed_query(query), embeddings.embed_documents(texts))
-                )
+            texts = [each.page_content for each in retrieval.kept]
+            if texts and (embeddings := search.mmr_embeddings):
+                vector = embeddings.embed_query(query)
+                retrieval.choose(search.diverse(vector, embeddings.embed_documents(texts)))
             return retrieval.serve(_without)
 
     async def _aget_relevant_documents(
@@ -233,9 +203,8 @@ class AsOfFilterRetriever(_ConfigAware):
             search = _VectorSearch(inner, retrieval.k, kwargs, self.max_candidates)
             for size in retrieval.sizes(search.wanted):
                 retrieval.sift(await search.retriever_for(size).ainvoke(query, config))
-            if (embeddings := search.diversifier) and (
-                texts := [each.page_content for each in retrieval.kept]
-            ):
+            texts = [each.page_content for each in retrieval.kept]
+            if texts and (embeddings := search.mmr_embeddings):
                 vector = await embeddings.aembed_query(query)
                 retrieval.choose(search.diverse(vector, await embeddings.aembed_documents(texts)))
             return retrieval.serve(_without)
@@ -282,8 +251,8 @@ class _VectorSearch:
         self._k = self.wanted = k or self._arguments.get("k") or (own_k if isinstance(own_k, int) else 4)
         # The store's own MMR would pass over the version in force, as too like one that is not. So MMR is
         # applied here, to the candidates in force.
-        self.diversifier = store.embeddings if self._search_type == "mmr" else None
-        if self.diversifier is not None:
+        self.mmr_embeddings = store.embeddings if self._search_type == "mmr" else None
+        if self.mmr_embeddings is not None:
             self._search_type = "similarity"
             self._lambda = self._arguments.pop("lambda_mult", 0.5)
             self.wanted = max(self._k, self._arguments.pop("fetch_k", 20))
@@ -304,9 +273,9 @@ class _VectorSearch:
 
 
 def _embedding_once(store: VectorStore) -> VectorStore:
-    """A shallow copy that remembers the query's vector. A search by vector would skip hybrid search."""
+    """Return a shallow copy that embeds a query only once. Searching by vector would skip hybrid search."""
     if hasattr(store, "__del__"):
-        return store  # the end of the copy would close the connection that they share
+        return store  # deleting a copy would close the connection that the two share
     twin = copy(store)
     for name, value in vars(store).items():
         if isinstance(value, Embeddings):

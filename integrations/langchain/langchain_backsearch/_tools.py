@@ -12,13 +12,9 @@ from langchain_backsearch._options import (
     ClientOptions,
     RecencyOptions,
     dates_in_force,
-    marked_built_in,
-    missing_hook,
     option_names,
+    with_pinning,
 )
-
-# LangChain's public way to skip validation is a JSON schema, with which a tool refuses a plain string.
-_PRIVATE_HOOKS = ("_parse_input", "_filter_injected_args")
 
 
 class _BuiltInTool(ClientOptions, BaseTool):
@@ -31,19 +27,17 @@ class _BuiltInTool(ClientOptions, BaseTool):
     response_format: Literal["content", "content_and_artifact"] = "content_and_artifact"
 
     def __init__(self, **options: Any) -> None:
-        for hook in _PRIVATE_HOOKS:
-            if not hasattr(BaseTool, hook):
-                raise missing_hook(f"langchain-core's BaseTool.{hook}")
         super().__init__(**{"handle_tool_error": True, **options})
         core = self._core_object(self._core)
         self.client = core.client
-        self.metadata = marked_built_in(self.metadata)
+        self.metadata = with_pinning(self.metadata, "built_in")
         self.args_schema = self.args_schema or core.arguments_model
         if "description" not in options and self.description == self._core.description:
             self.description = core.description
 
     def _parse_input(self, tool_input: str | dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
-        # The core reads the arguments, and accepts more spellings than the schema would.
+        # The core reads the arguments, and accepts more spellings than the schema would. LangChain's public
+        # way to skip validation is a JSON schema, but a tool with one refuses a plain string.
         return {"arguments": tool_input}
 
     def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
@@ -83,17 +77,8 @@ class BackSearchTool(RecencyOptions, _BuiltInTool):
             print(search.invoke({"query": "rate decision"}))
         ```
 
-    Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the tool's own, or a function that returns one at each call. The earliest of this,
-            the enclosing block's date and `configurable["as_of"]` is used.
-        k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
-        allowed_domains: The only sites that the model may see, subdomains included.
-        blocked_domains: Sites that the model may not see.
-        max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
-        half_life_days: Prefer recent documents: a score is halved for each such period of age.
-        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
-        fetch_name: The fetch tool's name, to which a model that sends a `url` is pointed.
+    It takes the arguments of `backsearch.tools.SearchTool`. Its date is the earliest of its own `as_of`, the
+    enclosing block's and `configurable["as_of"]`.
     """
 
     _core = SearchTool
@@ -117,15 +102,7 @@ class BackFetchTool(_BuiltInTool):
             print(fetch.invoke({"url": "https://bank-of-ardenia.example/policy-rate"}))
         ```
 
-    Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the tool's own, or a function that returns one at each call.
-        allowed_domains: The only sites that the model may read, subdomains included.
-        blocked_domains: Sites that the model may not read.
-        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
-        max_chars: The most text in one answer. The model reads on with `offset`.
-        allow_summaries: By default a `prompt` gets the passages that match it. With `True` the hosted
-            service's model, which may know the future, writes a summary. `False` removes `prompt`.
+    It takes the arguments of `backsearch.tools.FetchTool`.
     """
 
     _core = FetchTool
@@ -170,7 +147,7 @@ class BackSearchToolkit(RecencyOptions, ClientOptions, BaseToolkit):
         make_tools(**dict(self))  # so that a mistake is raised now
 
     def get_tools(self) -> list[BaseTool]:
-        """The tools, newly built from the toolkit's options."""
+        """Return the tools, newly built from the toolkit's options."""
         adapters: dict[type[Tool], type[BaseTool]] = {SearchTool: BackSearchTool, FetchTool: BackFetchTool}
         return [
             adapters[type(core)](**{name: getattr(core, name) for name in option_names(type(core))})

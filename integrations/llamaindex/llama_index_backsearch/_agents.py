@@ -6,7 +6,7 @@ from typing import Any
 from llama_index.core.agent.workflow import AgentWorkflow, ToolCallResult
 from llama_index.core.workflow import Context
 
-from backsearch import Cutoff, FatalError, LeakError, current_as_of, current_run
+from backsearch import Cutoff, FatalError, current_as_of
 from backsearch.tools import check_history, guard
 
 # Tools and the agent keep separate stamps, since a tool's own date may be earlier than the agent's block.
@@ -24,13 +24,12 @@ async def stamp(ctx: Context, cutoff: Cutoff | None, key: str = _TOOLS_KEY) -> N
 class StopOnFatalError:
     """Stops an agent at a fatal error, which LlamaIndex would otherwise show to the model and go on.
 
-    In a strict block, it also stops before the model reads an unpinned tool's result. Put it first among the
-    bases:
+    The refusal of an unpinned tool is such an error. Put this first among the bases:
 
         class Agent(StopOnFatalError, FunctionAgent):
             pass
 
-        async with as_of("2026-01-15", strict=True):
+        async with as_of("2026-01-15"):
             answer = await Agent(tools=tools, llm=llm).run("Will the bank cut its rate?")
     """
 
@@ -58,7 +57,4 @@ class StopOnFatalError:
             for result in results:
                 if isinstance(error := result.tool_output.exception, FatalError):
                     raise error
-            # With on_error="record" the block has not failed, so the guard has raised nothing.
-            if (run := current_run()) is not None and run.strict and run.unpinned_tools:
-                raise LeakError(f"A strict block ran unpinned tools: {', '.join(run.unpinned_tools)}.")
         await super().handle_tool_call_results(ctx, results, memory)  # type: ignore[misc]

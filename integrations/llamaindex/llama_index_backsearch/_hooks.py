@@ -26,7 +26,7 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 from backsearch import current_run
 from backsearch._block.calls import is_allowed, report_tool_call, vouched_call
 from backsearch._block.failing import guard
-from backsearch._pinning.reach import Reach, find_reach, frameworks, is_in_framework
+from backsearch._pinning.reach import frameworks
 from backsearch._pinning.watching import (
     Check,
     Watch,
@@ -40,9 +40,8 @@ from backsearch._pinning.watching import (
 from llama_index_backsearch._pinning import mark_of, pin_tool
 from llama_index_backsearch._reach import LLAMAINDEX, reach_of
 
-# These only pass on what other tools and retrievers found, which are seen in their own right. A subclass may
-# do more, so the match is exact.
-_WRAPPERS = (BaseToolAsyncAdapter, QueryFusionRetriever, RouterRetriever, TransformRetriever)
+# These only pass on what other retrievers found. A subclass may do more, so the match is exact.
+_ROUTERS = (QueryFusionRetriever, RouterRetriever, TransformRetriever)
 # The modules whose functions become the hand-off tool and the structured-output tool.
 _FRAMEWORK_MODULES = (
     "llama_index.core.agent.workflow.multi_agent_workflow",
@@ -70,7 +69,7 @@ class _Call:
 _innermost: ContextVar[_Call | None] = ContextVar("backsearch_llamaindex_call", default=None)
 
 
-def _once(watch: Callable[[Any, object], Watch]) -> Callable[..., Watch]:
+def _outermost_only(watch: Callable[[Any, object], Watch]) -> Callable[..., Watch]:
     """Watch only the outermost of an object's methods, since `retrieve` calls `_retrieve`, and so on."""
 
     @contextmanager
@@ -91,7 +90,7 @@ def _once(watch: Callable[[Any, object], Watch]) -> Callable[..., Watch]:
 
 
 def _arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
-    """Agents call a tool by keyword. A query is text or a `QueryBundle`."""
+    """Return a call's arguments for the records. A lone one is a query, as text or a `QueryBundle`."""
     if len(args) == 1 and not kwargs:
         return str(args[0])
     return {"args": args, **kwargs} if args else kwargs
@@ -101,7 +100,7 @@ def _arguments(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
 
 
 def _substitute_for(tool: Any, /, *args: Any, **kwargs: Any) -> object:
-    """Return what the block's `pins=` has run in place of this tool, if anything."""
+    """Return the object to call in place of this tool, if the block's `pins=` names it."""
     if (pin := pin_for(name := _name_of(tool))) is None or type(tool) is BaseToolAsyncAdapter:
         return None
     with guard():
@@ -125,18 +124,18 @@ class _FixedAnswer:
     __call__ = call
 
 
-@_once
+@_outermost_only
 @contextmanager
 def _watch_tool(tool: Any, arguments: object) -> Iterator[Check]:
     mark, module = mark_of(tool), getattr(getattr(tool, "real_fn", None), "__module__", None)
-    if mark == "pinned" or type(tool) in _WRAPPERS or module in _FRAMEWORK_MODULES:
+    if mark == "pinned" or type(tool) is BaseToolAsyncAdapter or module in _FRAMEWORK_MODULES:
         yield ignore
         return
     with watch_tool(
         _name_of(tool),
         arguments,
         is_trusted=mark == "trusted",
-        find_reach=lambda: reach_of(tool),
+        get_reach=lambda: reach_of(tool),
         adapter="llama_index_backsearch",
     ) as check:
         yield lambda output: check(getattr(output, "content", output))
@@ -149,18 +148,18 @@ def _name_of(tool: BaseTool) -> str:
 # Retrievers and stores
 
 
-@_once
+@_outermost_only
 @contextmanager
 def _watch_retriever(retriever: BaseRetriever, query: object) -> Iterator[Check]:
     kind, mark = type(retriever), mark_of(retriever)
-    if mark == "pinned" or (mark is None and kind in _WRAPPERS and not is_allowed(kind.__name__)):
+    if mark == "pinned":
         yield ignore
         return
     with watch_retriever(
-        kind.__name__,
+        retriever,
         query,
         is_trusted=mark == "trusted",
-        find_reach=Reach if is_in_framework(kind.__module__) else lambda: find_reach(instance=retriever),
+        is_router=kind in _ROUTERS,
         is_plain=kind is VectorIndexRetriever,
     ) as check:
         yield lambda nodes: check([each.get_content() for each in nodes])
@@ -168,7 +167,7 @@ def _watch_retriever(retriever: BaseRetriever, query: object) -> Iterator[Check]
 
 @contextmanager
 def _watch_store(store: object, /, query: Any, *args: Any, **kwargs: Any) -> Iterator[Check]:
-    with watch_store(type(store).__name__, getattr(query, "query_str", None) or "") as check:
+    with watch_store(store, getattr(query, "query_str", None) or "") as check:
         # A store that holds no text returns ids, and the texts that are then looked up cannot be seen.
         yield lambda found: check(
             [each.get_content() for each in found.nodes or ()] or [""] * len(found.ids or ())
@@ -185,7 +184,7 @@ def _watch_index_of_objects(retriever: ObjectRetriever[Any], /, *args: Any, **kw
 
 @contextmanager
 def _watch_node_adder(adder: object, /, *args: Any, **kwargs: Any) -> Iterator[Check]:
-    """It adds a node's neighbours from a document store, after any filter has run."""
+    """Report a postprocessor that adds a node's neighbours from a store, after any filter has run."""
     pinning: Any = "trusted" if mark_of(adder) else "unpinned"
     report_tool_call(type(adder).__name__, "retriever", pinning, "", advice=_NODE_ADDER_ADVICE)
     yield ignore
@@ -194,12 +193,12 @@ def _watch_node_adder(adder: object, /, *args: Any, **kwargs: Any) -> Iterator[C
 # Query engines
 
 
-@_once
+@_outermost_only
 @contextmanager
 def _watch_engine(engine: BaseQueryEngine, query: object) -> Iterator[Check]:
-    name, call = type(engine).__name__, _innermost.get()
-    is_trusted = mark_of(engine) is not None or is_allowed(name)
-    with watch_retriever(name, query, is_trusted=True) if is_trusted else nullcontext():
+    call = _innermost.get()
+    is_trusted = mark_of(engine) is not None or is_allowed(type(engine).__name__)
+    with watch_retriever(engine, query, is_trusted=True) if is_trusted else nullcontext():
         yield _bind_stream
     if call is not None and not (is_trusted or call.has_retrieved):
         _report_engine(call, query)
@@ -219,7 +218,7 @@ def _report_engine(engine: _Call, query: object) -> None:
 
 
 def _bind_stream(response: Any) -> None:
-    """A streaming engine asks its model only when the response is read, which may be after the block."""
+    """Bind a stream to the block, since its model is asked only when it is read, which may be later."""
     is_stream = isinstance(response, StreamingResponse | AsyncStreamingResponse)
     if is_stream and response.response_gen is not None and (run := current_run()) is not None:
         response.response_gen = run.bind(response.response_gen)

@@ -75,7 +75,7 @@ def _end(event: BaseEvent) -> None:
 
 
 def _read_usage(response: ChatResponse | CompletionResponse) -> dict[str, Any]:
-    """The model and token counts of a reply, in OpenAI's, Anthropic's or Google's spelling."""
+    """Return the model and token counts of a reply, in OpenAI's, Anthropic's or Google's spelling."""
     usage = _read(response.raw, "usage", "usage_metadata") or response.additional_kwargs
     input_tokens = _read(usage, "prompt_tokens", "input_tokens", "prompt_token_count")
     output_tokens = _read(usage, "completion_tokens", "output_tokens", "candidates_token_count")
@@ -97,13 +97,13 @@ def _read_usage(response: ChatResponse | CompletionResponse) -> dict[str, Any]:
 
 
 def replying_model(response: ChatResponse | CompletionResponse) -> str | None:
-    """The name that the provider's reply gives the model, if any."""
+    """Return the name that the provider's reply gives the model, if any."""
     name = _read(response.raw, "model", "model_version")
     return name if isinstance(name, str) else None
 
 
 def _read(holder: object, *names: str) -> Any:
-    """The first of these keys or attributes that has a value."""
+    """Return the value of the first of these keys or attributes that has one."""
     values = (
         holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None) for name in names
     )

@@ -16,7 +16,10 @@ from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolMe
 from workflows.runtime.types.results import WaitingForEvent
 
 from backsearch import ConfigurationError, RecoverableError
-from backsearch._pinning import PinnedCall, PinOptions, ToolKey, notes_for_model, parameters_of, with_notes
+from backsearch._pinning.arguments import parameters_of
+from backsearch._pinning.options import PinOptions
+from backsearch._pinning.pin import PinnedCall, notes_for_model, with_notes
+from backsearch._pinning.recording import ToolKey
 from backsearch.tools import ToolPin, pin_function, pinning_of
 from llama_index_backsearch._retrievers import AsOfFilterRetriever, BackSearchRetriever
 from llama_index_backsearch._tools import BackFetchTool, BackSearchTool
@@ -34,7 +37,7 @@ def pin_tool(tool: FunctionTool, /, **options: Unpack[PinOptions]) -> FunctionTo
 @overload
 def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> AsyncBaseTool: ...
 def pin_tool(tool: BaseTool | Callable[..., Any], /, **options: Unpack[PinOptions]) -> AsyncBaseTool:
-    """A copy of someone else's tool that keeps to the cutoff, with the same name, description and schema.
+    """Return a copy of a tool that keeps to the cutoff, with the same name, description and schema.
 
         prices = pin_tool(FunctionTool.from_defaults(price_history), date_arg="end", date_key="date")
 
@@ -61,11 +64,11 @@ def trust_tool(tool: TrustedT, /) -> TrustedT: ...
 @overload
 def trust_tool(tool: Callable[..., Any], /) -> FunctionTool: ...
 def trust_tool(tool: Any, /) -> Any:
-    """A copy of a tool or retriever that is vouched for: it has no dates, or reads `current_as_of()` itself.
+    """Return a copy of a tool or retriever that you vouch for: it has no dates, or reads the cutoff itself.
 
         calculator = trust_tool(FunctionTool.from_defaults(multiply))
 
-    Nothing is checked, but an unpinned tool or retriever that runs inside it is still reported.
+    Nothing is checked, but an unpinned tool or retriever that runs inside it is still refused.
 
     Args:
         tool: A tool, retriever, query engine or node postprocessor, which is left untouched. A plain
@@ -85,7 +88,7 @@ def _as_tool(given: object) -> BaseTool:
 
 
 def mark_of(instance: Any) -> Mark | None:
-    """`"pinned"` if the object lists its own calls, `"trusted"` if the hook is to list them as such."""
+    """Return `"pinned"` if an object reports its own calls, or `"trusted"` if `trust_tool` has marked it."""
     attributes = instance.__dict__
     if _MARK in attributes:
         return cast(Mark, attributes[_MARK])
@@ -230,7 +233,7 @@ class _PinnedTool(AsyncBaseTool):
         return key.of(self._tool.call if isinstance(self._tool, AsyncBaseTool) else self._tool.__call__)
 
     def _read(self, output: ToolOutput, outputs: list[ToolOutput]) -> Any:
-        """What to filter and record: the rows, or else the text, since the raw output can be any object."""
+        """Return what to filter and record: the rows, or else the text, as raw output can be any object."""
         if output.is_error:
             raise output.exception or _ErrorForModel(output.content)
         if self._pin.pinning == "filtered":
@@ -241,7 +244,7 @@ class _PinnedTool(AsyncBaseTool):
     def _output(
         self, answer: Any, call: PinnedCall, outputs: list[ToolOutput], *, is_error: bool = False
     ) -> ToolOutput:
-        """The tool's own output, if it ran and its answer stands as it was."""
+        """Return the tool's own output if its text is unchanged, and otherwise make one of the answer."""
         if outputs and outputs[0].content == answer:
             return outputs[0]
         return ToolOutput(
@@ -254,7 +257,7 @@ class _PinnedTool(AsyncBaseTool):
 
 
 def _bind(method: Callable[..., Any], arguments: dict[str, Any]) -> Callable[[], Any]:
-    """The call, ready to be made. Wrong arguments are the model's `TypeError`, not a failure of the tool."""
+    """Prepare the call, so that wrong arguments raise `TypeError` here and not as a failure of the tool."""
     # LlamaIndex's default schema stands for one positional argument, whatever the tool calls it.
     args, kwargs = ([arguments["input"]], {}) if arguments.keys() == {"input"} else ([], arguments)
     inspect.signature(method).bind(*args, **kwargs)
@@ -262,10 +265,7 @@ def _bind(method: Callable[..., Any], arguments: dict[str, Any]) -> Callable[[],
 
 
 def _as_text(answer: object) -> str:
-    if (
-        isinstance(answer, list)
-        and answer
-        and all(isinstance(row, BaseNode | NodeWithScore) for row in answer)
-    ):
-        return "".join(f"{node.get_content(MetadataMode.LLM)}\n\n" for node in answer)
+    nodes = answer if isinstance(answer, list) else []
+    if nodes and all(isinstance(node, BaseNode | NodeWithScore) for node in nodes):
+        return "".join(f"{node.get_content(MetadataMode.LLM)}\n\n" for node in nodes)
     return str(answer)

@@ -1,4 +1,4 @@
-"""The time-frozen retriever, and the filter for a retriever of the user's own."""
+"""Our own retriever, and the date filter for a retriever or index of the user's."""
 
 # ruff: noqa: SLF001 (_VectorSearch reads the private settings of a VectorIndexRetriever)
 
@@ -34,12 +34,7 @@ class _SearchOptions(ClientArguments, Recency, total=False):
     auto_recency: bool
 
 
-class _Retriever(BaseRetriever):
-    def __init__(self, callback_manager: CallbackManager | None) -> None:
-        super().__init__(callback_manager=callback_manager or Settings.callback_manager)
-
-
-class BackSearchRetriever(_Retriever):
+class BackSearchRetriever(BaseRetriever):
     """Nodes as they were at the cutoff.
 
     Example:
@@ -53,19 +48,9 @@ class BackSearchRetriever(_Retriever):
         ```
 
     Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the retriever's own, or a function that returns one at each call.
-        k: How many hits to ask for. Default: 5.
         similarity_top_k: LlamaIndex's name for `k`.
-        allowed_domains: The only sites to search, subdomains included.
-        blocked_domains: Sites to leave out.
-        full_text: Return each hit's whole page instead of its snippet.
-        passages: Return up to this many passages of each hit's page, those that best match the query.
-        max_age_days: Find only documents this recent at the cutoff.
-        half_life_days: Prefer recent documents: a score is halved for each such period of age.
-        auto_recency: With neither of those set, prefer recent nodes if the query asks for the present,
-            as in "the latest minutes".
         callback_manager: Default: the one in `Settings`.
+        **options: The arguments of `backsearch.tools.Retriever`, such as `client`, `k` and `passages`.
     """
 
     def __init__(
@@ -78,7 +63,7 @@ class BackSearchRetriever(_Retriever):
         callback_manager: CallbackManager | None = None,
         **options: Unpack[_SearchOptions],
     ) -> None:
-        super().__init__(callback_manager)
+        super().__init__(callback_manager or Settings.callback_manager)
         k = one_k(k, similarity_top_k)
         self._core = Retriever(
             k=Retriever.k if k is None else k, full_text=full_text, passages=passages, **options
@@ -123,7 +108,7 @@ def _node(passage: Passage) -> NodeWithScore:
     return NodeWithScore(node=node, score=passage.score)
 
 
-class AsOfFilterRetriever(_Retriever):
+class AsOfFilterRetriever(BaseRetriever):
     """Your own index behind the cutoff: the best nodes that were in force then.
 
     Later, undated, replaced and withdrawn nodes are left out. Later dates in metadata are hidden.
@@ -146,21 +131,9 @@ class AsOfFilterRetriever(_Retriever):
     Args:
         retriever: An index, a vector store or a retriever, or a function of the cutoff that returns one, so
             that the store filters first. Only a vector index, or its own retriever, can be asked for more.
-        date_key: The metadata key that says when a node became known. It may be a path such as `"a.b"`, a
-            function of the metadata, or a list of those, of which the latest counts.
-        versions: Every version there has been: the indexed documents, dicts with the two keys, or an
-            `Archive`. Only the version in force is served. One with no chunks in the store is a withdrawal.
-        version_key: The metadata key that a document's versions share. Default with an `Archive`: `"url"`.
-        k: How many nodes to return. Default: as many as the retriever would.
         similarity_top_k: LlamaIndex's name for `k`.
-        max_candidates: The most nodes to ask a vector store for, in search of `k` that are in force.
-        as_of: A date of the retriever's own, or a function that returns one at each call.
-        tz: The time zone of dates that have no offset.
-        max_age_days: Keep only nodes this recent at the cutoff.
-        half_life_days: Move recent nodes up: a node's weight is halved for each such period of age.
-        auto_recency: With neither of those set, prefer recent nodes if the query asks for the present,
-            as in "the latest minutes".
         callback_manager: Default: the one in `Settings`.
+        **options: The arguments of `backsearch.tools.DateFilter`, such as `date_key` and `versions`.
     """
 
     def __init__(
@@ -171,7 +144,7 @@ class AsOfFilterRetriever(_Retriever):
         callback_manager: CallbackManager | None = None,
         **options: Unpack[DateFilterOptions],
     ) -> None:
-        super().__init__(callback_manager)
+        super().__init__(callback_manager or Settings.callback_manager)
         if not callable(retriever):
             _as_retriever(retriever)
         options["k"] = one_k(options.get("k"), similarity_top_k)

@@ -108,20 +108,11 @@ class BackSearchTool(_BuiltInTool):
         ```
 
     Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the tool's own, or a function that returns one at each call. The earliest of this
-            date and the enclosing block's is used.
-        k: How many hits to return, and the most that the model may ask for. Default: 5, and at most 20.
         similarity_top_k: LlamaIndex's name for `k`.
-        allowed_domains: The only sites that the model may see, subdomains included.
-        blocked_domains: Sites that the model may not see.
-        max_age_days: Return only documents this recent at the cutoff. The model may ask for a lower limit.
-        half_life_days: Prefer recent documents: a score is halved for each such period of age.
-        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
         name: The name that the model sees. Default: `backsearch`.
-        fetch_name: The fetch tool's name, to which a model that sends a `url` is pointed.
         description: The description that the model sees.
         return_direct: Whether an agent stops after this tool and returns its answer.
+        **options: The arguments of `backsearch.tools.SearchTool`, such as `client` and `k`.
     """
 
     def __init__(
@@ -152,17 +143,10 @@ class BackFetchTool(_BuiltInTool):
         ```
 
     Args:
-        client: The client to call. Default: a shared one, built from the environment.
-        as_of: A date of the tool's own, or a function that returns one at each call.
-        allowed_domains: The only sites that the model may read, subdomains included.
-        blocked_domains: Sites that the model may not read.
-        expose_as_of: Whether the model gets an `as_of` argument. It can narrow a fixed date, but not pass it.
-        max_chars: The most text in one answer. The model reads on with `offset`.
-        allow_summaries: By default a `prompt` gets the passages that match it. With `True` the hosted
-            service's model, which may know the future, writes a summary. `False` removes `prompt`.
         name: The name that the model sees. Default: `backfetch`.
         description: The description that the model sees.
         return_direct: Whether an agent stops after this tool and returns its answer.
+        **options: The arguments of `backsearch.tools.FetchTool`, such as `client` and `max_chars`.
     """
 
     def __init__(
@@ -237,7 +221,7 @@ class BackSearchToolSpec(BaseToolSpec):
         spec_functions: list[SPEC_FUNCTION_TYPE] | None = None,
         func_to_metadata_mapping: dict[str, ToolMetadata] | None = None,
     ) -> list[FunctionTool]:
-        """The tools.
+        """Return the tools.
 
         Args:
             spec_functions: The methods to make tools of. Default: the class's `spec_functions`.
