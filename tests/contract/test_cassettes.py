@@ -179,7 +179,7 @@ def test_adapter_retriever(replay, use):
     client = replay("retriever")
     options = {"k": 1, "full_text": True, "allowed_domains": ["bank-of-ardenia.example"]}
     with as_of(AFTER_THE_CUT):
-        (text,) = use("BackSearchRetriever", client, "current policy rate", **options)
+        (text,) = use("BackSearchRetriever", client, "current policy rate", auto_recency=False, **options)
     assert "rate is 4.00" in text
     assert (client.usage.searches, client.usage.fetches) == (1, 1)
 

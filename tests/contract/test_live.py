@@ -109,7 +109,7 @@ def test_page_is_missing_before_its_capture(client, page):
         client.fetch(page.url, as_of="1980-01-01")
 
 
-def test_wrong_key_is_refused(source, run):
+def test_wrong_key_is_refused(source):
     """A wrong key is an authentication error."""
-    with pytest.raises(AuthenticationError):
+    with pytest.raises(AuthenticationError), as_of(DATE):
         BackSearchClient(**{**source, "api_key": "or_not_a_key"}).search(QUERY)

@@ -10,6 +10,7 @@ import traceback
 import warnings
 import weakref
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
 
@@ -23,7 +24,6 @@ from backsearch import (
     NoCaptureError,
     PageUnavailableError,
     ServiceUnavailableError,
-    UnansweredCallWarning,
     as_of,
 )
 from backsearch.sources import cache_info
@@ -214,11 +214,10 @@ def test_a_broken_page_replays_offline_and_is_asked_for_again_online(service, pa
 
 def test_a_call_left_behind_in_a_thread_fails_the_block(client, service):
     service.delay = 1
-    with pytest.raises(ServiceUnavailableError, match="left behind"), as_of(EARLY) as run:
-        thread = threading.Thread(target=run.bind(client.search), args=["rate"])
-        thread.start()
-        service.wait_for(1)
-    thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(ServiceUnavailableError, match="left behind"), as_of(EARLY):
+            pool.submit(client.search, "rate")
+            service.wait_for(1)
 
 
 async def until(condition):
@@ -278,12 +277,12 @@ def test_a_block_that_ends_while_a_thread_retries_is_an_outage(client, service):
     """A sync call cannot be cancelled, so a time limit around one only stops waiting for it."""
     service.choose_fault = lambda received: Fault(503)
 
-    def search():
+    def search(bound_search):
         with suppress(ServiceUnavailableError):
-            client.search("rate")
+            bound_search("rate")
 
     with pytest.raises(ServiceUnavailableError), as_of(EARLY) as run:
-        thread = threading.Thread(target=run.bind(search))
+        thread = threading.Thread(target=search, args=[run.bind(client.search)])
         thread.start()
         service.wait_for(2)
     thread.join(20)
@@ -372,15 +371,14 @@ async def test_no_unanswered_call_goes_unnoticed_and_no_fault_outlives_recovery(
         ]
         patience = [chance.choice([0.001, 0.01, 20, 20]) for _ in calls]
         try:
-            with warnings.catch_warnings(action="ignore", category=BackSearchWarning), as_of(EARLY) as run:
+            with warnings.catch_warnings(action="ignore", category=BackSearchWarning), as_of(EARLY):
                 outcomes = await asyncio.gather(*map(swallowing, [client] * 3, calls, patience))
         except FatalError:
             noticed += 1
         else:
-            assert all(outcomes) or any(isinstance(each, UnansweredCallWarning) for each in run.warnings), (
-                fault,
-                calls,
-            )
+            asked = [(kind == "fetch", number) for kind, number in calls]
+            answered = {each for each, outcome in zip(asked, outcomes, strict=True) if outcome}
+            assert answered == set(asked), (fault, calls)
         service.choose_fault = lambda received: None
         await until(lambda: service.in_flight == 0)
         with as_of(EARLY):

@@ -44,7 +44,7 @@ def test_a_leak_is_caught_beyond_k_and_is_not_cached(client, service):
 def test_drop_withholds_with_a_warning_and_the_cache_is_gated_too(service, tmp_path):
     """A leak stored by a tolerant client still stops a strict one."""
     service.faults.append(reply(LATE_PAGE, EARLY_PAGE))
-    with as_of(EARLY) as run:
+    with as_of(EARLY, on_error="record") as run:
         with pytest.warns(BackSearchWarning, match="withheld"):
             hits = service.client(on_leak="drop", cache=tmp_path / "c.db").search("rate").hits
         with pytest.raises(LeakError):

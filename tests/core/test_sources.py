@@ -146,7 +146,7 @@ def cut_short():
 )
 def test_a_sources_failure_is_an_outage(reply):
     for call in (replying(reply).search, replying(reply).fetch):
-        with as_of(EARLY) as run, pytest.raises(ServiceUnavailableError, match="'fixed'") as caught:
+        with pytest.raises(ServiceUnavailableError, match="'fixed'") as caught, as_of(EARLY) as run:
             call("https://a.example/")
         assert run.fatal_errors == [caught.value]
         assert "2026-07" not in str(caught.value)

@@ -21,10 +21,9 @@ from backsearch._client.gate import Gate
 from backsearch._client.recording import SourceCall
 from backsearch._cutoff import Cutoff
 from backsearch._errors import (
-    AuthenticationError,
     BackSearchError,
     BackSearchWarning,
-    BalanceExhaustedError,
+    BudgetExceededError,
     CacheMissError,
     ConfigurationError,
     CoverageWarning,
@@ -56,7 +55,6 @@ Request = SearchRequest | FetchRequest
 Steps = Generator[tuple[Source, Request], Reply, T]
 
 _OURS = nullcontext()
-_COULD_NOT_ASK = (ServiceUnavailableError, AuthenticationError, BalanceExhaustedError, CacheMissError)
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
 _FUSION_OFFSET = 60
@@ -171,7 +169,8 @@ class Lookup:
         failure = error if isinstance(error, BackSearchError | BackSearchWarning) else self._as_outage(error)
         if isinstance(failure, FatalError):
             record_fatal(failure)
-        if isinstance(failure, _COULD_NOT_ASK):
+        # A program may well search until it reaches the cap that it has set itself.
+        if isinstance(failure, FatalError) and not isinstance(failure, BudgetExceededError):
             self._pending.stops_models = True
             self._pending.fail(failure)
         elif isinstance(failure, NoCaptureError):
