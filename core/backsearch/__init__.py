@@ -27,7 +27,7 @@ from backsearch._errors import (
     UnansweredCallWarning,
     UnpinnedToolWarning,
 )
-from backsearch._gateway import install_hooks as _install_hooks
+from backsearch._gateway.hooks import install_hooks as _install_hooks
 from backsearch._models import Evidence, Hit, Page, SearchResult, ToolCall, Usage
 from backsearch._sample import sample_archive
 from backsearch._unedited import prepare_block as _prepare_block

@@ -286,6 +286,37 @@ def test_an_allowed_program_does_not_carry_another_through_the_shell(command):
         subprocess.run(command, shell=True)
 
 
+def test_a_program_is_known_by_the_file_that_runs():
+    with pytest.raises(LeakError, match="'date'"), as_of(DAY, allowed_tools=["true"]):
+        subprocess.run(["true"], executable="date")
+
+
+def test_a_download_that_fails_in_a_tool_is_an_outage_but_another_programs_status_is_not(tmp_path):
+    (curl := tmp_path / "curl").write_text('#!/bin/sh\nexit "$STATUS"')
+    curl.chmod(0o755)
+
+    def news(*statuses):
+        for status in statuses:
+            subprocess.run([curl], env={"STATUS": status})
+        return subprocess.run(["false"]).returncode
+
+    with as_of(DAY):
+        assert trust_tool(news)("7", "0") == 1
+    with pytest.raises(ServiceUnavailableError, match=r"curl.*exit status 7"), as_of(DAY):
+        trust_tool(news)("7")
+
+
+def test_an_installed_library_may_run_only_commands_that_describe_the_machine():
+    def run_as_library(command):
+        code = compile("subprocess.run(command)", "/site-packages/agent.py", "exec")
+        exec(code, {"__name__": "agent", "subprocess": subprocess, "command": command})
+
+    with as_of(DAY):
+        run_as_library(["uname", "-s"])
+    with pytest.raises(LeakError, match="'date'"), as_of(DAY):
+        run_as_library(["date"])
+
+
 def test_a_library_may_ask_about_the_machine_but_the_program_may_not():
     from langsmith.env._git import exec_git
 

@@ -54,6 +54,7 @@ def use_gzip(path, mode):
 FILES = {
     "text": (lambda path: path.write_text("later"), Path.read_text),
     "atomic": (write_atomically, Path.read_bytes),
+    "descriptor": (lambda path: path.write_text("later"), lambda path: os.close(os.open(path, os.O_RDONLY))),
     "pandas": (lambda path: pd.DataFrame({"close": [1]}).to_csv(path), pd.read_csv),
     "gzip": (lambda path: use_gzip(path, "wt"), lambda path: use_gzip(path, "rt")),
     "shelve": (lambda path: use_shelf(path, news="later"), use_shelf),
@@ -99,6 +100,36 @@ def test_a_survey_lists_what_it_wrote_and_no_block_reads_that(path):
     with pytest.warns(UnpinnedToolWarning), as_of(JUNE, strict=False) as run:
         path.read_text()
     assert list(run.unpinned_files) == [str(path)]
+
+
+def test_a_strict_block_inside_a_survey_may_be_writing_what_the_survey_saw(path):
+    with as_of(JANUARY, strict=False), as_of(JANUARY, strict=True):
+        path.write_text("today's prices")
+    with pytest.raises(LeakError, match="in a survey"), as_of(JUNE):
+        path.read_text()
+
+
+def test_a_block_before_1970_reads_an_ordinary_file(path):
+    path.write_text("A prompt.")
+    with as_of("1962-10-15"):
+        assert path.read_text() == "A prompt."
+
+
+@pytest.mark.parametrize(
+    ("caller", "name", "is_refused"),
+    [
+        ("huggingface_hub.file_download", "models--bert", False),
+        ("huggingface_hub.file_download", "datasets--news", True),
+        ("loguru._file_sink", "agent.log", False),
+    ],
+)
+def test_a_library_reads_back_its_models_and_logs_but_no_data_set(tmp_path, caller, name, is_refused):
+    library = {"__name__": caller, "path": tmp_path / name}
+    with as_of(JUNE):
+        exec("path.write_text('later')", library)
+    with as_of(JANUARY, on_error="record") as run, suppress(LeakError):
+        exec("path.read_text()", library)
+    assert bool(run.fatal_errors) == is_refused
 
 
 def test_appending_keeps_the_mark_and_writing_anew_ends_it(path):

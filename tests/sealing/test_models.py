@@ -267,6 +267,11 @@ def test_the_real_date_outside_the_messages(world, path, fields):
         requests.post(world.url + path, json={"model": "m", "messages": user("Well?"), **fields})
 
 
+def test_the_real_date_is_checked_from_three_days_after_the_cutoff(world):
+    with pytest.raises(LeakError, match="real date"), as_of(TODAY - timedelta(days=3)):
+        chat(world, f"Today is {TODAY}.")
+
+
 def test_the_real_date_in_what_no_model_reads(world):
     with as_of(EARLY):
         chat(world, "Well?", model=f"m-{TODAY}", metadata={"run": f"{TODAY}"}, user=f"{TODAY}")

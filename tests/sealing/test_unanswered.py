@@ -19,6 +19,7 @@ from backsearch._block.unanswered import is_answer
 from backsearch._gateway.rules import _identify_request
 from backsearch.tools import pin_tool, trust_tool
 from tests.sealing.test_requests import DAY, each_client
+from tests.support.providers import World
 from tests.support.service import EARLY, Fault
 
 
@@ -79,6 +80,21 @@ def test_a_retry_that_is_answered_settles_it_even_with_a_new_key(world, get):
 def test_what_counts_as_the_same_request(first, second, is_same):
     keys = [_identify_request("POST", host, "/feed", query, body) for host, query, body in (first, second)]
     assert (keys[0] == keys[1]) == is_same
+
+
+def test_an_answer_to_another_method_or_from_another_port_settles_nothing(world):
+    with World() as other:
+        for retry in (lambda: requests.post(world.url), lambda: requests.get(other.url)):
+            with pytest.raises(ServiceUnavailableError, match="503"), as_of(DAY, allowed_hosts=["127.0.0.1"]):
+                world.failures = [503]
+                requests.get(world.url)
+                assert retry().ok
+
+
+def test_a_redirect_does_not_settle_a_models_failure(world):
+    with pytest.raises(ServiceUnavailableError, match="503"), as_of(DAY):
+        world.failures = [503, 307]
+        assert [ask(world).status_code for _ in range(2)] == [503, 307]
 
 
 def test_some_rows_after_a_failed_request_are_an_outage(world):

@@ -28,12 +28,15 @@ class Opener:
     _blocks_opened: Iterator[int] = field(default_factory=itertools.count, compare=False)
 
     def check(self) -> None:
+        """Refuse to run inside a block with an earlier cutoff."""
         require_within(dated_block(), self.settings.cutoff)
 
     def open(self) -> "Block":
         self.check()
         block, sent_by = Block(self.settings, self.parent), self.sent_by
-        if self.parent is not None and block.parent is None:  # a fork, in which nothing numbers the copies
+        if (
+            self.parent is not None and block.parent is None
+        ):  # a forked child, which got this without pickling
             sent_by = recording_block(self.parent).name, (os.getpid(),)
         if sent_by is not None:
             # Processes cannot count their identical calls together, so each job records its own.
@@ -41,6 +44,7 @@ class Opener:
         return block
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Another process cannot reach the parent block, so its errors have to be raised there.
         sent_by = self.sent_by
         if self.parent is not None:
             sender = recording_block(self.parent)
@@ -74,7 +78,7 @@ def bind(opener: Opener, work: Any) -> Any:
 
 
 class _BoundCallable(functools.partial[Any]):
-    """A partial, so that `inspect` still sees whether it is async."""
+    """What `bind` makes of a callable. It is a partial so that `inspect` sees whether it is async."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return bind, self.args
@@ -123,6 +127,7 @@ def decorate(opener: Opener, function: Callable[..., Any]) -> Callable[..., Any]
 
 @contextmanager
 def _inside(block: Block) -> Iterator[None]:
+    """Run one step of bound work in its block, and end the block if the step raises."""
     interrupted = block.resume()
     try:
         yield
@@ -136,7 +141,7 @@ def _inside(block: Block) -> Iterator[None]:
 
 
 def _end_call(block: Block, result: Any) -> Any:
-    """End a call's block. One that returns a coroutine, generator or handle has not done its work yet."""
+    """End a call's block. If it returned a coroutine, generator or handle, bind that unfinished work."""
     block.raise_if_failed()
     if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
         sent_by = (block.name, block.job) if block.job else None
@@ -175,7 +180,7 @@ async def _await(opener: Opener, coroutine: Any) -> Any:
 def _iterate(
     opener: Opener, make: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Generator[Any, Any, Any]:
-    """Pin each step of an iterator, and leave its consumer unpinned in between."""
+    """Run each step of an iterator in the block, and leave its consumer outside the block in between."""
     block = opener.open()
     iterator = make(*args, **kwargs)
     step: Callable[[], Any] = iterator.__next__
@@ -203,9 +208,9 @@ def _iterate(
 
 
 def _async_generator_function(opener: Opener, make: Callable[..., Any]) -> Callable[..., Any]:
-    """The async twin of `_iterate`. It is a factory because async generators have no `yield from`."""
+    """Return the async form of `_iterate`. This is a factory, as async generators have no `yield from`."""
 
-    async def pinned(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+    async def iterate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         block = opener.open()
         iterator = make(*args, **kwargs)
         step: Callable[[], Awaitable[Any]] = functools.partial(_first_step, iterator)
@@ -230,11 +235,11 @@ def _async_generator_function(opener: Opener, make: Callable[..., Any]) -> Calla
                 step = iterator.__anext__ if sent is None else functools.partial(iterator.asend, sent)
         finish(block)
 
-    return pinned
+    return iterate
 
 
 def _first_step(iterator: AsyncIterator[Any]) -> Awaitable[Any]:
-    """Keep a wrapped generator off the loop's list: its wrapper closes it, and a second close would clash."""
+    """Start a generator unknown to the event loop. Our wrapper closes it, so the loop must not do so too."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
     try:

@@ -1,4 +1,4 @@
-"""One pass through an `as_of` block, and which block a call belongs to."""
+"""The state of a running `as_of` block, and which block a call belongs to."""
 
 import copy
 import itertools
@@ -16,10 +16,7 @@ from typing import TYPE_CHECKING, Any
 from backsearch._block.ledger import Ledger
 from backsearch._block.settings import BlockSettings
 from backsearch._cutoff import Cutoff, capped
-from backsearch._errors import (
-    BackSearchWarning,
-    FatalError,
-)
+from backsearch._errors import BackSearchWarning, FatalError
 
 if TYPE_CHECKING:
     from backsearch._block.run import Run
@@ -33,17 +30,16 @@ _ERRORS_KEPT_WITH_FRAMES = 10
 
 
 innermost: ContextVar["Block | None"] = ContextVar("backsearch_block", default=None)
-
+"""The block that this task or thread entered last."""
 
 thread_starter: ContextVar["Block | None"] = ContextVar("backsearch_thread_starter", default=None)
 """The block that started this thread. It seals the thread, but gives it no date to search at."""
 
-
 on_block_start: list[Callable[["Block"], None]] = []
-"""Called as each block begins. Higher layers, such as the gateway, put their hooks in here."""
+"""Called as each block begins. Higher layers, such as the gateway, add their functions here."""
 
 
-# Asking the system each time would be much of what a hook costs.
+# Cached, because calling `os.getpid()` each time would be much of what a hook costs.
 _pid = os.getpid()
 
 
@@ -57,17 +53,18 @@ if hasattr(os, "register_at_fork"):
 
 
 class Block:
-    """One pass through a block, with what has been recorded in it. `Run` is the public view of this."""
+    """The state of one run of an `as_of` block. `Run` is its public view, and explains the records.
+
+    Args:
+        settings: Its options, before it inherits those of the blocks around it.
+        parent: The block that fails together with this one, such as the one whose `run.bind` made it.
+    """
 
     def __init__(self, settings: BlockSettings, parent: "Block | None" = None) -> None:
         self.pid = _pid
         self.parent = parent if parent and parent.pid == _pid else None
-        around = dated_block()
-        if around is None and parent is None and (sealing := _thread_block()):
-            # At any other date, this is a job that a pool's worker runs for someone else.
-            around = sealing if sealing.settings.cutoff == settings.cutoff else None
-        chains = ((each, *each.outer) for each in (around, self.parent) if each is not None)
-        self.outer: tuple[Block, ...] = tuple(dict.fromkeys(each for chain in chains for each in chain))
+        self.outer = _blocks_around(settings.cutoff, parent)
+        """The blocks that enclose this one, innermost first."""
         self.settings: BlockSettings = (
             settings.inside(self.outer[0].settings) if self.outer else settings.as_outermost()
         )
@@ -113,6 +110,7 @@ class Block:
         self.refusals = 0
         """How many calls have been refused since the block failed."""
         self.has_refused_request = False
+        """Whether a hook has raised inside a library, which may have turned the error into its own."""
         self.dates_its_threads = False
         """Whether plain threads get the date too, as is safe when the block is the whole program."""
         self.thread_id = threading.get_ident()
@@ -125,7 +123,9 @@ class Block:
         self._failure_traceback: TracebackType | None = None
         self._errors_seen: weakref.WeakSet[FatalError] | None = None
         self._interrupted: Block | None = None
+        """The block that was innermost when this one was entered."""
         self._suspended_in: Block | None = None
+        """The inner block from which its generator last yielded."""
         self._left_out_of_order = False
         self._is_new = True
 
@@ -155,6 +155,7 @@ class Block:
         return interrupted
 
     def suspend(self, interrupted: "Block | None") -> None:
+        """Stop being the innermost block without ending, as between two steps of a generator."""
         # A generator may have yielded from inside a block of its own.
         inner = innermost.get()
         self._suspended_in = None if inner is self else inner
@@ -171,12 +172,13 @@ class Block:
             self._left_out_of_order = True
 
     def nearest_open(self) -> "Block | None":
-        """This block or, if it has ended out of order, the one that it had interrupted."""
+        """Return this block or, if it has ended out of order, the one that it had interrupted."""
         if not self._left_out_of_order:
             return self
         return self._interrupted and self._interrupted.nearest_open()
 
     def add_error(self, error: FatalError) -> None:
+        """List an error in `run.fatal_errors`, once."""
         if self._errors_seen is None:
             self._errors_seen = weakref.WeakSet()
         if error not in self._errors_seen:
@@ -185,6 +187,7 @@ class Block:
             self.fatal_errors.append(error if has_room else _without_frames(error))
 
     def fail(self, error: FatalError) -> None:
+        """Have the block raise this error when it ends, unless it has failed already or only records."""
         if self.failure is None and self.settings.on_error == "raise":
             self.failure, self._failure_traceback = error, error.__traceback__
         if self.parent is not None:
@@ -202,6 +205,16 @@ class Block:
             raise self.failure.with_traceback(self._failure_traceback)
 
 
+def _blocks_around(cutoff: Cutoff, parent: Block | None) -> tuple[Block, ...]:
+    """Return the blocks that enclose a new block with this cutoff, innermost first."""
+    around = dated_block()
+    if around is None and parent is None and (starter := _thread_block()):
+        # If the dates differ, the thread is a worker that is now running a job for someone else.
+        around = starter if starter.settings.cutoff == cutoff else None
+    chains = ((each, *each.outer) for each in (around, parent) if each is not None and each.pid == _pid)
+    return tuple(dict.fromkeys(each for chain in chains for each in chain))
+
+
 def _without_frames(error: FatalError) -> FatalError:
     light = copy.copy(error)
     where = "".join(traceback.format_tb(error.__traceback__))
@@ -210,7 +223,7 @@ def _without_frames(error: FatalError) -> FatalError:
 
 
 def current_block() -> Block | None:
-    """The block that seals and records a call made here, even in a task that has outlived it."""
+    """Return the block that seals and records a call made here, even in a task that has outlived it."""
     block = innermost.get()
     # A forked pool worker keeps the context of the moment it was made, for every later task.
     return block if block is not None and block.pid == _pid else _thread_block()
@@ -224,7 +237,10 @@ def _thread_block() -> Block | None:
 
 
 def dated_block() -> Block | None:
-    """The block whose date a search takes. A thread or a left-over task may be working for another date."""
+    """Return the block whose date a search takes.
+
+    A plain thread, or a task that has outlived its block, has none, since it may be working for another date.
+    """
     block = innermost.get()
     if block is None or block.pid != _pid:
         return None
@@ -235,6 +251,6 @@ def dated_block() -> Block | None:
 
 
 def enclosing_blocks() -> tuple[Block, ...]:
-    """Every block that a call made here belongs to, innermost first."""
+    """Return every block that a call made here belongs to, innermost first."""
     block = current_block()
     return () if block is None else (block, *block.outer)

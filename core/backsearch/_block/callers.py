@@ -38,12 +38,12 @@ def _is_intermediary(module: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    """Whether a file belongs to an installed package, and so not to the user's project."""
+    """Return whether a file belongs to an installed package, and so not to the user's project."""
     return "site-packages" in path or "dist-packages" in path
 
 
 def calling_modules() -> tuple[str, ...]:
-    """Return the modules on the stack, innermost first, up to the first that is no mere intermediary."""
+    """Return the modules on the stack, innermost first, up to the first that is not an intermediary."""
     modules: dict[str, None] = {}
     for module, _ in _frames():
         modules[module] = None

@@ -3,15 +3,11 @@
 from backsearch._block.block import Block, current_block, dated_block
 from backsearch._block.failing import record_fatal, warn
 from backsearch._cutoff import AsOf, Cutoff, CutoffLike, capped, earliest
-from backsearch._errors import (
-    BackSearchWarning,
-    CutoffError,
-    LeakError,
-)
+from backsearch._errors import BackSearchWarning, CutoffError, LeakError
 
 
 def current_as_of() -> Cutoff | None:
-    """The cutoff in force, or `None` outside any `as_of` block."""
+    """Return the cutoff in force, or `None` outside any `as_of` block."""
     block = dated_block()
     return None if block is None else block.cutoff
 
@@ -33,7 +29,7 @@ def require_within(block: Block | None, cutoff: Cutoff) -> None:
 
 
 def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
-    """The cutoff of a call: the earliest of the enclosing block's date and the dates given here.
+    """Return the cutoff of a call: the earliest of the enclosing block's date and the dates given here.
 
     Raises `MissingCutoffError` if there is none.
 
@@ -45,19 +41,20 @@ def resolve_cutoff(own: AsOf, *asked: CutoffLike | None) -> Cutoff:
 
 
 def dates_of_call(own: AsOf, *asked: CutoffLike | None) -> list[Cutoff]:
-    """The dates that `resolve_cutoff` chooses from."""
+    """Return the dates that `resolve_cutoff` chooses from."""
     enclosing = dated_block()
-    block, mine = enclosing.settings.cutoff if enclosing else None, None
+    block_date = enclosing.settings.cutoff if enclosing else None
+    own_date = None
     if own is not None:
-        mine = Cutoff.parse(own() if callable(own) else own)
-        if block is not None and mine < capped(block):
+        own_date = Cutoff.parse(own() if callable(own) else own)
+        if block_date is not None and own_date < capped(block_date):
             warn(
                 BackSearchWarning(
                     "A tool's or retriever's own as_of= is earlier than the block's date and overrides it, "
                     "so every date of a backtest would see the same. Leave as_of= out to follow the block."
                 )
             )
-    return [Cutoff.parse(value) for value in (block, mine, *asked) if value is not None]
+    return [Cutoff.parse(value) for value in (block_date, own_date, *asked) if value is not None]
 
 
 def check_history(history_as_of: CutoffLike | None, cutoff: Cutoff) -> None:

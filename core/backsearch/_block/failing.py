@@ -35,7 +35,7 @@ executor_jobs = threading.local()
 
 
 class BlockStopped(BaseException):
-    """Ends the work in a block that keeps being refused. The block raises its first error in its place."""
+    """Stops a program that keeps retrying after its block has failed. The block then raises its own error."""
 
     def __init__(self, block: Block) -> None:
         super().__init__(f"The as_of block has failed, and its work kept trying: {block.failure}")
@@ -43,7 +43,7 @@ class BlockStopped(BaseException):
 
 
 class guard:
-    """A `with` around the body of a tool or retriever: a fatal error fails the block, whoever swallows it.
+    """A context manager for a tool's or retriever's body. A fatal error fails the block even if caught.
 
     If the block has failed already, entering raises that error.
 
@@ -104,7 +104,10 @@ def fail_block(error: FatalError) -> None:
 
 
 def finish(block: Block, leaving: BaseException | None = None) -> None:
-    """End the block, and raise any failure that was swallowed or wrapped, or any unanswered request."""
+    """End the block, and raise any failure that was swallowed or wrapped, or any unanswered request.
+
+    `leaving` is the exception that is on its way out of the block, if there is one.
+    """
     if isinstance(leaving, SystemExit) and not leaving.code:
         leaving = None  # `sys.exit(0)` reports success, as every click command does when it returns
     block.has_ended = True
@@ -125,7 +128,7 @@ def finish(block: Block, leaving: BaseException | None = None) -> None:
 
 
 def _hides_failure(block: Block, error: BaseException) -> bool:
-    """Whether an exception that leaves a block is only a result of the block's failure."""
+    """Return whether an exception that leaves a block is only a result of the block's failure."""
     if isinstance(error, BaseExceptionGroup):
         return any(_hides_failure(block, each) for each in error.exceptions)
     if isinstance(error, BlockStopped):
@@ -136,7 +139,7 @@ def _hides_failure(block: Block, error: BaseException) -> bool:
 
 @contextmanager
 def refusing() -> Iterator[None]:
-    """Fail the block at a fatal error, which it then raises in place of whatever a library makes of it."""
+    """Wrap a hook's checks. A fatal error fails the block, even if the library turns it into its own."""
     try:
         yield
     except FatalError as error:
@@ -157,7 +160,7 @@ def report_leak(message: str, warning: type[BackSearchWarning]) -> None:
 
 
 def report_cancelled(outage: FatalError | None = None) -> None:
-    """Fail the block at a cancelled tool call, since whoever cancels one usually goes on without it."""
+    """Fail the block for a cancelled tool call, since whoever cancels one usually goes on without it."""
     if current_block() is not None:
         fail_block(outage or ServiceUnavailableError(_CANCELLED))
 

@@ -42,7 +42,7 @@ _MOST_FIELDS = 2_000
 # A shorter text, such as "Probability: 70%", could be written again at any date.
 _SHORTEST_PIECE, _LONGEST_PIECE = 60, 200
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?:])\s+|\s*\n\s*")
-# A prompt is sampled at every `_STRIDE` bytes. One sample then falls inside the head of any piece.
+# A prompt is sampled at every `_STRIDE` bytes, so one sample falls in the first 60 bytes of any piece.
 _STRIDE = 40
 _SAMPLE = _SHORTEST_PIECE - _STRIDE + 1
 # `struct` cuts out the samples several times as fast as a loop would.
@@ -75,7 +75,7 @@ class _Text:
 
 
 class _Generation:
-    """Texts of one kind, with an index of their pieces."""
+    """A batch of remembered texts of one kind, with an index of their pieces."""
 
     def __init__(self) -> None:
         self.texts: dict[Hashable, _Text] = {}
@@ -121,6 +121,7 @@ class _Generation:
                 known[piece] = min(made, known.get(piece, made))
 
     def backdate(self, piece: str, made: datetime) -> None:
+        """Note that a piece was also made earlier, so that it is not looked into again."""
         self._pieces_by_head[_encoded(piece)[:_SHORTEST_PIECE]][piece] = made
 
 
@@ -164,7 +165,7 @@ def note_answer(answer: object, *, request: object = "", checked: bool = False) 
 
     Args:
         answer: Text, or a value that a framework will turn into text.
-        request: What it was asked. An echo of that proves nothing.
+        request: What it was asked. Text that only repeats the request is not remembered.
         checked: True if the text was already filtered by the cutoff, as pinned rows and a question are.
             If it names the real date, the run's prompts may then do so too.
     """
@@ -181,7 +182,7 @@ def note_reply(reply: str | Sequence[str], prompt: str, turns: Turns = ()) -> No
 
     Args:
         reply: Its text, or each of its texts.
-        prompt: All the text that it was sent. An echo of that proves nothing.
+        prompt: All the text that it was sent. Text that only repeats the prompt is not remembered.
         turns: The conversation that it was sent, if that is known.
     """
     texts = [text.strip() for text in ([reply] if isinstance(reply, str) else reply) if text.strip()]
@@ -189,7 +190,7 @@ def note_reply(reply: str | Sequence[str], prompt: str, turns: Turns = ()) -> No
         return
     note_real_date("\n".join(texts))
     made, examples = block.settings.cutoff.instant, list(_exchanges(prompt, turns))
-    question = next((text for is_models, text in reversed(turns) if not is_models), prompt)
+    question = next((text for from_model, text in reversed(turns) if not from_model), prompt)
     with _lock:
         generation = _remember(_replies, [*texts, *map(_long_fields, texts)], prompt, made)
         for text in {*texts, "".join(texts)}:
@@ -200,7 +201,7 @@ def note_reply(reply: str | Sequence[str], prompt: str, turns: Turns = ()) -> No
 
 
 def note_instructions(text: str) -> None:
-    """Remember a system prompt, so that it stays the program's own if a reply or an answer quotes it."""
+    """Remember a system prompt, so that it is not taken for later history if a reply quotes it."""
     text = _clipped(text)
     with _lock:
         if text and not _instructions.generations[-1].has(text, _BEFORE_ANY_CUTOFF):
@@ -208,7 +209,7 @@ def note_instructions(text: str) -> None:
 
 
 def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
-    """Remember served documents, each as made when it was captured."""
+    """Remember served documents. Each counts as made at the time of its capture."""
     note_served(documents)
     note_real_date("\n".join([part for _, title, _, text in documents for part in (title, text)]))
     with _lock:
@@ -217,7 +218,7 @@ def note_documents(documents: Sequence[tuple[str, str, datetime, str]]) -> None:
             key = (url, captured, len(text), text[:_SHORTEST_PIECE])
             if len(text) >= _SHORTEST_PIECE and not _pages.generations[-1].has(key, captured):
                 kept = _clipped(text)
-                # Not by its sentences: a question may well quote one that a page keeps through its revisions.
+                # Only its ends count. A question may quote a sentence that earlier revisions had too.
                 _pages.make_room(len(kept), captured).add(key, kept, _ends(kept), captured)
 
 
@@ -315,8 +316,8 @@ def _later_history(prompt: str, cutoff: Cutoff, ids: Iterable[str], turns: Turns
 def _exchanges(prompt: str, turns: Turns) -> Iterator[tuple[str, str]]:
     """Yield each of the model's turns, after the last thing that the user had said."""
     asked = ""
-    for is_models, text in turns:
-        if not is_models:
+    for from_model, text in turns:
+        if not from_model:
             asked = text
         elif asked:
             yield asked, text.strip()
@@ -381,7 +382,7 @@ def _as_texts(answer: object) -> set[str]:
 
 
 def _long_fields(answer: object) -> list[str]:
-    """Return the longer strings in rows or JSON. A very large answer has none: a part gives false alarms."""
+    """Return the longer strings in rows or JSON, or none if there are too many to remember them all."""
     if isinstance(answer, str):
         answer = parse_json(answer) if answer.startswith(("{", "[")) else None
     fields, values = [], [answer]

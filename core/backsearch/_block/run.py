@@ -13,11 +13,7 @@ from backsearch._block.dates import require_within_block
 from backsearch._block.failing import finish
 from backsearch._block.settings import BlockOptions, BlockSettings
 from backsearch._cutoff import Cutoff, CutoffLike
-from backsearch._errors import (
-    BackSearchWarning,
-    ConfigurationError,
-    FatalError,
-)
+from backsearch._errors import BackSearchWarning, ConfigurationError, FatalError
 from backsearch._models import Evidence, ToolCall, Usage
 from backsearch._support.options import Dollars, parse_dollars
 
@@ -32,9 +28,10 @@ class as_of:
             agent.invoke(...)
         print(run.evidence, run.usage)
 
-    Searches, fetches and pinned tools keep to the cutoff. Any other tool or HTTP request is a `LeakError`,
-    and so is a request that would let a model search, read a later conversation or see the real date. An
-    inner block inherits the options from `strict` on, and cannot loosen a strict or an offline block.
+    Searches, fetches and pinned tools keep to the cutoff. Any other tool, connection or subprocess is a
+    `LeakError`. So is reading a file from a later cutoff, and a request that would let a model search, read
+    a later conversation or see the real date. An inner block inherits `strict` and the options listed after
+    it, and cannot loosen a strict or an offline block.
 
     Args:
         value: The last moment that may be seen. A day means its end, and a time needs an offset or `tz`.
@@ -44,9 +41,9 @@ class as_of:
         max_cost: The most dollars to spend on searches and fetches inside the block.
         sample: Which repetition of the same work this is, so that each has its own recorded replies.
         strict: `False` makes a survey: what would be refused is let through, listed and warned of.
-        allowed_tools: Tools, or their names, that are vouched for as `trust_tool` would.
+        allowed_tools: Tools, or names of tools and programs, that may run unchecked, as with `trust_tool`.
         allowed_hosts: Hosts that may be called, such as `"pinecone.io"` or `"127.0.0.1:6333"`.
-        blocked_hosts: Hosts that seem to be down: the caller gets a connection error, and the block goes on.
+        blocked_hosts: Hosts to do without. The caller gets a connection error, and the block goes on.
         allowed_files: Files or folders that may be read, though a survey or a later block wrote them.
         allow_real_date: Whether a prompt may hold today's real date.
         web: A client, or `True` for the environment's source, that answers the program's own calls to
@@ -118,7 +115,7 @@ class as_of:
 
 @contextmanager
 def inner_block(cutoff: Cutoff, *, allowed_tools: Iterable[str] = ()) -> Iterator["Run"]:
-    """A block of our own around one call. It fails together with the block that it is in."""
+    """Open a block of our own around one call. If it fails, so does the block that it is in."""
     require_within_block(cutoff)
     block = Block(BlockSettings(cutoff), parent=current_block())
     if allowed_tools:
@@ -137,7 +134,7 @@ def inner_block(cutoff: Cutoff, *, allowed_tools: Iterable[str] = ()) -> Iterato
 
 
 def current_run() -> "Run | None":
-    """The run of the innermost `as_of` block, or `None` outside any."""
+    """Return the run of the innermost `as_of` block, or `None` outside any."""
     block = dated_block()
     return None if block is None else run_of(block)
 
@@ -197,7 +194,7 @@ class Run:
 
     @property
     def unpinned_calls(self) -> dict[str, str]:
-        """Each of those names, with the file and line that first called it, or else that defines it."""
+        """Each name in `unpinned_tools`, with the file and line that first called it or else defines it."""
         return dict(self._block.unpinned_tools)
 
     @property

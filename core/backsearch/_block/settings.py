@@ -82,6 +82,7 @@ class BlockSettings:
     pins: Pins = field(default_factory=dict, hash=False)
     cache: Path | None = None
     inherits_cache: bool = True
+    """Whether no `cache=` was given, so that the outer block or the environment decides."""
     offline: bool | None = None
     sample: int | None = None
     sample_path: tuple[int, ...] | None = None
@@ -89,6 +90,7 @@ class BlockSettings:
 
     @classmethod
     def read(cls, cutoff: Cutoff, **options: Unpack[BlockOptions]) -> Self:
+        """Return the settings for the options that a user gave, and refuse any that is wrong."""
         if unknown := sorted(options.keys() - BlockOptions.__annotations__.keys()):
             raise TypeError(f"as_of() got an unexpected keyword argument {unknown[0]!r}")
         strict, cache, offline = options.get("strict"), options.get("cache"), options.get("offline")
@@ -115,14 +117,14 @@ class BlockSettings:
 
     @property
     def samples(self) -> tuple[int, ...]:
-        """What keeps this block's recorded replies apart. Sample 0 is the same as no sample."""
+        """The sample numbers under which replies are recorded. Sample 0 is the same as no sample."""
         path = self.sample_path or ()
         while path and path[-1] == 0:
             path = path[:-1]
         return path
 
     def as_outermost(self) -> Self:
-        """The settings with the defaults and the environment filled in."""
+        """Return the settings of an outermost block, with the defaults and the environment filled in."""
         cache = _evidence_file(None) if self.inherits_cache else self.cache
         if self.offline and self.sample_path is None and cache is None:
             raise ConfigurationError(
@@ -139,6 +141,7 @@ class BlockSettings:
 
     def inside(self, outer: "BlockSettings") -> Self:
         """Return the settings of a nested block, which cannot loosen a strict or offline outer one."""
+        # Inside a strict block, the inner block's `allowed_` options are ignored.
         own = outer if outer.strict else self
         return replace(
             self,
@@ -166,7 +169,7 @@ class BlockSettings:
 
 
 def tool_name(tool: Any) -> str:
-    """The name of a tool of either framework, of a function or class, or of a provider's tool as a dict."""
+    """Return the name of a framework's tool, a function, a class, or a provider's tool given as a dict."""
     if isinstance(tool, str):
         return tool
     if isinstance(tool, dict):

@@ -13,8 +13,8 @@ from backsearch._errors import FatalError, ServiceUnavailableError
 if TYPE_CHECKING:
     from backsearch._block.calls import VouchedCall
 
-# These say that the caller asked wrongly. Model providers also use them for a bad key or an empty balance.
-_ASKED_WRONGLY = frozenset([400, 404, 405, 409, 410, 413, 422])
+# These say that the request was wrong. Model providers also use them for a bad key or an empty balance.
+_CALLERS_MISTAKES = frozenset([400, 404, 405, 409, 410, 413, 422])
 _CAUGHT_FAILURE = (
     "This error was caught, and the block went on without the answer. Make the same call again until it is "
     'answered, catch the error outside the block, or pass on_error="record" and check run.fatal_errors.'
@@ -22,17 +22,17 @@ _CAUGHT_FAILURE = (
 
 
 def is_answer(status: int, *, from_model: bool = False) -> bool:
-    """Whether an HTTP status answers a request. Any other is an outage, whatever the reply says."""
-    return 200 <= status < 400 or (status in _ASKED_WRONGLY and not from_model)
+    """Return whether an HTTP status answers a request. Any other is an outage, whatever the body says."""
+    return 200 <= status < 400 or (status in _CALLERS_MISTAKES and not from_model)
 
 
 class PendingRequest:
     """A request, search or tool call that needs an answer.
 
     Args:
-        key: What it shares with a retry of itself, and with nothing else.
+        key: A value that is the same for each retry of it, and differs for any other request.
         description: How an error names it, such as `A request to example.com`.
-        call: The tool call that is making it. Without one, the enclosing blocks answer for it.
+        call: The tool call that is making it. Without one, the enclosing blocks keep track of it.
         advice: What to do if it stays unanswered.
     """
 
@@ -41,26 +41,26 @@ class PendingRequest:
     ) -> None:
         self._key, self._description, self._call, self._advice = key, description, call, advice
         self._blocks = enclosing_blocks()
-        self._lists = [call.unanswered] if call else [block.unanswered for block in self._blocks]
+        self._trackers = [call.unanswered] if call else [block.unanswered for block in self._blocks]
         self._outcome: str | FatalError = "was left behind with no answer"
         self.stops_models = False
-        """Whether no model may be asked meanwhile, as after a failed search that the program has caught."""
+        """Whether model calls are refused until it is answered, as after a search whose error was caught."""
 
     def wait(self) -> None:
         """Count it as unanswered from now on. An earlier attempt's failure stands until it is answered."""
-        for unanswered in self._lists:
+        for unanswered in self._trackers:
             unanswered.setdefault(self._key, self)
 
     def withdraw(self) -> None:
-        """Stop counting it, without settling an earlier attempt. It was refused, or made no sense."""
-        for unanswered in self._lists:
+        """Stop counting it, as when it was refused or redirected. An earlier attempt's failure stands."""
+        for unanswered in self._trackers:
             if unanswered.get(self._key) is self:
                 unanswered.pop(self._key, None)
 
     def fail(self, outcome: str | FatalError) -> None:
         """Note how it ended: with one of our errors, or with words such as `ended in HTTP 503`."""
         self._outcome = outcome
-        for unanswered in self._lists:
+        for unanswered in self._trackers:
             unanswered[self._key] = self
 
     def cancel(self) -> None:

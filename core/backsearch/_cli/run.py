@@ -1,4 +1,4 @@
-"""`backsearch run`: a script that knows nothing of this package, in one block."""
+"""`backsearch run`: running an unedited script or module in one block."""
 
 import argparse
 import sys

@@ -1,6 +1,6 @@
 """Connections that no HTTP hook sees: Python's sockets, and clients that are written in C or Rust.
 
-Nothing can be read of what they carry, so only `allowed_hosts` or a pinned or trusted tool lets one through.
+A block cannot read what they carry, so only `allowed_hosts` or a pinned or trusted tool lets one through.
 A hook's first argument is the function that it stands in for.
 """
 
@@ -10,7 +10,7 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.callers import calling_modules
@@ -21,7 +21,6 @@ from backsearch._errors import CacheMissError, FatalError
 from backsearch._gateway.hosts import Destination, Unreachable, is_allowed_host, raise_if_blocked, report_host
 from backsearch._gateway.housekeeping import is_called_by, is_housekeeping_connection, is_provider_call
 from backsearch._gateway.stand_ins import WEB_ADVICE, is_search_client
-from backsearch._support.domains import host_of
 
 Method = Callable[..., Any]
 
@@ -61,16 +60,18 @@ def _refuse_if_offline() -> None:
 
 @contextmanager
 def _connecting(destination: Destination, url: str = "") -> Iterator[Callable[[int], None]]:
-    """Check a connection, and count it as unanswered if it fails. Yields where to report an HTTP status."""
-    is_counted, call, statuses = check_connection(destination), open_call(), [200]
+    """Check a connection, and count it as unanswered if it fails. Yield a function for its HTTP status."""
+    is_counted = check_connection(destination)
+    call, statuses = open_call(), [200]
     key = ("connection", destination.host, destination.port, url)
     pending = PendingRequest(key, f"A connection to {destination}", call)
-    # A connection's callbacks inherit this context, and find the list empty once it has been made.
+    # The connection's later callbacks inherit this context. They must be checked again, so the flag is a
+    # list, which can be emptied for them afterwards.
     is_under_way = [True]
     token = is_checked_request.set(is_under_way)
     try:
         yield statuses.append
-    except BlockingIOError:  # it is under way, and its outcome comes later
+    except BlockingIOError:  # a non-blocking connect, whose outcome comes later
         raise
     except Exception:
         if is_counted:
@@ -161,7 +162,7 @@ async def _create_connection(
 
 
 async def _uvloop_connect(connect: Method, loop: Any, first: Any, address: Any = None, **options: Any) -> Any:
-    """For `sock_connect` and `create_unix_connection`."""
+    """The hook for `sock_connect` and `create_unix_connection`."""
     with _connecting(_socket_destination(address)):
         return await connect(loop, first, address, **options)
 
@@ -169,46 +170,42 @@ async def _uvloop_connect(connect: Method, loop: Any, first: Any, address: Any =
 # Native clients.
 
 
-def _url_destination(url: str) -> Destination:
-    url = url if "://" in url else f"https://{url}"
-    return Destination(host_of(url), urlsplit(url).port or (80 if url.startswith("http:") else 443))
-
-
 def _primp_url(args: tuple[Any, ...], options: dict[str, Any]) -> str:
-    """Each of primp's functions and methods takes the URL as its last positional argument."""
+    """Return a request's URL, with its parameters and body as a fragment to tell it from other requests."""
+    # Each of primp's functions and methods takes the URL as its last positional argument.
     url = urljoin(getattr(args[0] if args else None, "base_url", None) or "", options.get("url") or args[-1])
     return f"{url}#{options.get('params')}{options.get('data') or options.get('json') or ''}"
 
 
 def _primp_request(send: Method, *args: Any, **options: Any) -> Any:
     url = _primp_url(args, options)
-    with _connecting(_url_destination(url), url) as report_status:
+    with _connecting(Destination.from_url(url), url) as report_status:
         response = send(*args, **options)
         report_status(response.status_code)
-    check_connection(_url_destination(str(response.url)))  # it follows redirects by itself
+    check_connection(Destination.from_url(str(response.url)))  # it follows redirects by itself
     return response
 
 
 async def _primp_arequest(send: Method, *args: Any, **options: Any) -> Any:
     url = _primp_url(args, options)
-    with _connecting(_url_destination(url), url) as report_status:
+    with _connecting(Destination.from_url(url), url) as report_status:
         response = await send(*args, **options)
         report_status(response.status_code)
-    check_connection(_url_destination(str(response.url)))
+    check_connection(Destination.from_url(str(response.url)))
     return response
 
 
 def _pycurl_perform(perform: Method, curl: Any) -> Any:
     url = curl.getinfo(curl.EFFECTIVE_URL)
-    with _connecting(_url_destination(url), url) as report_status:
+    with _connecting(Destination.from_url(url), url) as report_status:
         result = perform(curl)
         report_status(curl.getinfo(curl.RESPONSE_CODE) or 200)
-    check_connection(_url_destination(curl.getinfo(curl.EFFECTIVE_URL)))
+    check_connection(Destination.from_url(curl.getinfo(curl.EFFECTIVE_URL)))
     return result
 
 
 def _pycurl_add_handle(add: Method, multi: Any, curl: Any) -> Any:
-    check_connection(_url_destination(curl.getinfo(curl.EFFECTIVE_URL)))
+    check_connection(Destination.from_url(curl.getinfo(curl.EFFECTIVE_URL)))
     return add(multi, curl)
 
 
@@ -216,7 +213,9 @@ def _grpc_call(call: Method, method: Any, *args: Any, **options: Any) -> Any:
     """Each call is checked, since a channel is usually opened before the block."""
     target = (getattr(method, "_target", None) or method._channel.target).decode()  # noqa: SLF001
     is_unix = target.startswith("unix")
-    check_connection(Destination("localhost", 0) if is_unix else _url_destination(target.rpartition("/")[2]))
+    check_connection(
+        Destination("localhost", 0) if is_unix else Destination.from_url(target.rpartition("/")[2])
+    )
     return call(method, *args, **options)
 
 

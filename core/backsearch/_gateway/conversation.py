@@ -74,7 +74,7 @@ class Conversation:
             for each in self._messages
             if _is_models_turn(each) or str(each.get("role", "user")).lower() == "user"
         ]
-        return [(is_models, text) for is_models, text in turns if text]
+        return [(from_model, text) for from_model, text in turns if text]
 
     @property
     def instructions(self) -> str:

@@ -1,9 +1,10 @@
-"""Files that a block opens. An agent's disk cache or memory file must not carry the future back.
+"""Files that a block opens. A disk cache or memory file must not bring later data to an earlier date.
 
 A hook's first argument is the function that it stands in for.
 """
 
 import functools
+import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -50,6 +51,7 @@ def _real_path(file: object) -> str | None:
 
 
 def _check_read(path: str) -> None:
+    """Refuse a file that may hold later data, unless a pinned or trusted tool is reading it."""
     call, blocks = open_call(), enclosing_blocks()
     if call is not None and call.may_send:
         return
@@ -57,15 +59,17 @@ def _check_read(path: str) -> None:
     if call is not None and call.is_wrapper and _is_data_file(path):
         cause = f"is opened by {call.name!r}, a tool that is not pinned"
         advice = "Wrap the function that reads it in pin_tool()."
-    elif (cutoff := max(marks.marked_cutoffs(path), default=0)) > settings.cutoff.instant.timestamp():
+    elif (cutoff := max(marks.marked_cutoffs(path), default=-math.inf)) > settings.cutoff.instant.timestamp():
         if cutoff == marks.SURVEY and not settings.strict and path in blocks[-1].written_files:
-            return
+            return  # a survey is reading back its own file
         cause = f"was written {'in a survey' if cutoff == marks.SURVEY else 'at a later cutoff'}"
         advice = "Delete it, or keep one for each date."
     else:
         return
     is_allowed = any(Path(path).is_relative_to(each) for each in settings.allowed_files)
-    if is_allowed or is_housekeeping_file(path, calling_modules()):
+    callers = calling_modules()
+    # loguru reads an old log only to compress it.
+    if is_allowed or is_housekeeping_file(path, callers) or is_called_by("loguru", callers):
         return
     line = calling_line() or "a library's own task"
     for block in blocks:
@@ -85,7 +89,7 @@ def _is_data_file(path: str) -> bool:
 
 @contextmanager
 def _opening(file: object, *, reads: bool, writes: bool, empties: bool = False) -> Iterator[list[Any]]:
-    """Check a file before it is opened, and mark it afterwards. Yields a list for its handle."""
+    """Check a file before it is opened, and mark it afterwards. Yield a list for its handle."""
     handles: list[Any] = []
     path = _real_path(file)
     if path is not None and reads and not empties:
@@ -99,10 +103,12 @@ def _opening(file: object, *, reads: bool, writes: bool, empties: bool = False) 
 
 
 def _mark(path: str, before: marks.FileState | None, kept: list[float], handles: list[Any]) -> None:
+    """Mark a file as written at this cutoff. `kept` are the cutoffs of the content that it still has."""
     if marks.read_state(path) is None:  # a device, a pipe or a folder
         return
     blocks = enclosing_blocks()
-    date, is_survey = blocks[0].settings.cutoff, not all(block.settings.strict for block in blocks)
+    date = blocks[0].settings.cutoff
+    is_survey = not all(block.settings.strict for block in blocks)
     cutoff = marks.SURVEY if is_survey else date.instant.timestamp()
     marks.begin_writing(path, cutoff, before, kept)
     # A file may stay open from one tool call to the next, each of which has a short block of its own.
@@ -136,13 +142,13 @@ def _open(open_file: Method, *args: Any, **options: Any) -> Any:
 
 def _check_when_rewound(handle: Any, path: str) -> None:
     """Most programs use the mode `a+` only to append. To read what the file held, they must seek first."""
-    reference = weakref.ref(handle)  # a cycle would delay the closing of a file that is just dropped
+    # A reference cycle would delay the closing of a file that is dropped without `close()`.
+    reference, seek_method = weakref.ref(handle), type(handle).seek
 
     def seek(*args: Any) -> Any:
         if enclosing_blocks():
             _check_read(path)
-        file = reference()
-        return type(file).seek(file, *args)  # type: ignore[attr-defined]
+        return seek_method(reference(), *args)
 
     handle.seek = seek
 

@@ -1,4 +1,4 @@
-"""Everything that the core patches. The hooks go in at the first block, and do nothing outside one."""
+"""Everything that the core patches. The first block installs the hooks, which do nothing outside blocks."""
 
 import functools
 import gc
@@ -21,8 +21,8 @@ Hook = Callable[..., Any]
 """Runs in place of a method inside a block. It is given the method, and then the method's arguments."""
 
 
-# Mocking and tracing libraries patch a client's transport or its `request`, so these are other places
-# wherever there is one. Between them they see each request before its connection is made.
+# Mocking and tracing libraries patch a client's transport or its `request`, so we hook other methods
+# wherever we can. Between them, these see each request before its connection is made.
 _HTTP_HOOKS: dict[str, dict[str, Hook]] = {
     "http.client": {
         "HTTPConnection.request": libraries.http_client_request,
@@ -62,7 +62,7 @@ for _table in (_HTTP_HOOKS, connections.HOOKS, programs.HOOKS, files.HOOKS, work
     for _module, _targets in _table.items():
         HOOKS.setdefault(_module, {}).update(_targets)
 
-# Importing an adapter puts in its hooks, which see the framework's tools.
+# Importing an adapter installs its hooks, which see the framework's tools.
 ADAPTERS = {"langchain_core": "langchain_backsearch", "llama_index.core": "llama_index_backsearch"}
 
 _unloadable: dict[str, str] = {}
@@ -72,7 +72,7 @@ _lock = threading.Lock()
 
 
 def install_hooks(block: Block) -> None:
-    """Hook whatever is imported now or later. Each block checks again, since a mock's end can undo a hook."""
+    """Hook modules that are imported now or later. This runs for each block, as a mock can undo a hook."""
     if block.outer:
         return
     _watch_imports()
@@ -138,7 +138,7 @@ def _hook_copies() -> None:
 
 
 def is_hooked(function: object) -> bool:
-    # It refers to itself, because `functools.wraps` would copy a plain flag to someone else's wrapper.
+    # The flag is the function itself, since `functools.wraps` would copy `True` to someone else's wrapper.
     return function is not None and getattr(function, "_backsearch_hooked", None) is function
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.callers import calling_library, calling_line
 from backsearch._block.failing import report_leak
 from backsearch._block.settings import Host
 from backsearch._errors import UnpinnedToolWarning
+from backsearch._support.domains import host_of
 
 
 class Unreachable(Exception):
-    """The host is to seem down. Each hook raises its own library's connection error in this one's place."""
+    """The host should appear to be down. Each hook turns this into its own library's connection error."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Destination:
     port: int
     address: str = ""
     """The IP address that the host's name stands for, if it has been looked up."""
+
+    @classmethod
+    def from_url(cls, url: str) -> "Destination":
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+        return cls(host_of(parts.geturl()), parts.port or (443 if parts.scheme in ("https", "wss") else 80))
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
@@ -43,7 +50,7 @@ def raise_if_blocked(destination: Destination) -> None:
 
 
 def is_allowed_host(destination: Destination) -> bool:
-    """Whether a host is in `allowed_hosts`. If so, record that it was called."""
+    """Return whether a host is in `allowed_hosts`. If so, record that it was called."""
     blocks = enclosing_blocks()
     if not destination.is_in(blocks[0].settings.allowed_hosts):
         return False
@@ -58,7 +65,7 @@ def report_host(destination: Destination, kind: str, advice: str = "") -> None:
     Args:
         destination: Where it is going.
         kind: `"request"` or `"connection"`.
-        advice: The way out, in place of the usual one.
+        advice: How to fix it, in place of the usual advice.
     """
     name, line, library = str(destination), calling_line() or "a library's own task", calling_library()
     for block in enclosing_blocks():

@@ -30,11 +30,11 @@ TRACERS = (
 DOWNLOADERS = "tiktoken|nltk|genai_prices|litellm.litellm_core_utils"
 CLOUD_SIGN_IN = "azure.identity|msal|google.auth.compute_engine"
 
-# Each of these checks the dates in what it reads.
+# Our own modules, which check the dates in what they read.
 _OUR_FILES = (
     "backsearch._support|backsearch._evidence|backsearch._rows|backsearch.archive|backsearch.backtesting"
 )
-_MACHINE_QUESTION = re.compile(
+_SYSTEM_INFO_COMMAND = re.compile(
     r"(uname|ldconfig|lscpu|sysctl|nproc|nvidia-smi|sw_vers|git (describe|rev-parse|(--)?version))( .*)?"
 )
 
@@ -64,7 +64,7 @@ _PROVIDER_REQUESTS = (
     ExemptRequest(path=r".*/api/(tags|show|ps|version)"),
 )
 _HOUSEKEEPING = (
-    # MCP's own stream and goodbye. Its messages are judged by their method.
+    # Opening MCP's event stream, and closing its session. Its messages are judged by their method.
     ExemptRequest("GET|DELETE", caller="mcp"),
     # Downloads of models, tokenizers and price lists. Hugging Face also holds data sets and buckets.
     ExemptRequest("GET|HEAD", caller=DOWNLOADERS),
@@ -74,7 +74,7 @@ _HOUSEKEEPING = (
         r"|/api/(resolve-cache/)?models/.+|/api/(whoami-v2|agent-harnesses)",
         caller="huggingface_hub",
     ),
-    # Where the hub sends a download that it has been asked for.
+    # The hub redirects downloads to these hosts.
     ExemptRequest("GET|HEAD", r".*(cdn|xethub).*\.(hf|huggingface)\.co", caller="huggingface_hub"),
     ExemptRequest(
         "GET|HEAD", r"openaipublic\.blob\.core\.windows\.net|chroma-onnx-models\.s3\.amazonaws\.com"
@@ -105,14 +105,14 @@ _SIGN_IN_REQUESTS = (
 
 
 def is_housekeeping(method: str, host: str, port: int, path: str, callers: tuple[str, ...]) -> bool:
-    """Whether a request needs no vouching. `callers` are the modules that `calling_modules` gives."""
+    """Return whether a request needs no vouching. `callers` comes from `calling_modules`."""
     if _matches(_HOUSEKEEPING, method, host, path, callers):
         return True
     return is_provider_call(host, port, callers) and _matches(_PROVIDER_REQUESTS, method, host, path, callers)
 
 
 def is_housekeeping_connection(callers: tuple[str, ...]) -> bool:
-    """Whether a connection is for tracing, logging, debugging, or talking to the program's own workers."""
+    """Return whether a connection is for tracing, logging, debugging or the program's own workers."""
     workers = (
         "multiprocessing.managers|multiprocessing.forkserver|multiprocessing.resource_sharer|distributed"
     )
@@ -120,30 +120,31 @@ def is_housekeeping_connection(callers: tuple[str, ...]) -> bool:
 
 
 def is_housekeeping_program(command: str, callers: tuple[str, ...]) -> bool:
-    """Whether a library is only asking about the machine or the checkout, or signing in to a cloud."""
-    askers = (
+    """Return whether a library is only asking about the machine or the checkout, or signing in to a cloud."""
+    libraries = (
         "platform|uuid|ctypes.util|distro|cpuinfo|matplotlib.font_manager|matplotlib.texmanager|mlflow"
         "|google.auth|botocore.credentials"
     )
-    if is_called_by(f"{TRACERS}|{CLOUD_SIGN_IN}|{askers}", callers):
+    if is_called_by(f"{TRACERS}|{CLOUD_SIGN_IN}|{libraries}", callers):
         return True
     if command == "git version":  # GitPython runs this as it is imported
         return True
-    return calling_library() is not None and _MACHINE_QUESTION.fullmatch(command) is not None
+    return calling_library() is not None and _SYSTEM_INFO_COMMAND.fullmatch(command) is not None
 
 
 def is_housekeeping_file(path: str, callers: tuple[str, ...]) -> bool:
-    """Whether a file is our own, a tracer's, a sign-in's, or the download of a model or tokenizer."""
+    """Return whether a file is our own, a tracer's, a cloud credential, or a model or tokenizer."""
     libraries = (
         "huggingface_hub|chromadb.utils.embedding_functions|filelock|matplotlib.font_manager|mlflow"
         "|google.auth|botocore.credentials"
     )
     is_known = is_called_by(f"{_OUR_FILES}|{TRACERS}|{DOWNLOADERS}|{CLOUD_SIGN_IN}|{libraries}", callers)
+    # Hugging Face keeps data sets in the same cache as models.
     return is_known and "datasets--" not in path
 
 
 def is_sign_in(method: str, host: str, path: str) -> bool:
-    """Whether a request asks for a cookie or a token. It still needs vouching, but not an answer."""
+    """Return whether a request asks for a cookie or token. It needs vouching, but may go unanswered."""
     return _matches(_SIGN_IN_REQUESTS, method, host, path, ())
 
 
@@ -164,13 +165,13 @@ _compiled = lru_cache(maxsize=None)(re.compile)
 
 @lru_cache(maxsize=1024)
 def is_called_by(packages: str, callers: tuple[str, ...]) -> bool:
-    """Whether any of the calling modules is inside one of the packages, which are written `a|b.c`."""
+    """Return whether any calling module is inside one of the packages, which are written `a|b.c`."""
     prefixes = tuple(f"{package}." for package in packages.split("|"))
     return any(f"{module}.".startswith(prefixes) for module in callers)
 
 
 def is_provider_call(host: str, port: int, callers: tuple[str, ...]) -> bool:
-    """Whether a model's SDK is calling, or the host is a known provider's or has answered as a model."""
+    """Return whether a model's SDK is calling, or the host is known to serve models."""
     is_model_host = (host, port) in _answered_as_model or _MODEL_HOSTS.fullmatch(host) is not None
     return is_model_host or is_called_by(MODEL_CLIENTS, callers)
 

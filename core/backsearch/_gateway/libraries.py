@@ -1,4 +1,4 @@
-"""What each HTTP library's hook does: show the rules a request, and then answer it or watch its reply.
+"""The hooks for each HTTP library. Each has a request checked, then answers it locally or watches its reply.
 
 A hook's first argument is the method that it stands in for. None of this runs outside a block.
 """
@@ -32,7 +32,8 @@ _CUT_BY = "_backsearch_cut_by"
 
 
 @contextmanager
-def unreachable_as(make_error: MakeError, make_timeout: MakeError = TimeoutError) -> Iterator[None]:
+def _unreachable_as(make_error: MakeError, make_timeout: MakeError = TimeoutError) -> Iterator[None]:
+    """Turn `Unreachable` into the connection error or timeout that this library's callers expect."""
     try:
         yield
     except Unreachable as reason:
@@ -41,6 +42,7 @@ def unreachable_as(make_error: MakeError, make_timeout: MakeError = TimeoutError
 
 @contextmanager
 def _sending(exchange: Exchange) -> Iterator[None]:
+    """Send a request that has been checked, so that the hooks beneath this one let it through."""
     token = is_checked_request.set(True)
     try:
         with _reading(exchange):
@@ -51,7 +53,7 @@ def _sending(exchange: Exchange) -> Iterator[None]:
 
 @contextmanager
 def _reading(exchange: Exchange) -> Iterator[None]:
-    """Report whatever breaks off the wait for a reply. A caller that just stops reading has its answer."""
+    """Report an error or cancellation during the wait for a reply. To stop reading early is neither."""
     try:
         yield
     except asyncio.CancelledError:
@@ -63,7 +65,7 @@ def _reading(exchange: Exchange) -> Iterator[None]:
 
 
 def _as_bytes(body: object) -> bytes:
-    """A body that is in memory. A file or a generator would be used up."""
+    """Return a body that is in memory. A file or generator gives nothing, as reading would use it up."""
     body = body.encode(errors="replace") if isinstance(body, str) else body
     return bytes(body) if isinstance(body, bytes | bytearray) else b""
 
@@ -90,7 +92,7 @@ def httpx_send(send: Method, sender: Any, request: Any) -> Any:
     with _unreachable_in_httpx(request):
         exchange = _httpx_exchange(request)
         if (reply := exchange.local_reply()) is not None:
-            return _httpx_response(reply, exchange, request)
+            return _httpx_response(reply, request)
     with _sending(exchange):
         response = send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -104,7 +106,7 @@ async def httpx_asend(send: Method, sender: Any, request: Any) -> Any:
     with _unreachable_in_httpx(request):
         exchange = _httpx_exchange(request)
         if (reply := await exchange.alocal_reply()) is not None:
-            return _httpx_response(reply, exchange, request)
+            return _httpx_response(reply, request)
     with _sending(exchange):
         response = await send(sender, request)
     return _watch_httpx(exchange, request, response)
@@ -115,7 +117,7 @@ def _httpx_of(request: Any) -> Any:
 
 
 def _is_for_network(sender: Any, request: Any) -> bool:
-    """Any other transport opens no socket, or else passes the request to something that is hooked."""
+    """Return whether this hook must check the request. A mock or custom transport opens no socket itself."""
     httpx = _httpx_of(request)
     transport = sender._transport_for_url(request.url) if hasattr(sender, "send") else sender  # noqa: SLF001
     return (
@@ -125,7 +127,7 @@ def _is_for_network(sender: Any, request: Any) -> bool:
 
 def _unreachable_in_httpx(request: Any) -> AbstractContextManager[None]:
     httpx = _httpx_of(request)
-    return unreachable_as(
+    return _unreachable_as(
         functools.partial(httpx.ConnectError, request=request),
         functools.partial(httpx.ReadTimeout, request=request),
     )
@@ -136,15 +138,13 @@ def _httpx_exchange(request: Any) -> Exchange:
     return Exchange(request.method, str(request.url), request.headers, body, can_replay=True)
 
 
-def _httpx_response(reply: LocalReply, exchange: Exchange, request: Any) -> Any:
+def _httpx_response(reply: LocalReply, request: Any) -> Any:
     httpx = _httpx_of(request)
-    broke_off = httpx.ReadTimeout if exchange.timed_out else httpx.ReadError
+    broke_off = httpx.ReadTimeout if reply.timed_out else httpx.ReadError
     stream = _stream_class(local_replies.LocalStream, httpx)(
         reply, broke_off(local_replies.BROKE_OFF, request=request)
     )
-    response = httpx.Response(
-        reply.status, headers=local_replies.headers_of(reply, exchange), stream=stream, request=request
-    )
+    response = httpx.Response(reply.status, headers=reply.headers, stream=stream, request=request)
     response.elapsed = timedelta(0)
     return response
 
@@ -165,7 +165,7 @@ def _watch_httpx(exchange: Exchange, request: Any, response: Any) -> Any:
 
 
 class _WatchedStream:
-    """Passes each chunk on as it arrives."""
+    """Stands in for an httpx response's stream, and reports each chunk to the exchange."""
 
     def __init__(self, stream: Any, exchange: Exchange) -> None:
         self._stream = stream
@@ -215,7 +215,7 @@ def urllib3_request(
         exchange = _urllib3_exchange(pool, method, url, args, options)
         if (reply := exchange.local_reply()) is not None:
             _refuse_urllib3_future(pool)
-            return local_replies.urllib3_response(reply, exchange, pool, method, options)
+            return local_replies.urllib3_response(reply, pool, method, options)
     setattr(connection, _EXCHANGE, exchange)
     with _sending(exchange):
         response = send(pool, connection, method, url, *args, **options)
@@ -253,7 +253,7 @@ def urllib3_prepare_proxy(prepare: Method, pool: Any, connection: Any) -> None:
 def _unreachable_in_urllib3(pool: Any, connection: Any, url: str) -> AbstractContextManager[None]:
     package = "urllib3_future" if "urllib3_future" in type(pool).__module__ else "urllib3"
     errors = sys.modules[package].exceptions
-    return unreachable_as(
+    return _unreachable_as(
         functools.partial(errors.NewConnectionError, connection),
         functools.partial(errors.ReadTimeoutError, pool, url),
     )
@@ -269,7 +269,7 @@ def _urllib3_exchange(
 
 
 def _is_urllib3_future(pool: Any) -> bool:
-    """niquests installs this fork in urllib3's place. Only its pools have this method."""
+    """Return whether a pool is urllib3-future's, a fork that niquests installs in urllib3's place."""
     return hasattr(pool, "get_response")
 
 
@@ -323,7 +323,7 @@ def http_client_request(
 def http_client_putrequest(
     put: Method, connection: Any, method: str, url: str, *args: Any, **options: Any
 ) -> None:
-    """For a caller that writes its request line by line."""
+    """Check the request of a caller that writes it line by line, without `request`."""
     if not is_checked_request.get():
         _http_client_exchange(connection, method, url, {}, b"")
     put(connection, method, url, *args, **options)
@@ -333,7 +333,7 @@ def _http_client_exchange(connection: Any, method: str, url: str, headers: Any, 
     scheme = "https" if connection.default_port == 443 else "http"
     tunnel = connection._tunnel_host, connection._tunnel_port  # noqa: SLF001
     host, port = tunnel if tunnel[0] else (connection.host, connection.port)
-    with unreachable_as(ConnectionRefusedError):
+    with _unreachable_as(ConnectionRefusedError):
         exchange = Exchange(
             method.upper(), _whole_url(scheme, host, port, url), headers, body, can_replay=True
         )
@@ -342,7 +342,7 @@ def _http_client_exchange(connection: Any, method: str, url: str, headers: Any, 
         setattr(connection, _EXCHANGE, exchange)
     else:
         connection.close()
-        connection.sock = local_replies.LocalSocket(reply, exchange)
+        connection.sock = local_replies.LocalSocket(reply)
     return exchange
 
 
@@ -434,15 +434,15 @@ async def aiohttp_connect(connect: Method, connector: Any, request: Any, *args: 
     url, payload = str(request.url), request.body
     is_in_memory = isinstance(payload, aiohttp.BytesPayload)
     body = await payload.as_bytes() if is_in_memory or (payload and needs_body(request.method, url)) else b""
-    with unreachable_as(
+    with _unreachable_as(
         lambda text: aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError(0, text)),
         aiohttp.ServerTimeoutError,
     ):
         exchange = Exchange(request.method, url, request.headers, body, can_replay=True)
         if (reply := await exchange.alocal_reply()) is not None:
-            connection = local_replies.aiohttp_connection(reply, exchange, connector, request)
+            connection = local_replies.aiohttp_connection(reply, connector, request)
             if not reply.is_whole:
-                cut_by = aiohttp.ServerTimeoutError if exchange.timed_out else aiohttp.ClientPayloadError
+                cut_by = aiohttp.ServerTimeoutError if reply.timed_out else aiohttp.ClientPayloadError
                 setattr(connection.protocol, _CUT_BY, cut_by)
             return connection
     with _sending(exchange):
@@ -484,6 +484,8 @@ class _Reader:
 
 
 class _CutReader(_Reader):
+    """Replays a body that broke off, and raises the error at its end."""
+
     def __init__(self, reader: Any, error: Exception) -> None:
         super().__init__(reader)
         self._error = error
@@ -495,6 +497,8 @@ class _CutReader(_Reader):
 
 
 class _WatchedReader(_Reader):
+    """Reports each chunk of the body to the exchange."""
+
     def __init__(self, reader: Any, exchange: Exchange) -> None:
         super().__init__(reader)
         self._exchange = exchange
@@ -520,7 +524,7 @@ def curl_request(send: Method, session: Any, method: str, url: str, *args: Any, 
     with _unreachable_in_curl():
         exchange = _curl_exchange(session, method, url, options)
         if (reply := exchange.local_reply()) is not None:
-            return local_replies.curl_response(reply, exchange, url)
+            return local_replies.curl_response(reply, url)
     with _sending(exchange):
         response = send(session, method, url, *args, **options)
     return _watch_curl(exchange, session, response)
@@ -530,7 +534,7 @@ async def curl_arequest(send: Method, session: Any, method: str, url: str, *args
     with _unreachable_in_curl():
         exchange = _curl_exchange(session, method, url, options)
         if (reply := await exchange.alocal_reply()) is not None:
-            return local_replies.curl_response(reply, exchange, url)
+            return local_replies.curl_response(reply, url)
     with _sending(exchange):
         response = await send(session, method, url, *args, **options)
     return _watch_curl(exchange, session, response)
@@ -538,7 +542,7 @@ async def curl_arequest(send: Method, session: Any, method: str, url: str, *args
 
 def _unreachable_in_curl() -> AbstractContextManager[None]:
     errors = sys.modules["curl_cffi.requests"].exceptions
-    return unreachable_as(errors.ConnectionError, errors.Timeout)
+    return _unreachable_as(errors.ConnectionError, errors.Timeout)
 
 
 def _curl_exchange(session: Any, method: str, url: str, options: dict[str, Any]) -> Exchange:

@@ -7,22 +7,16 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from backsearch._gateway.rules import Exchange
 from backsearch._gateway.stand_ins import LocalReply
 
 BROKE_OFF = "the reply broke off here when it was recorded"
 
 
-def headers_of(reply: LocalReply, exchange: Exchange) -> dict[str, str]:
-    # The second keeps an SDK from sleeping before a retry that is recorded too.
-    return {"content-type": reply.content_type, "retry-after-ms": "1", **exchange.stored_headers}
-
-
-def _as_sent(reply: LocalReply, exchange: Exchange, *, is_whole: bool = True) -> bytes:
+def _as_sent(reply: LocalReply, *, is_whole: bool = True) -> bytes:
     """Return the bytes that a server would send. A reply that is not whole lacks its closing chunk."""
     size = len(reply.content)
     framing = {"content-length": size} if is_whole else {"transfer-encoding": "chunked"}
-    headers = {**headers_of(reply, exchange), **framing, "connection": "close"}
+    headers = {**reply.headers, **framing, "connection": "close"}
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     body = reply.content if is_whole or not size else b"%x\r\n%b\r\n" % (size, reply.content)
     return (
@@ -50,8 +44,8 @@ class LocalStream:
 class LocalSocket:
     """A socket for http.client that discards the request, and on which the reply has already arrived."""
 
-    def __init__(self, reply: LocalReply, exchange: Exchange) -> None:
-        self._content = _as_sent(reply, exchange, is_whole=reply.is_whole)
+    def __init__(self, reply: LocalReply) -> None:
+        self._content = _as_sent(reply, is_whole=reply.is_whole)
 
     def makefile(self, mode: str) -> io.BytesIO:
         return io.BytesIO(self._content)
@@ -62,11 +56,9 @@ class LocalSocket:
     close = settimeout = sendall
 
 
-def urllib3_response(
-    reply: LocalReply, exchange: Exchange, pool: Any, method: str, options: dict[str, Any]
-) -> Any:
+def urllib3_response(reply: LocalReply, pool: Any, method: str, options: dict[str, Any]) -> Any:
     """Return what the pool's `_make_request` would, when it is called with these options."""
-    response = http.client.HTTPResponse(LocalSocket(reply, exchange), method=method)  # type: ignore[arg-type]
+    response = http.client.HTTPResponse(LocalSocket(reply), method=method)  # type: ignore[arg-type]
     response.begin()
     if "response_conn" not in options:  # urllib3 1 wraps the response later
         return response
@@ -94,7 +86,7 @@ class _NoTransport(asyncio.Transport):
         return False
 
 
-def aiohttp_connection(reply: LocalReply, exchange: Exchange, connector: Any, request: Any) -> Any:
+def aiohttp_connection(reply: LocalReply, connector: Any, request: Any) -> Any:
     """Return a connection on which the reply has already arrived, so that aiohttp builds its own response."""
     from aiohttp.client_proto import ResponseHandler
     from aiohttp.connector import Connection
@@ -102,17 +94,17 @@ def aiohttp_connection(reply: LocalReply, exchange: Exchange, connector: Any, re
     loop = asyncio.get_running_loop()
     protocol = ResponseHandler(loop)
     protocol.connection_made(_NoTransport())
-    protocol.data_received(_as_sent(reply, exchange))
+    protocol.data_received(_as_sent(reply))
     return Connection(connector, request.connection_key, protocol, loop)
 
 
-def curl_response(reply: LocalReply, exchange: Exchange, url: str) -> Any:
+def curl_response(reply: LocalReply, url: str) -> Any:
     curl = sys.modules["curl_cffi.requests"]
     response, chunks = curl.Response(), LocalStream(reply, curl.exceptions.ConnectionError(BROKE_OFF))
     response.url, response.content = url, reply.content
     response.status_code, response.ok = reply.status, reply.status < 400
     response.reason = http.client.responses.get(reply.status, "")
-    response.headers = curl.Headers(headers_of(reply, exchange))
+    response.headers = curl.Headers(reply.headers)
     response.iter_content = lambda *args, **options: iter(chunks)
     response.aiter_content = lambda *args, **options: aiter(chunks)
     return response

@@ -1,7 +1,7 @@
 """Remembering at which cutoff each file was written, across processes, so that no earlier block reads it.
 
-The marks are rows in one SQLite file in the user's cache folder. A mark holds until its file is deleted, or
-changed outside a block.
+A mark is a row that says so, in one SQLite file in the user's cache folder. It holds until its file is
+deleted, or changed outside a block. A file that several blocks have appended to has a mark for each cutoff.
 """
 
 import atexit
@@ -26,7 +26,7 @@ _SCHEMA = """CREATE TABLE IF NOT EXISTS marks (
     before TEXT,        -- The file's state when it was opened, if it may yet be left unchanged.
     after TEXT,         -- Its state when the block ended. Until that is known, `expires` decides.
     expires REAL,       -- A change after this time was made outside the block.
-    is_running INTEGER,
+    is_running INTEGER, -- Whether the block that opened the file has yet to end.
     PRIMARY KEY (path, cutoff)
 ) WITHOUT ROWID"""
 # How long a file that is still open counts as being written, if its process is killed.
@@ -38,6 +38,7 @@ _MARKS_BEFORE_PRUNING = 2_000
 
 class FileState(NamedTuple):
     fingerprint: str
+    """Text that changes whenever the file does."""
     modified: float
     has_log: bool
     """Whether it is a database with changes in a write-ahead log, which will change the file later."""
@@ -57,7 +58,7 @@ def read_state(path: str) -> FileState | None:
 
 
 def marked_cutoffs(path: str) -> list[float]:
-    """Return the cutoffs, as Unix times, of the blocks whose writing is still in the file."""
+    """Return the cutoffs, as Unix times, of the blocks whose data is still in the file."""
     rows = _execute("SELECT cutoff, before, after, expires FROM marks WHERE path = ?", os.fsencode(path))
     if not rows or (now := read_state(path)) is None:
         return []
@@ -76,7 +77,7 @@ def marked_paths_in(folder: str) -> list[str]:
 
 
 def begin_writing(path: str, cutoff: float, before: FileState | None, kept: Iterable[float]) -> None:
-    """Mark a file that has been opened for writing. `kept` are the marks on the text that it still has."""
+    """Mark a file that has been opened for writing. `kept` are the cutoffs of its earlier content."""
     key, expires, kept = os.fsencode(path), time.time() + _LONGEST_RUN_SECONDS, list(kept)
     # A running block's mark stays unless the file is new, since that block may not have written yet.
     _execute(
@@ -85,6 +86,7 @@ def begin_writing(path: str, cutoff: float, before: FileState | None, kept: Iter
         *(key, before is not None, *kept),
     )
     if before is not None and cutoff not in kept:
+        # This mark counts only once the file changes. A database is opened for writing even to be read.
         _execute("REPLACE INTO marks VALUES (?, ?, ?, NULL, ?, 1)", key, cutoff, before.fingerprint, expires)
     else:
         kept.append(cutoff)
@@ -102,7 +104,7 @@ def end_writing(path: str, cutoff: float, before: FileState | None, *, is_closed
     if now is None:
         _execute("DELETE FROM marks WHERE path = ?", key)
         return False
-    if now == before:
+    if now == before:  # it was only read
         _execute("DELETE FROM marks WHERE path = ? AND cutoff = ? AND before NOT NULL", key, cutoff)
         _execute("UPDATE marks SET is_running = 0 WHERE path = ? AND cutoff = ?", key, cutoff)
     else:
@@ -119,6 +121,7 @@ _left_open: set[bytes] = set()
 
 
 def _expire_files_left_open() -> None:
+    """Note that the process is ending, so that any later change counts as made outside a block."""
     for key in _left_open:
         _execute(
             "UPDATE marks SET expires = ? WHERE path = ? AND NOT is_running", time.time() + _EXIT_SECONDS, key
@@ -147,7 +150,7 @@ def _open_database(path: Path | str) -> sqlite3.Connection:
     # Not `sqlite3.connect`, which is hooked.
     database = sqlite3.Connection(path, timeout=60, isolation_level=None, check_same_thread=False)
     atexit.register(database.close)
-    atexit.register(_expire_files_left_open)  # which runs first
+    atexit.register(_expire_files_left_open)  # exit handlers run in reverse order
     database.execute("PRAGMA synchronous = OFF")
     database.execute(_SCHEMA)
     database.execute("PRAGMA user_version = 1")  # a write, which fails here if the file is read-only

@@ -81,6 +81,7 @@ def check_model_reply(request: ModelRequest, reply: ModelReply) -> None:
 
 
 def _report(names: list[str], advice: str) -> None:
+    """Refuse each of a provider's features as an unpinned tool, unless `allowed_tools` lists it."""
     for name in dict.fromkeys(names):
         way_out = f"or pass allowed_tools=[{name!r}] to as_of() if it cannot show anything after the cutoff."
         report_tool_call(name, "tool", "unpinned", "", advice=f"{advice}, {way_out}")

@@ -1,4 +1,7 @@
-"""Other programs that a block starts. Nothing can be seen of what they read, so each needs vouching."""
+"""Subprocesses. A block cannot see what they read, so the user has to vouch for each program.
+
+A hook's first argument is the function that it stands in for.
+"""
 
 import os
 import re
@@ -10,49 +13,51 @@ from typing import Any
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.callers import calling_line, calling_modules
-from backsearch._block.calls import is_allowed, may_send, report_tool_call
+from backsearch._block.calls import is_allowed, may_send, open_call, report_tool_call
 from backsearch._block.failing import refusing, report_leak
+from backsearch._block.unanswered import PendingRequest
 from backsearch._errors import UnpinnedToolWarning
 from backsearch._gateway.housekeeping import is_called_by, is_housekeeping_program
 
 Method = Callable[..., Any]
 
+_HTTP_PROGRAMS = ("curl", "wget")
+_REQUEST = "_backsearch_request"
 _SHELL_SYNTAX = re.compile(r"[|;&$`<()\n]")
 
 
-def _check_program(command: Any, *, shell: bool = False) -> None:
-    words = [
-        os.fsdecode(each)
-        for each in ([command] if isinstance(command, str | bytes | os.PathLike) else command)
-    ]
-    if shell:
-        words = _words_of_shell_command(words[0])
-    name, callers, blocks = (
-        PurePath(words[0]).name.removesuffix(".exe"),
-        calling_modules(),
-        enclosing_blocks(),
-    )
-    if may_send() or is_housekeeping_program(" ".join([name, *words[1:]]), callers):
-        return
-    if is_allowed(name):
-        report_tool_call(name, "tool", "trusted", shlex.join(words[1:]))
+def _check_program(command: Any, *, shell: bool = False) -> list[str]:
+    """Raise if a command may not be run. Return the name of its program, and then its arguments."""
+    given = [command] if isinstance(command, str | bytes | os.PathLike) else command
+    words = [os.fsdecode(each) for each in given]
+    program, *arguments = _words_of_shell_command(words[0]) if shell else words
+    name, callers = PurePath(program).name.removesuffix(".exe"), calling_modules()
+    if may_send() or is_housekeeping_program(" ".join([name, *arguments]), callers):
+        pass
+    elif is_allowed(name):
+        report_tool_call(name, "tool", "trusted", shlex.join(arguments))
     elif is_called_by("mcp", callers):
-        blocks[-1].has_mcp_server = True
+        enclosing_blocks()[-1].has_mcp_server = True
     else:
-        line = calling_line() or "a library's own task"
-        for block in blocks:
-            block.unpinned_programs.setdefault(name, line)
-        with refusing():
-            report_leak(
-                f"The program {name!r}, started from {line}, is not pinned, so it can show the model the "
-                "future. Wrap the function that runs it in pin_tool(). If it reads nothing that has dates, "
-                f"give the outermost as_of allowed_tools=[{name!r}].",
-                UnpinnedToolWarning,
-            )
+        _report_program(name)
+    return [name, *arguments]
+
+
+def _report_program(name: str) -> None:
+    line = calling_line() or "a library's own task"
+    for block in enclosing_blocks():
+        block.unpinned_programs.setdefault(name, line)
+    with refusing():
+        report_leak(
+            f"The program {name!r}, started from {line}, is not pinned, so it can show the model the "
+            "future. Wrap the function that runs it in pin_tool(). If it reads nothing that has dates, "
+            f"give the outermost as_of allowed_tools=[{name!r}].",
+            UnpinnedToolWarning,
+        )
 
 
 def _words_of_shell_command(command: str) -> list[str]:
-    """A command that could run more than one program is the shell's own."""
+    """Split a simple command. One that could run several programs counts as a run of `sh`."""
     with suppress(ValueError):
         if not _SHELL_SYNTAX.search(command) and (words := shlex.split(command)) and "=" not in words[0]:
             return words
@@ -61,9 +66,22 @@ def _words_of_shell_command(command: str) -> list[str]:
 
 def _popen(start: Method, process: Any, args: Any, *others: Any, **options: Any) -> None:
     args = args if isinstance(args, str | bytes | os.PathLike) else list(args)
-    shell = bool(options.get("shell") or any(others[7:8]))
-    _check_program(args if shell else options.get("executable") or args, shell=shell)
+    shell = bool(options.get("shell") or any(others[7:8]))  # it can also be given by position
+    command = _check_program(args if shell else options.get("executable") or args, shell=shell)
     start(process, args, *others, **options)
+    if command[0] in _HTTP_PROGRAMS:
+        setattr(process, _REQUEST, PendingRequest(tuple(command), f"A run of {command[0]}", open_call()))
+
+
+def _wait(wait: Method, process: Any, *args: Any, **options: Any) -> Any:
+    """A download that fails is an outage. Other programs' exit statuses may be answers, as grep's is."""
+    status = wait(process, *args, **options)
+    if (request := vars(process).pop(_REQUEST, None)) is not None:
+        if status == 0:
+            request.answer()
+        else:
+            request.fail(f"ended with exit status {status}")
+    return status
 
 
 def _system(run: Method, command: str) -> Any:
@@ -72,7 +90,7 @@ def _system(run: Method, command: str) -> Any:
 
 
 def _posix_spawn(spawn: Method, path: Any, *args: Any, **options: Any) -> Any:
-    if not is_called_by("subprocess", calling_modules()):  # which has been checked
+    if not is_called_by("subprocess", calling_modules()):  # `Popen` has been checked already
         _check_program(path)
     return spawn(path, *args, **options)
 
@@ -83,7 +101,7 @@ def _spawn(spawn: Method, mode: int, file: Any, *args: Any) -> Any:
 
 
 def _forkpty(fork: Method) -> Any:
-    """pexpect's way to start a program, whose name is not known until the child has left the block."""
+    """pexpect starts programs this way. Only the child learns which one, so it counts as `sh`."""
     _check_program("sh")
     return fork()
 
@@ -103,7 +121,7 @@ async def _mcp_request(send: Method, session: Any, *args: Any, **options: Any) -
 
 
 HOOKS: dict[str, dict[str, Method]] = {
-    "subprocess": {"Popen.__init__": _popen},
+    "subprocess": {"Popen.__init__": _popen, "Popen.wait": _wait},
     "os": {
         "system": _system,
         "posix_spawn": _posix_spawn,

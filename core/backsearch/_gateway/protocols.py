@@ -50,7 +50,7 @@ _ENDPOINTS: tuple[tuple[str, str, Protocol, Job], ...] = (
     (r"/rerank(ing)?", "query|queries documents|texts|passages|sources", "other", "reranking"),
 )
 _ANY_ENDPOINT = re.compile(f"(?:{'|'.join(path for path, *_ in _ENDPOINTS)})/?$")
-# Nothing but a model answers at these. A feed may share any other path.
+# Only models use these paths. Any other path above could also be a data feed's.
 _CERTAIN_ENDPOINT = re.compile(
     r"(/chat/completions|/v1/responses|[gG]enerateContent|/model/.+/converse(-stream)?)$"
 )
@@ -101,11 +101,11 @@ class ModelRequest:
     host: str
     body: bytes
     fields: dict[str, Any]
-    """The body, parsed. One that is not JSON is stood in for by its digest."""
+    """The parsed body, or its SHA-256 digest if it is not JSON."""
     protocol: Protocol
     job: Job
     model: str
-    """The name that it asks for, or an empty string."""
+    """The name of the model that it asks for, or an empty string."""
     is_readable: bool = True
 
     @property
@@ -139,7 +139,7 @@ class ModelRequest:
 
     @cached_property
     def last_message(self) -> str:
-        """What it shares with a retry or a fallback, even in another provider's protocol."""
+        """A value that is the same for a retry or a fallback, even in another provider's protocol."""
         return f"{self.path} {self.fields}" if self.job == "storage" else self.conversation.last_message
 
     @cached_property
@@ -419,7 +419,7 @@ def _is_id(key: str, value: str) -> bool:
 
 
 def _amazon_events(content: bytes) -> Iterator[dict[str, Any]]:
-    """Each frame has its own length and its headers', a checksum, the headers, JSON, and another checksum."""
+    """Yield Bedrock's events. A frame is two lengths, a checksum, headers, JSON and another checksum."""
     at = 0
     while (length := int.from_bytes(content[at : at + 4])) >= 16:
         payload_start = at + 12 + int.from_bytes(content[at + 4 : at + 8])

@@ -16,12 +16,7 @@ from backsearch._block.unanswered import PendingRequest, is_answer
 from backsearch._gateway.hosts import Destination, Unreachable, is_allowed_host, raise_if_blocked, report_host
 from backsearch._gateway.housekeeping import is_housekeeping, is_provider_call, is_sign_in, note_model_host
 from backsearch._gateway.models import check_model_reply, check_model_request
-from backsearch._gateway.protocols import (
-    ModelReply,
-    ModelRequest,
-    may_be_model,
-    read_model_request,
-)
+from backsearch._gateway.protocols import ModelReply, ModelRequest, may_be_model, read_model_request
 from backsearch._gateway.recording import Recording, TimedOut
 from backsearch._gateway.stand_ins import (
     WEB_ADVICE,
@@ -43,12 +38,12 @@ _PAGE_ADVICE = (
     "web= serves only the pages that a search in this block has returned. For any other host, wrap the "
     "function that calls it in pin_tool(), or list it in allowed_hosts or blocked_hosts."
 )
-# A longer body is taken as it is, since reading it for credentials would slow an upload.
+# A longer body is compared by its hash, since parsing it for credentials would slow an upload.
 _LONGEST_PARSED_BODY = 100_000
 
 
 def needs_body(method: str, url: str) -> bool:
-    """Whether the rules may read a request's body. An upload is otherwise left to stream."""
+    """Return whether the checks need a request's body. Any other upload is left to stream."""
     return may_be_model(method, urlsplit(url).path) or is_search_service(host_of(url))
 
 
@@ -70,8 +65,7 @@ class Exchange:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, can_replay: bool = False
     ) -> None:
         parts = urlsplit(url)
-        usual_port = 443 if parts.scheme in ("https", "wss") else 80
-        self._destination = Destination(host_of(url), parts.port or usual_port)
+        self._destination = Destination.from_url(url)
         self._call = open_call()
         self._model: ModelRequest | None = None
         self._recording: Recording | None = None
@@ -79,9 +73,6 @@ class Exchange:
         self._chunks: list[bytes] = []
         self._reply: ModelReply | None = None
         self._reply_headers: Mapping[str, str] = {}
-        self.stored_headers: Mapping[str, str] = {}
-        self.timed_out = False
-        """Whether a stored reply is missing or cut short because the client's time limit ran out."""
         remember_credentials(url, headers)
         with refusing():
             raise_if_blocked(self._destination)
@@ -120,16 +111,16 @@ class Exchange:
         is_vouched = (self._call is not None and self._call.may_send) or is_allowed_host(to)
         if is_housekeeping(method, to.host, to.port, path, callers) or _is_mcp_housekeeping(message):
             return
-        asks_for_cookie = is_sign_in(method, to.host, path)
+        is_signing_in = is_sign_in(method, to.host, path)
         if not is_vouched:
             # yfinance asks for its cookie first, but that is not the host that the user has to deal with.
-            is_yahoo = asks_for_cookie and to.host.endswith(".yahoo.com")
+            is_yahoo = is_signing_in and to.host.endswith(".yahoo.com")
             report_host(
                 Destination("yahoo.com", to.port) if is_yahoo else to, "request", self._advice(callers)
             )
-        if not asks_for_cookie:
+        if not is_signing_in:
             self._pending = PendingRequest(
-                _identify_request(method, to.host, path, query, body),
+                _identify_request(method, str(to), path, query, body),
                 f"A request to {to}",
                 self._call,
                 f"Run it again later. To do without the host, give the block blocked_hosts=[{str(to)!r}].",
@@ -170,25 +161,27 @@ class Exchange:
             return self._replayed(recording, reply)
 
     def _replayed(self, recording: Recording, reply: ModelReply) -> LocalReply:
-        self._recording, self.stored_headers, self.timed_out = (
-            None,
-            recording.stored_headers,
-            recording.timed_out,
-        )
+        self._recording = None
         if reply.status == 0:
             self.fail()
-            raise (TimedOut if self.timed_out else Unreachable)(
-                "the request got no reply when it was recorded"
-            )
+            error = TimedOut if recording.timed_out else Unreachable
+            raise error("the request got no reply when it was recorded")
         self._note_status(reply.status)
         self._check_model_reply(reply)
-        return LocalReply(reply.status, reply.content_type, reply.content, reply.is_whole)
+        return LocalReply(
+            reply.status,
+            reply.content_type,
+            reply.content,
+            reply.is_whole,
+            recording.timed_out,
+            recording.stored_headers,
+        )
 
     # A reply from the network.
 
     @property
     def watches_reply(self) -> bool:
-        """Whether the hook has to report on the reply."""
+        """Whether the hook has to call `begin`, `add` and `end` for the reply."""
         return self._pending is not None
 
     def begin(
@@ -198,29 +191,30 @@ class Exchange:
         decode: Callable[[bytes], bytes] = bytes,
         headers: Mapping[str, str] = {},
     ) -> None:
-        """The reply's headers have arrived. `decode` undoes the framing and compression of its body."""
+        """Note that the reply's headers have arrived. `decode` undoes its body's framing and compression."""
         self._note_status(status)
         self._reply, self._decode = ModelReply(status, content_type, b""), decode
         self._reply_headers = headers
 
     def add(self, chunk: bytes) -> None:
+        """Note a chunk of the body. Only a model's reply is kept."""
         if self._recording is not None:
             self._chunks.append(bytes(chunk))
 
     def fail(self, error: Exception | None = None) -> None:
-        """The connection could not be made, broke, or timed out."""
+        """Note that the connection could not be made, broke, or timed out."""
         if self._pending is not None:
             self._pending.fail("ended in a broken connection or a timeout")
         self.end(reached_end=False, error=error)
 
     def cancel(self) -> None:
-        """The caller was cancelled while it waited, as `asyncio.wait_for` does at its time limit."""
+        """Note that the caller was cancelled while it waited, for example by `asyncio.wait_for`."""
         if self._pending is not None:
             self._pending.cancel()
         self.end(reached_end=False, error=asyncio.CancelledError())
 
     def end(self, *, reached_end: bool, error: BaseException | None = None) -> None:
-        """No more of the body will be read. Only the first call counts."""
+        """Note that no more of the body will be read. Only the first call counts."""
         recording, self._recording = self._recording, None
         if recording is not None:
             self._context.run(self._finish_model_call, recording, reached_end, error)
@@ -294,23 +288,21 @@ def _without_credentials(content: bytes) -> str:
 # An MCP session sends from a task of its own, which is outside the call of the tool that it serves.
 
 
-def _read_mcp_message(body: bytes) -> dict[str, Any] | None:
+def _read_mcp_message(body: bytes) -> dict[str, Any]:
+    """Return the JSON-RPC message in a body, or an empty dict if it holds none."""
     message = parse_json(body) if b'"jsonrpc"' in body else None
-    return message if isinstance(message, dict) else None
+    return message if isinstance(message, dict) else {}
 
 
-def _call_served_by(message: dict[str, Any] | None) -> VouchedCall | None:
-    if (
-        message is None
-        or message.get("method") != "tools/call"
-        or not isinstance(message.get("params"), dict)
-    ):
+def _call_served_by(message: dict[str, Any]) -> VouchedCall | None:
+    """Return the running call of a pinned or trusted tool for which this MCP message is sent."""
+    if message.get("method") != "tools/call" or not isinstance(message.get("params"), dict):
         return None
     # A client may put the server's name before a tool's.
     name = str(message["params"].get("name"))
     return next((call for call in running_calls() if call.name.endswith(name)), None)
 
 
-def _is_mcp_housekeeping(message: dict[str, Any] | None) -> bool:
-    """Whether it is part of MCP's handshake, or a reply to the server, which has no method."""
-    return message is not None and _MCP_HOUSEKEEPING.fullmatch(str(message.get("method", "ping"))) is not None
+def _is_mcp_housekeeping(message: dict[str, Any]) -> bool:
+    """Return whether a message is part of MCP's handshake, or a reply to the server, which has no method."""
+    return bool(message) and _MCP_HOUSEKEEPING.fullmatch(str(message.get("method", "ping"))) is not None

@@ -4,17 +4,18 @@ The replies are made in `backsearch._web`, which is a higher layer because it us
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from backsearch._block.block import current_block
+from backsearch._gateway.housekeeping import is_called_by
 
 TAVILY, SERPER, JINA_READER = "api.tavily.com", "google.serper.dev", "r.jina.ai"
 DUCKDUCKGO = "lite.duckduckgo.com"
 
 WEB_ADVICE = "To answer its searches from your dated source, give the block web=client."
 
-# These keep no data, and learn only what they ask one of the services. Each name covers what is inside it.
+# These modules hold no data of their own, and only call one of the services. Submodules count too.
 _SEARCH_CLIENTS = (
     "ddgs",
     "duckduckgo_search",
@@ -53,6 +54,14 @@ class LocalReply:
     content: bytes
     is_whole: bool = True
     """`False` for a recorded reply that broke off, which has to break off again."""
+    timed_out: bool = False
+    """Whether it broke off because the client's time limit ran out."""
+    extra_headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        # `retry-after-ms` keeps an SDK from sleeping before a retry, which is recorded too.
+        return {"content-type": self.content_type, "retry-after-ms": "1", **self.extra_headers}
 
 
 class StandIn(Protocol):
@@ -88,13 +97,9 @@ def is_search_service(host: str) -> bool:
 
 def is_search_client(module: str) -> bool:
     """Return whether a module is a client of one of the services, or a framework's stock tool for one."""
-    return _is_inside(module, _SEARCH_CLIENTS)
+    return is_called_by("|".join(_SEARCH_CLIENTS), (module,))
 
 
 def is_answered_by_web(module: str) -> bool:
     """Return whether a tool that nobody pinned may use this module, because the block has `web=`."""
-    return answers_web() and _is_inside(module, _SEARCH_CLIENTS + _PAGE_READERS)
-
-
-def _is_inside(module: str, packages: tuple[str, ...]) -> bool:
-    return any(module == package or module.startswith(f"{package}.") for package in packages)
+    return answers_web() and is_called_by("|".join(_SEARCH_CLIENTS + _PAGE_READERS), (module,))

@@ -23,7 +23,7 @@ from backsearch._replay.branches import create_task_in_new_branch, in_new_branch
 
 Method = Callable[..., Any]
 
-# These start workers that serve anyone. Each job is sealed as it is submitted.
+# A pool's workers outlive the block, so they are not sealed. Each job is, as it is submitted.
 _POOLS = "multiprocessing.pool|multiprocessing.managers|concurrent.futures.process|distributed|joblib|loky"
 _OPENED_IN = "_backsearch_context"
 _BLOCK_FAILED = 86  # an exit status with no common meaning
@@ -90,6 +90,7 @@ def _check_exit_status(block: Block, name: str, child: Any) -> None:
 
 
 _senders: weakref.WeakValueDictionary[tuple[int, int], Block] = weakref.WeakValueDictionary()
+"""The blocks that have sent jobs to other processes, by process id and object id."""
 
 
 def _sealed_job(work: Method) -> Method:

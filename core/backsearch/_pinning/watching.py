@@ -12,7 +12,7 @@ from backsearch._block.calls import Kind, is_allowed, may_send, open_call, repor
 from backsearch._block.failing import guard
 from backsearch._block.history import note_answer
 from backsearch._block.served import note_served, were_served
-from backsearch._gateway import install
+from backsearch._gateway.hooks import install
 from backsearch._gateway.stand_ins import WEB_ADVICE
 from backsearch._pinning.reach import Reach, find_reach, is_in_framework
 

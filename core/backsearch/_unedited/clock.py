@@ -71,7 +71,7 @@ def _keeps_real_calendar(module: str) -> bool:
     return module in _REAL_MODULES or ("." in module and _keeps_real_calendar(module.rpartition(".")[0]))
 
 
-def _is_moved_for(frame: FrameType | None) -> bool:
+def _sees_cutoff(frame: FrameType | None) -> bool:
     return frame is not None and not _keeps_real_calendar(frame.f_globals.get("__name__") or "")
 
 
@@ -79,14 +79,15 @@ def _is_moved_for(frame: FrameType | None) -> bool:
 
 
 def _time_waited(block: Block, frame: FrameType | None) -> timedelta:
-    """Return how far the clock has run for this caller.
+    """Return how far past the cutoff the clock has run for this caller.
 
-    It stands still, so that a prompt is the same in a replay and no day after the cutoff begins. But a
-    deadline would then never come, so it runs for a `while` loop that keeps comparing it with something, or
-    that keeps reading it and calls no model or tool in between.
+    The clock usually stands still, so that a prompt is the same in a replay and the next day never begins.
+    But a deadline would then never come. So the clock runs for a `while` loop that keeps comparing it with
+    something, or that keeps reading it and calls no model or tool in between.
     """
     is_compared = frame is not None and frame.f_lineno in _comparing_lines(frame.f_code)
     calls = None if is_compared else block.model_requests + len(block.tool_calls) + len(block.evidence)
+    # A loop's key has the count of calls in it, so each model or tool call starts its timer again.
     loops = [(*loop, id(block), calls) for loop in _loops_around(frame)]
     current = [*loops, *((*loop[:-1], None) for loop in loops)]
     since = {loop: began for loop, began in (_waiting_since.get() or {}).items() if loop in current}
@@ -99,7 +100,7 @@ def _time_waited(block: Block, frame: FrameType | None) -> timedelta:
 def _loops_around(frame: FrameType | None) -> Iterator[tuple[str, int, int]]:
     """Yield the kind and identity of each loop that a reading is in, innermost first."""
     for _ in range(3):  # the clock is often read through a helper or two
-        if frame is None or not _is_moved_for(frame):
+        if frame is None or not _sees_cutoff(frame):
             return
         for kind, start, end in _loops_in(frame.f_code):
             if start <= frame.f_lasti <= end:
@@ -128,7 +129,7 @@ def _loops_in(code: CodeType) -> list[tuple[str, int, int]]:
     return sorted(loops, key=lambda loop: loop[2] - loop[1])
 
 
-# What takes the place of Python's own functions. Code may keep one, and call it after the block.
+# The replacements for Python's functions. Code may keep one and call it after the block, so each checks.
 
 
 def _local_time(*, may_run: bool = False) -> datetime:
@@ -185,14 +186,14 @@ def ctime(seconds: float | None = None, /) -> str:
     return time.asctime(localtime(seconds))
 
 
-# Putting them in place
+# Installing the replacements
 
 _TIME_FUNCTIONS = {each.__name__: each for each in (localtime, gmtime, strftime, asctime, ctime)}
 _real_time_functions: dict[str, Callable[..., Any]] = {}
 
 
-def _is_moved_for_lookup() -> bool:
-    return _clock_block() is not None and _is_moved_for(sys._getframe(1).f_back)  # noqa: SLF001
+def _lookup_sees_cutoff() -> bool:
+    return _clock_block() is not None and _sees_cutoff(sys._getframe(1).f_back)  # noqa: SLF001
 
 
 class _CalendarMethod:
@@ -203,13 +204,13 @@ class _CalendarMethod:
         self._moved = moved
 
     def __get__(self, instance: object, owner: type) -> Any:
-        return MethodType(self._moved, owner) if _is_moved_for_lookup() else self._real.__get__(None, owner)
+        return MethodType(self._moved, owner) if _lookup_sees_cutoff() else self._real.__get__(None, owner)
 
 
 def _look_up_in_time_module(name: str) -> Any:
     if name not in _real_time_functions:
         raise AttributeError(f"module 'time' has no attribute {name!r}")
-    return _TIME_FUNCTIONS[name] if _is_moved_for_lookup() else _real_time_functions[name]
+    return _TIME_FUNCTIONS[name] if _lookup_sees_cutoff() else _real_time_functions[name]
 
 
 def install_clock() -> None:
@@ -235,7 +236,7 @@ def install_clock() -> None:
 
 
 def _replace_time_functions(module: object) -> None:
-    """Reach the copies that `from time import strftime` has made."""
+    """Replace a module's time functions, such as the copy that `from time import strftime` makes."""
     if not issubclass(type(module), ModuleType):  # cffi's libraries only claim to be modules
         return
     # The ordinary way to read an attribute would make a lazy module load.

@@ -10,8 +10,8 @@ from pathlib import Path
 from backsearch._gateway.marks import marks_path
 from backsearch._support.options import ARCHIVE_VARIABLE, CACHE_VARIABLE, from_environment
 
-# For each variable: its folder's usual place in a home, and the sign-ins and models there that stay in reach.
 _MODEL_CACHES = "chroma huggingface llama_index tiktoken torch whisper"
+# For each variable: its folder's usual place in a home, and the credentials and models to link from there.
 _FOLDERS = {
     "HOME": ("", ".aws .azure .databrickscfg .netrc .oci .ollama nltk_data Library/Caches/llama_index"),
     "XDG_CACHE_HOME": (".cache", _MODEL_CACHES),
@@ -25,7 +25,7 @@ _FOLDERS = {
 
 def move_to_new_home() -> Path:
     """Point this process at an empty home folder, which is removed when it ends, and return that."""
-    # Whatever of ours depends on the real home is settled first.
+    # First resolve our own paths that depend on the real home.
     marks_path()
     for variable in (ARCHIVE_VARIABLE, CACHE_VARIABLE):
         if path := from_environment(variable):

@@ -1,4 +1,4 @@
-"""Which blocks of different dates are open at once. They cannot share time-machine's one clock."""
+"""Noticing blocks of different dates that are open at once, which cannot share time-machine's one clock."""
 
 import sys
 import weakref

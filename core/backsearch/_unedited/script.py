@@ -76,6 +76,7 @@ def _is_in_script(path: str, main: ModuleType) -> bool:
 
 
 def _call_after_definition(tree: ast.Module, path: str, function: str) -> None:
+    """Insert the statement `function(path)` after each definition of what the import path names."""
     name = path.partition(":")[2].partition(".")[0]
     definitions = [
         node

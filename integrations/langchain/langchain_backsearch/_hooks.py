@@ -17,7 +17,7 @@ from backsearch._block.calls import is_in_block, report_tool_call
 from backsearch._block.dates import current_as_of, resolve_cutoff
 from backsearch._block.failing import guard, report_cancelled
 from backsearch._block.run import inner_block
-from backsearch._gateway import install
+from backsearch._gateway.hooks import install
 from backsearch._pinning.reach import frameworks, is_in_framework
 from backsearch._pinning.watching import (
     Check,
