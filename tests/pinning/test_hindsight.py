@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -156,6 +157,7 @@ def closes_on(day):
         lambda day: closes_on(day).index.to_numpy(),
         lambda day: closes_on(day).to_frame().to_records(),
         lambda day: pl.Series([day]),
+        lambda day: httpx.Response(200, json=[{"date": day}]),
         lambda day: pa.RecordBatch.from_pylist([{"date": day}]),
     ],
 )

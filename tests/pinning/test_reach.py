@@ -68,6 +68,7 @@ NOTES, CSV, HEADLINES = "NVC is up sharply.", "2024-01-02,999", ["NVC is up shar
 STORE = InMemoryVectorStore(None)
 STAMP, LINE, BY_DATE, UNSET = "%Y-%m-%d %H:%M", "{date}: {close:.2f}", operator.itemgetter("date"), object()
 Rows, NEXT_DAY, CURVE = list[dict] | None, pd.offsets.BDay(1), np.poly1d([999.0])
+SPLITS = [date(2024, 6, 10)]
 asked = []
 
 
@@ -248,6 +249,8 @@ LEAKS = {
     "Private._rows": lambda ticker: (prices(ticker), Private()._rows),
     "CURVE": lambda ticker: (prices(ticker), CURVE(0)),
     "CLOSES .a collection": lambda ticker: (prices(ticker), dispatched(ticker)),
+    "note ": lambda ticker, note=NOTES: (prices(ticker), note),
+    "SPLITS": lambda ticker: (prices(ticker), SPLITS),
     "cached": lambda ticker: (prices, cached(ticker)),
     "globals": lambda ticker: (prices(ticker), globals()["CLOSES"]),
     "sys.modules": lambda ticker: (prices(ticker), sys.modules[__name__].CLOSES),

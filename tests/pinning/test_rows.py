@@ -540,6 +540,12 @@ def test_nested_later_dates_count_but_numbers_and_the_rows_own_day_do_not():
     assert shown(nested, "2026-01-15T09:00:00Z", drop="edits.at") == [{**row, "edits": [{"by": "a"}]}]
 
 
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_an_older_row_may_not_name_a_day_that_is_not_over(form):
+    with pytest.raises(ConfigurationError, match="edited"):
+        shown(form([{"date": "2026-01-14", "edited": DAY}]), "2026-01-15T09:00:00Z")
+
+
 def test_a_documents_later_metadata_is_hidden():
     document = Document("Limit: 100", metadata={"date": "2026-01-01", "valid_to": "2026-06-30"})
     assert [each.metadata for each in shown([document])] == [{"date": "2026-01-01"}]
@@ -695,6 +701,15 @@ def test_an_earlier_date_is_written_in_the_tools_format(given):
     assert sent(given) == sent(given, end_exclusive=True) == "2026-01-10"
     for zone in (NY, "Asia/Tokyo"):
         assert sent(given, tz=zone, date_value=lambda cutoff: f"{cutoff.date:%d.%m.%Y}") == "10.01.2026"
+
+
+def test_a_time_on_the_cutoffs_day_in_a_zone_further_west_is_moved_back():
+    def tool(end: datetime):
+        return end.timestamp()
+
+    with as_of(DAY) as run:
+        given = pin_tool(tool, date_arg="end")(datetime.fromisoformat(f"{DAY}T23:00:00-08:00"))
+    assert given == run.as_of.instant.timestamp()
 
 
 def test_the_last_day_to_ask_for():

@@ -83,6 +83,8 @@ class FieldValues:
     def _add_object(self, value: Any, days: Days, path: str, parents: tuple[int, ...]) -> None:
         if type(value) is not dict and is_frame(value):
             value = as_frame(value).sample_columns(self._cutoff.instant)
+        elif hasattr(type(value), "raise_for_status"):  # an HTTP response keeps its body in a private field
+            value = value.content
         if (fields := fields_of(value)) is not None:
             for name, each in fields.items():
                 if _holds_date(name):

@@ -1,4 +1,4 @@
-"""Which rows of someone else's tool the model may see, and when to refuse because that is in doubt."""
+"""Deciding which rows of a pinned tool's answer the model may see, and refusing rows that are ambiguous."""
 
 import json
 import re
@@ -76,11 +76,13 @@ class RowFilter:
 
     def select(self, output: object, cutoff: Cutoff, sent_days: Days = ()) -> Selection:
         """Filter a new answer. `sent_days` are the dates that the tool was asked for."""
-        return _FilterPass(self, cutoff, Selection(), is_new=True, sent_days=sent_days).run(output)
+        return _FilterPass(self, cutoff, is_new=True, sent_days=sent_days).run(output)
 
     def recheck(self, output: object, cutoff: Cutoff, *, is_intraday: bool) -> Selection:
         """Filter a replayed answer by date again, since its file may have come from anyone."""
-        return _FilterPass(self, cutoff, Selection(is_intraday=is_intraday), is_new=False).run(output)
+        again = _FilterPass(self, cutoff, is_new=False)
+        again.selection.is_intraday = is_intraday
+        return again.run(output)
 
     def describe(self, key_of: Callable[[object], object]) -> list[object]:
         """Return the options as plain values. Recorded answers are keyed by them, so keep their order."""
@@ -99,11 +101,13 @@ class RowFilter:
 class _FilterPass:
     """One pass of a filter over one output. Only a new answer is refused for being ambiguous."""
 
-    def __init__(
-        self, rules: RowFilter, cutoff: Cutoff, selection: Selection, *, is_new: bool, sent_days: Days = ()
-    ) -> None:
-        self.rules, self.dating, self.cutoff, self.selection = rules, rules.dating, cutoff, selection
-        self.is_new, self.sent_days = is_new, sent_days
+    def __init__(self, rules: RowFilter, cutoff: Cutoff, *, is_new: bool, sent_days: Days = ()) -> None:
+        self.rules = rules
+        self.dating = rules.dating
+        self.cutoff = cutoff
+        self.selection = Selection()
+        self.is_new = is_new
+        self.sent_days = sent_days
         named = (*rules.version_keys, *rules.fields.drop, *rules.fields.known_ahead)
         self.reader = OutputReader(
             rules.tool,

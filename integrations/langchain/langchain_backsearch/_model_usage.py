@@ -1,4 +1,4 @@
-"""What only LangChain knows of a model's call: its profile, its cache, and a call that was not over HTTP."""
+"""Recording what HTTP does not show of a LangChain model: its profile, and cached or in-process calls."""
 
 import calendar
 import inspect
