@@ -359,7 +359,8 @@ def test_periods_are_refused_whatever_the_cutoff_and_whatever_their_title(stamps
 
 
 @pytest.mark.parametrize(
-    ("first", "delay"), [("2024-03-01", "45d"), ("2024-01-01", "3mo 45d"), ("2023-04-01", "12mo 45d")]
+    ("first", "delay"),
+    [("2024-03-18", "2w"), ("2024-03-01", "45d"), ("2024-01-01", "3mo 45d"), ("2023-04-01", "12mo 45d")],
 )
 def test_the_suggested_delay_covers_the_whole_period(first, delay):
     with pytest.raises(ConfigurationError, match=f'delay="{delay}"'):

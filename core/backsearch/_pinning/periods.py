@@ -79,7 +79,7 @@ class Spacing:
                 )
         gaps = [later.date() - earlier.date() for earlier, later in pairwise(self._moments)]
         if usual_gap == _WEEK or (are_numbers and gaps and all(gap and not gap % _WEEK for gap in gaps)):
-            return 'are whole weeks apart. Add delay="1w"'
+            return f'are whole weeks apart. Add delay="{Span(usual_gap or min(gaps))}"'
         # A few days can be evenly spaced by chance.
         if usual_gap and usual_gap > _DAY and len(gaps) >= _LONG_WEEKEND_DAYS:
             return f'are {Span(usual_gap)} apart. Add delay="{Span(usual_gap)}"'
