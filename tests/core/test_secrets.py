@@ -78,6 +78,7 @@ KEY = "k3y0fTheFeed1234567890"
 def forget_requests():
     yield
     secrets._sent_credentials.clear()
+    secrets._sent_lookalikes.clear()
     secrets._sent_path_segments.clear()
 
 
@@ -102,7 +103,7 @@ def test_a_credential_that_a_request_carried_is_removed_wherever_it_turns_up(url
     assert remove_secrets({"notes": [(text, 1)]}) == {"notes": [("The key *** has expired.", 1)]}
     assert scrub(text) == "The key *** has expired."
     assert scrub_for_key(text) == text
-    assert secrets.remove_known_credentials(f"{KEY} /q?apikey=demo") == "*** /q?apikey=demo"
+    assert secrets.remove_credentials_from_json(f'"{KEY} /q?apikey=demo"') == '"*** /q?apikey=demo"'
 
 
 def test_what_may_be_a_key_in_a_path_is_hidden_in_errors_but_not_in_data():

@@ -23,6 +23,7 @@ from tests.replay.legacy_agents import (
     wikipedia_run,
 )
 from tests.replay.legacy_cells_run import cells_run
+from tests.replay.legacy_repeats_run import repeats_run
 from tests.replay.legacy_wire_run import wire_run
 from tests.replay.models import chat_openai
 from tests.replay.test_wire import CLOSE, ask, sdk
@@ -56,6 +57,12 @@ def test_a_run_recorded_on_the_wire_by_release_0_3_replays_whole(tmp_path):
     assert wire_run(file, offline=True) == recorded
     assert cache_info(file)["format_version"] == 1
     assert file.read_bytes() == (FIXTURES / file.name).read_bytes()
+
+
+def test_each_call_gets_its_own_reply_though_release_0_3_grouped_calls_differently(tmp_path):
+    file, recorded = copy_of("repeats", tmp_path)
+    assert len({str(reply) for replies in recorded.values() for reply in replies}) == 9
+    assert repeats_run(file, offline=True) == recorded
 
 
 async def test_a_run_over_pages_that_are_now_rendered_better_replays_but_no_other_run_does(tmp_path):
@@ -103,7 +110,8 @@ def test_an_answer_that_release_0_2_stored_for_any_object_of_a_class_is_not_serv
     cutoff = Cutoff.parse("2026-01-15")
     key = legacy_keys._key("tool", "rows", cutoff, legacy_keys._to_plain({"of": Ticker("AAPL")}))
     writer = EvidenceFile(file, read_only=False)
-    writer.put(StoredRequest(key, "rows", "tool", cutoff.date, b"{}"), Answer(200, b'{"of": "AAPL"}'))
+    writer.stage(StoredRequest(key, "rows", "tool", cutoff.date, b"{}"), Answer(200, b'{"of": "AAPL"}'))
+    writer.save()
     writer.close()
     with pytest.raises(CacheMissError):
         ReplayStore(file, offline=True).tool_entry("rows", {"of": Ticker("MSFT")}, cutoff).get()

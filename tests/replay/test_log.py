@@ -13,6 +13,7 @@ import pytest
 from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of, sample_archive
 from backsearch._cli import main
 from backsearch._replay import log, name_run
+from backsearch._support import secrets
 from backsearch.sources import Source, cache_info
 from backsearch.tools import ReplayStore
 from tests.replay.test_wire import ask, sdk
@@ -155,6 +156,50 @@ def test_a_prompt_is_stored_and_keyed_without_its_secrets(server, file):
     assert run(SECRET) == run("a-colleagues-key-0123456789", offline=True)
     assert b"Fetch https://feed.example/?apikey=*** with ***." in file.read_bytes()
     assert SECRET.encode() not in file.read_bytes()
+
+
+COINS = ("So11111111111111111111111111111111111111112", "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v")
+
+
+def test_prompts_that_differ_in_what_only_looks_like_a_key_do_not_share_a_reply(server, file):
+    def run(coin, **options):
+        with as_of(EARLY, cache=file, **options):
+            return ask(sdk(server), say(f"Will https://coins.example/?token={coin} rise?"))
+
+    first = run(COINS[0])
+    with pytest.raises(CacheMissError, match="looks like a credential"):
+        run(COINS[1], offline=True)
+    assert run(COINS[1]) != first
+    assert not any(coin.encode() in file.read_bytes() for coin in COINS)
+
+
+def test_a_run_about_a_coin_whose_address_went_to_a_feed_as_its_token_replays(file, monkeypatch):
+    def run(**options):
+        with as_of(EARLY, cache=file, **options):
+            entry = ReplayStore().model_entry("m", {}, say(f"Will {COINS[0]} rise?"))
+            return entry.get() or entry.put({"text": f"Buy {COINS[0]}."})
+
+    monkeypatch.setattr(secrets, "_sent_lookalikes", {})
+    secrets.remember_credentials(f"https://coins.example/?token={COINS[0]}")
+    recorded = run()
+    secrets._sent_lookalikes.clear()  # a replay sends the feed nothing
+    assert run(offline=True) == recorded == {"text": f"Buy {COINS[0]}."}
+
+
+def test_a_key_that_is_first_sent_by_the_call_whose_prompt_holds_it_is_not_stored(file):
+    key = "f1rst-sent-0123456789abcdef"
+    with as_of(EARLY, cache=file):
+        entry = ReplayStore().model_entry("m", {}, say(f"My key is {key}."))
+        secrets.remember_credentials("https://model.example/", {"x-api-key": key})
+        entry.put({"text": "yes"})
+    assert key.encode() not in file.read_bytes()
+
+
+@pytest.mark.parametrize("key", ["0" * 16, 'p\u00e4ss"w0rd/0123456789'])
+def test_a_key_is_removed_from_the_strings_of_an_answer_and_numbers_are_left_alone(file, monkeypatch, key):
+    monkeypatch.setenv("FEED_API_KEY", key)
+    entry = ReplayStore(file).tool_entry("quote", {}, Cutoff.parse(EARLY))
+    assert entry.put({"supply": 10**18, key: f"Bad key {key}"}) == {"supply": 10**18, "***": "Bad key ***"}
 
 
 def test_a_key_in_a_sources_answer_reaches_neither_the_run_nor_the_file(file, monkeypatch):

@@ -10,6 +10,7 @@ from functools import partial
 
 import openai
 import pytest
+import uvloop
 from llama_index.core.workflow import Context, Event, StartEvent, StopEvent, Workflow, step
 
 from backsearch import CacheMissError, as_of
@@ -120,9 +121,24 @@ def async_batch(url):
     return lambda: [each.text for each in asyncio.run(model.abatch(["Will it rise?"] * 6))]
 
 
+def tasks_on_uvloop(url):
+    model, finished = chat_openai(url), []
+
+    async def draw(number):
+        reply = await model.ainvoke("Will it rise?")
+        finished.append((number, reply.text))
+
+    async def run():
+        finished.clear()
+        await asyncio.gather(*map(draw, range(4)))
+        return list(finished)
+
+    return lambda: uvloop.run(run())
+
+
 @pytest.mark.parametrize("times", [3, pytest.param(50, marks=pytest.mark.full_size)])
 @pytest.mark.parametrize(
-    "program", [analysts_in_threads, futures_as_they_complete, workflow, batch, async_batch]
+    "program", [analysts_in_threads, futures_as_they_complete, workflow, batch, async_batch, tasks_on_uvloop]
 )
 def test_parallel_work_replays_every_time(url, file, program, times):
     run = program(url)

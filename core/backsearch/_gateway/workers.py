@@ -156,6 +156,7 @@ HOOKS: dict[str, dict[str, Method]] = {
     "joblib.externals.loky.process_executor": {"ProcessPoolExecutor.submit": _submit_to_process},
     "distributed.client": {"Client.submit": _submit_to_dask, "Client.map": _submit_to_dask},
     "asyncio.base_events": {"BaseEventLoop.create_task": create_task_in_new_branch},
+    "uvloop": {"Loop.create_task": create_task_in_new_branch},
     "asyncio.selector_events": {
         "_SelectorSocketTransport.__init__": _open_transport,
         "_SelectorSocketTransport.resume_reading": _resume_reading,

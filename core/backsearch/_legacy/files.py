@@ -1,7 +1,6 @@
 """Finding answers in evidence files of format 1, which releases 0.1.0 to 0.3.0 wrote."""
 
 import json
-from collections.abc import Callable
 from datetime import date
 from functools import lru_cache
 from hashlib import sha256
@@ -31,16 +30,14 @@ def find_answer_of_0_3(file: EvidenceFile, key: bytes, run: object, repeat: int)
     return file.get(found[0][0]) if found else None
 
 
-def find_answer_of_0_2(
-    file: EvidenceFile, old_key: Callable[[], bytes | None], key: bytes, callee: str
-) -> Answer | None:
+def find_answer_of_0_2(file: EvidenceFile, old_key: bytes | None, key: bytes, callee: str) -> Answer | None:
     """Return the answer that release 0.2.0 stored for the call whose key today is `key`.
 
     Two calls that differ may have one old key. Its answer is to at most one of them.
     """
-    if (old := old_key()) is None or (answer := file.get(old)) is None:
+    if old_key is None or (answer := file.get(old_key)) is None:
         return None
-    if _served_to.setdefault(file, {}).setdefault(old, key) != key:
+    if _served_to.setdefault(file, {}).setdefault(old_key, key) != key:
         raise CacheMissError(
             f"The run is offline, and its evidence file cannot tell this call to {callee} from another that "
             "it has answered in this process: backsearch 0.2.0, which recorded it, did not note how they "

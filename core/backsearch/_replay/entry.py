@@ -16,7 +16,7 @@ from backsearch._replay.keys import with_all_results_sorted
 from backsearch._replay.log import Ambiguous, Player, Recorder, Scope, logged_calls
 from backsearch._replay.order import Call, CallId, lock
 from backsearch._replay.requests import Request, digest
-from backsearch._support.secrets import hide_secrets, remove_known_credentials
+from backsearch._support.secrets import hide_secrets, remove_credentials_from_json
 
 Repeats = Literal["same", "draws", "unknown"]
 """What identical calls mean: they have the same answer, each is a new draw, or nobody can tell."""
@@ -90,9 +90,7 @@ class ReplayEntry:
         self.has_lost_race = False
         """Whether another block stored its answer to the same call first, and nothing tells the two apart."""
         if isinstance(self._log, Player):
-            with lock:
-                self._repeat = self._log.repeats[self._request.key, self._scope]
-                self._log.repeats[self._request.key, self._scope] += 1
+            self._repeat = self._log.count_call(self._request.key, self._scope)
 
     @property
     def name(self) -> str:
@@ -134,7 +132,13 @@ class ReplayEntry:
             if isinstance(log := self._log, Recorder):
                 answer = self._reused(log)
             else:
-                answer = self._replayed(log) or (self._from_older_release() if legacy else None)
+                # Release 0.3.0 told apart some calls that share an answer today, so its own answers go first.
+                answer = (
+                    self._logged_answer(log)
+                    or (self._answer_of_0_3(log) if legacy else None)
+                    or self._shared_answer()
+                    or (self._answer_of_0_2() if legacy else None)
+                )
         return None if answer is None else dict(json.loads(answer.content))
 
     def wait_for_turn(self) -> None:
@@ -203,13 +207,15 @@ class ReplayEntry:
         request, nearest = self._request, player.nearest(self._request, self._scope)
         advice = "Undo the change, or run it online with this file."
         if nearest is None:
-            reason = "It holds no such request to compare this one with."
+            reason = "It logs no call of this kind to compare it with."
         elif labels := nearest.labels:
             more = " and more" if len(labels) > _DIFFERENCES_SHOWN else ""
             reason = f"The nearest one differs in {', '.join(labels[:_DIFFERENCES_SHOWN])}{more}."
         elif player.recorded(request.key, self._scope) or self._repeat:
             reason = f"The same request was recorded, but fewer than {self._repeat + 1} times."
             reason += " An attempt that failed and was retried does not count." * (self._repeats == "draws")
+        elif not logged_calls(self._file, request.key, None):
+            reason = "The nearest one differs in a value that is not stored, as it looks like a credential."
         else:
             reason = "The same request was recorded, but for another question or process job."
         if player.order.has_given_up:
@@ -265,11 +271,13 @@ class ReplayEntry:
     def _encode(self, answer: Mapping[str, object]) -> bytes:
         """Every answer of a model, tool or source is written from here, so this is where keys are removed."""
         try:
-            return remove_known_credentials(json.dumps(answer, separators=(",", ":"))).encode()
+            text = json.dumps(answer, separators=(",", ":"))
         except (TypeError, ValueError) as error:
             raise ConfigurationError(
                 f"The answer of {self._request.callee} cannot be stored as JSON: {error}."
             ) from error
+        # A model's reply is not changed on a guess, since the run has already seen it as it was.
+        return remove_credentials_from_json(text, only_certain=self._request.kind == "model").encode()
 
     def _shared_key(self, request: Request, draw: int) -> bytes:
         """Return the key under which every run finds this call's settled answer."""
@@ -279,31 +287,42 @@ class ReplayEntry:
 
     # Offline
 
-    def _replayed(self, player: Player) -> Answer | None:
-        key, scope = self._request.key, self._scope
+    def _logged_answer(self, player: Player) -> Answer | None:
+        """Return the answer that this call got when its own cell, sample and process job were recorded."""
         try:
-            taken = player.take(key, scope, self._call, is_exact=self._repeats == "unknown")
+            taken = player.take(
+                self._request.key, self._scope, self._call, is_exact=self._repeats == "unknown"
+            )
         except Ambiguous as doubt:
             problem = f"cannot tell which answer belongs to this call to {self._request.callee}"
             raise self._error(problem, str(doubt)) from None
-        if taken is not None:
-            answer, self._call_id = taken
-            return self._file.get(answer)
+        if taken is None:
+            return None
+        answer_key, self._call_id = taken
+        return self._file.get(answer_key)
+
+    def _shared_answer(self) -> Answer | None:
+        """Return an answer that another run got to the same call, if it is right for this one too."""
         if self._repeats != "unknown" and (
-            shared := self._file.get(self._shared_key(self._request, self._repeat))
+            settled := self._file.get(self._shared_key(self._request, self._repeat))
         ):
-            return shared
+            return settled
         # Another cell's or job's answer serves if any would do, or if there is no other that could be meant.
-        answers = [call.answer for calls in logged_calls(self._file, key, None) for call in calls]
-        is_only_one = len(set(answers)) == 1 and not self._repeat and scope.name is None
+        answers = [
+            call.answer for calls in logged_calls(self._file, self._request.key, None) for call in calls
+        ]
+        is_only_one = len(set(answers)) == 1 and not self._repeat and self._scope.name is None
         return self._file.get(answers[0]) if answers and (self._repeats == "same" or is_only_one) else None
 
-    def _from_older_release(self) -> Answer | None:
-        request, (name, samples, _) = self._as_given, self._scope
+    def _answer_of_0_3(self, player: Player) -> Answer | None:
+        request = self._as_given
         if request.kind == "model" and "messages" in request.parts:
             request = request.with_parts(messages=with_all_results_sorted(request.parts["messages"]))
-        key = digest([request.key.hex(), self._repeat]) if self._repeats == "draws" else request.key
-        run = [name, samples if self._block else None]
-        return find_answer_of_0_3(self._file, key, run, self._repeat) or find_answer_of_0_2(
-            self._file, self._key_in_0_2, request.key, request.callee
-        )
+        # That release had its own idea of which calls are identical, so they are counted again by its key.
+        repeat = player.count_call(b"0.3.0" + request.key, self._scope)
+        key = digest([request.key.hex(), repeat]) if self._repeats == "draws" else request.key
+        run = [self._scope.name, self._scope.samples if self._block else None]
+        return find_answer_of_0_3(self._file, key, run, repeat)
+
+    def _answer_of_0_2(self) -> Answer | None:
+        return find_answer_of_0_2(self._file, self._key_in_0_2(), self._as_given.key, self._request.callee)

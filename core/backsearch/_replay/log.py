@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 import secrets
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any, NamedTuple
@@ -184,11 +184,15 @@ class Player:
     def __init__(self, file: EvidenceFile) -> None:
         self.file = file
         self.order = OrderPlayer()
-        self.repeats: Counter[tuple[bytes, Scope]] = Counter()
-        """How often each request has been made."""
+        self._counts: defaultdict[tuple[bytes, Scope], Iterator[int]] = defaultdict(itertools.count)
         self._following: int | None = None
         self._recorded: dict[tuple[bytes, Scope], list[list[LoggedCall]]] = {}
         self._used: defaultdict[str, set[int]] = defaultdict(set)
+
+    def count_call(self, key: bytes, scope: Scope) -> int:
+        """Count a call, and return how many with the same key came before it."""
+        with lock:
+            return next(self._counts[key, scope])
 
     def recorded(self, key: bytes, scope: Scope) -> list[list[LoggedCall]]:
         if (key, scope) not in self._recorded:

@@ -53,9 +53,11 @@ class Request:
 
     def normalized(self) -> "Request":
         """Return a model's request without secrets, and without what cannot change the reply."""
-        changed = {"messages": remove_secrets(self.parts["messages"])} if "messages" in self.parts else {}
+        changed = {"messages": self.parts["messages"]} if "messages" in self.parts else {}
         for name in self.parts.keys() & {"body", "options"}:
-            changed[name] = _sort_required(remove_secrets(_without_caller_tags(self.parts[name])))
+            changed[name] = _sort_required(_without_caller_tags(self.parts[name]))
+        # What only looks like a credential stays in the key, since it may be what the prompt is about.
+        changed = remove_secrets(changed, only_certain=True)
         return self if changed.items() <= self.parts.items() else self.with_parts(**changed)
 
     @property
@@ -84,7 +86,7 @@ class Request:
             inner = value.items() if isinstance(value, dict) else [(group, value)]
             prefix = f"{group}." if isinstance(value, dict) and self.kind != "model" else ""
             parts |= {prefix + name: self._shown(group, name, each) for name, each in inner}
-        messages = self.parts.get("messages", []) if self.kind == "model" else []
+        messages = remove_secrets(self.parts.get("messages", [])) if self.kind == "model" else []
         return Description(
             name=self.name, as_of=str(self.cutoff) if self.cutoff else None, parts=parts, messages=messages
         )

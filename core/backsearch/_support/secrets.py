@@ -5,6 +5,7 @@
 """
 
 import base64
+import json
 import operator
 import os
 import re
@@ -48,6 +49,9 @@ _HEADER_OR_FLAG = re.compile(r"""(?<![\w-])-{0,2}(\w[\w-]{2,60})(?:: ?| |', ')(?
 # Letters and digits together, but not the address of a coin's contract.
 _KEY_SHAPE = re.compile(r"(?!0x)(?=.*\d)(?=.*[a-zA-Z])[\w.~+/=%-]{16,}")
 
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_AMBIGUOUS_NAMES = ("key", "token", "signature", "sig", "auth", "appid", "cookie")
+
 # A shorter value could be an ordinary word or number. `not-needed` is a common key.
 _SHORTEST_IN_DATA = 16
 _SHORTEST_IN_ERRORS = 8
@@ -56,6 +60,8 @@ _LONGEST_REMEMBERED = 4096
 
 # What recent requests carried, each with the time when it was last sent.
 _sent_credentials: dict[str, float] = {}
+_sent_lookalikes: dict[str, float] = {}
+"""Values under an ambiguous name, which only look like credentials. A coin's address in `?token=` is one."""
 _sent_path_segments: dict[str, float] = {}
 
 
@@ -72,7 +78,7 @@ def is_credential_name(name: str) -> bool:
 
 def is_credential(name: str, value: str) -> bool:
     """Whether a query parameter is a credential. Under a name that may mean anything, its value decides."""
-    if name.lower() in ("key", "token", "signature", "sig", "auth", "appid", "cookie"):
+    if name.lower() in _AMBIGUOUS_NAMES:
         return _KEY_SHAPE.fullmatch(value) is not None
     return is_secret_name(name)
 
@@ -88,8 +94,9 @@ def remember_credentials(url: str, headers: Mapping[Any, Any] | Iterable[tuple[A
                 _remember(credential)
     for name, value in _QUERY_PARAMETER.findall(url):
         if is_credential(name, value):
-            _remember(value)
-            _remember(unquote(value))
+            memory = _sent_lookalikes if name.lower() in _AMBIGUOUS_NAMES else _sent_credentials
+            _remember(value, memory)
+            _remember(unquote(value), memory)
     if login := _USER_AND_PASSWORD.search(url):
         _remember(login[1])
     # Some services take their key in the path, where it looks like an id. So only errors lose it.
@@ -133,38 +140,44 @@ def _remember(value: str, memory: dict[str, float] = _sent_credentials) -> None:
             memory.pop(old, None)
 
 
-def remove_secrets(value: T) -> T:
+def remove_secrets(value: T, *, only_certain: bool = False) -> T:
     """Return a tool's answer or a prompt with each credential replaced by `***`.
 
     It looks in text, and in dicts, lists and tuples at any depth. A value that holds no credential is
-    returned itself, not a copy.
+    returned itself, not a copy. With `only_certain`, what merely looks like a credential is kept.
     """
-    return cast(T, _map_text(value, secret_remover()))
+    return cast(T, _map_text(value, secret_remover(only_certain=only_certain)))
 
 
-def remove_known_credentials(text: str) -> str:
-    """Like `remove_secrets`, but only for credentials in the environment or in a recent request."""
-    return _replace_all(text, [*_read_environment().credentials, *_sent_credentials])
+def remove_credentials_from_json(text: str, *, only_certain: bool = False) -> str:
+    """Replace the credentials of the environment and of recent requests in the strings of a JSON text."""
+    escaped = (json.dumps(each)[1:-1] for each in _known_credentials(only_certain))
+    found = [each for each in escaped if each in text]
+    return _JSON_STRING.sub(lambda string: _replace_all(string[0], found), text) if found else text
 
 
-def secret_remover(known: Iterable[str] = ()) -> Callable[[str], str]:
+def secret_remover(known: Iterable[str] = (), *, only_certain: bool = False) -> Callable[[str], str]:
     """Return a function that does to one text what `remove_secrets` does, for use on many texts."""
     given = (each for each in known if len(each) >= _SHORTEST_IN_DATA)
-    credentials = [*given, *_read_environment().credentials, *_sent_credentials]
+    credentials = [*given, *_known_credentials(only_certain)]
+
+    def hide_parameter(parameter: re.Match[str]) -> str:
+        name, value = parameter.groups()
+        is_hidden = is_credential(name, value) and not (only_certain and name.lower() in _AMBIGUOUS_NAMES)
+        return parameter[0].removesuffix(value) + HIDDEN if is_hidden else parameter[0]
 
     def remove(text: str) -> str:
         if len(text) >= _SHORTEST_IN_DATA:
             text = _replace_all(text, credentials)
         if "=" in text:
-            text = _QUERY_PARAMETER.sub(_hide_parameter, text)
+            text = _QUERY_PARAMETER.sub(hide_parameter, text)
         return _USER_AND_PASSWORD.sub(f"://{HIDDEN}@", text) if "@" in text else text
 
     return remove
 
 
-def _hide_parameter(parameter: re.Match[str]) -> str:
-    name, value = parameter.groups()
-    return parameter[0].removesuffix(value) + HIDDEN if is_credential(name, value) else parameter[0]
+def _known_credentials(only_certain: bool) -> list[str]:
+    return [*_read_environment().credentials, *_sent_credentials, *(() if only_certain else _sent_lookalikes)]
 
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -190,7 +203,9 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
         for name, value in _HEADER_OR_FLAG.findall(text)
         if _is_credential_header(name) and _KEY_SHAPE.fullmatch(value)
     ]
-    return scrub_for_key(text, [*known, *labelled, *_sent_credentials, *_sent_path_segments])
+    return scrub_for_key(
+        text, [*known, *labelled, *_sent_credentials, *_sent_lookalikes, *_sent_path_segments]
+    )
 
 
 def scrub_for_key(text: str, known: Iterable[str] = ()) -> str:
