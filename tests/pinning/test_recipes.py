@@ -15,7 +15,7 @@ from yfinance._http import requests as backend
 from yfinance.data import SingletonMeta, YfData
 
 import langchain_backsearch
-from backsearch import FatalError, as_of
+from backsearch import FatalError, LeakError, as_of
 from backsearch.tools import pin_tool
 from tests.pinning.recipes import recipe
 from tests.support.service import FakeService, Fault
@@ -169,6 +169,18 @@ def test_yahoos_outage_fails_the_block(yahoo, fault, failing):
     prices = run(recipe("yfinance"))["prices"]
     with pytest.raises(FatalError), as_of("2024-05-10"), suppress(Exception):
         ask(prices, ticker="NVC")
+
+
+def test_yfinance_does_without_a_crumb_that_yahoo_refuses(yahoo):
+    yahoo.answer = lambda path, query: (429, "Too Many Requests") if "crumb" in path else chart(path, query)
+    with as_of("2024-05-10"):
+        assert last_close(run(recipe("yfinance"))["prices"].invoke({"ticker": "NVC"})) == ("2024-05-10", 412)
+
+
+def test_unpinned_yfinance_is_refused_at_the_users_line(yahoo):
+    with pytest.raises(LeakError, match=rf"from {__file__}:\d+.*function that calls yfinance"):
+        with as_of("2024-05-10"):
+            yf.Ticker("NVC").history()
 
 
 def test_an_outage_that_yfinance_hides_fails_the_block(yahoo):
