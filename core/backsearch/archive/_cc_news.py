@@ -17,7 +17,7 @@ from backsearch._errors import ConfigurationError, RowError, ServiceUnavailableE
 from backsearch._rows import decompressed
 from backsearch._support.domains import DomainFilter
 from backsearch._support.options import read_base_url, read_count, read_seconds
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch.archive._archive import Archive
 from backsearch.archive._download import Downloader
 from backsearch.archive._ingest import FILTERED, NO_PAGE, RawPage, domain_filter
@@ -96,9 +96,9 @@ def pull_cc_news(
             lacking = unlisted + [day for day in days if wanted and day >= wanted[0].begun]
             with (
                 destination.filling("cc-news", lacking=lacking, covered=covered),
-                ProgressBar(size, "B", shown=progress and bool(wanted), extra="archive") as bar,
+                progress_bar(size, "B", shown=progress and bool(wanted), extra="archive") as advance,
             ):
-                CrawlStream(server, pool, domains, destination, bar.advance).add_files(wanted)
+                CrawlStream(server, pool, domains, destination, advance).add_files(wanted)
         return destination.report(
             parts=len(wanted),
             already_pulled=already_pulled,

@@ -12,7 +12,7 @@ from typing import Any
 from backsearch._errors import ConfigurationError, RowError
 from backsearch._rows import LOADER_FORMATS, NOT_UTF8, check_encoding, format_suffix, open_binary
 from backsearch._support.extras import requires_extra
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch.archive._ingest import (
     MAX_TITLE_CHARS,
     NO_PAGE,
@@ -138,7 +138,7 @@ def folder_items(folder: Path, *, prefix: str | None, encoding: str | None, prog
             f"{folder} holds no Markdown, text or HTML file. To import files of rows, name them, as in "
             f"{folder / '*.jsonl'}."
         )
-    with ProgressBar(len(files), " files", shown=progress, extra="archive", label=str(folder)) as bar:
+    with progress_bar(len(files), " files", shown=progress, extra="archive", label=str(folder)) as advance:
         for file in files:
             if format_suffix(file) in DOCUMENT_SUFFIXES and file.is_file():
                 yield text_file_item(file, file_url(file, folder, prefix), encoding)
@@ -146,7 +146,7 @@ def folder_items(folder: Path, *, prefix: str | None, encoding: str | None, prog
                 yield ImportItem(str(file), Unread("it is a link to a folder. Name it to import it"))
             else:
                 yield other_file_item(str(file), file)
-            bar.advance()
+            advance()
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

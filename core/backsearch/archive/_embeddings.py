@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from backsearch._block.calls import own_requests
 from backsearch._errors import ConfigurationError
 from backsearch._support.extras import requires_extra
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch._text.passages import Span, passage_spans
 
 _HUB_NAMES = {"all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
@@ -108,7 +108,7 @@ def embed_new_captures(
     captures = connection.execute("SELECT id, title, text FROM captures WHERE id > ? ORDER BY id", (last,))
     pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="backsearch-embed")
     try:
-        with ProgressBar(count, " captures", shown=progress, extra="hybrid", label="embedding") as bar:
+        with progress_bar(count, " captures", shown=progress, extra="hybrid", label="embedding") as advance:
             while batch := list(islice(captures, _CAPTURES_PER_BATCH)):
                 jobs = []
                 for capture_id, title, text in batch:
@@ -116,7 +116,7 @@ def embed_new_captures(
                     jobs.append((capture_id, spans, pool.map(embedder.embed, texts)))
                 for capture_id, spans, vectors in jobs:
                     _store(connection, capture_id, b"".join(vectors), spans)
-                    bar.advance()
+                    advance()
     finally:
         pool.shutdown(cancel_futures=True)
 

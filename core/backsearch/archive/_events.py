@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 
 from backsearch._dates import MONTH_NAMES
 from backsearch._errors import ConfigurationError, PageUnavailableError, ServiceUnavailableError
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch.archive._archive import Archive
 from backsearch.archive._pull import Dates, Destination, PullReport, announce, format_size, read_days
 from backsearch.sources import MediaWikiApi, render_wikitext
@@ -89,13 +89,11 @@ def pull_wikipedia_events(
             # A day that was pulled before stays as searchable as it was while its later edits come in.
             known = {name.partition(" ")[0] for name in finished}
             lacking = [page.day for page in wanted if page.url not in known]
-            with (
-                destination.filling("wikipedia-events", lacking=lacking, covered=days),
-                ProgressBar(len(wanted), "page", shown=progress and bool(wanted), extra="archive") as bar,
-            ):
+            bar = progress_bar(len(wanted), "page", shown=progress and bool(wanted), extra="archive")
+            with destination.filling("wikipedia-events", lacking=lacking, covered=days), bar as advance:
                 for page in wanted:
                     destination.add_part(page.part_name, new_documents(api, page, destination))
-                    bar.advance()
+                    advance()
         return destination.report(parts=len(wanted), already_pulled=already_pulled, download_bytes=size)
 
 

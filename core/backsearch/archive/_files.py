@@ -13,7 +13,7 @@ from typing import Any
 from backsearch._errors import ConfigurationError, RowError
 from backsearch._rows import ABSENT, column_key, format_suffix, local_file, open_binary, parse_rows
 from backsearch._support.extras import requires_extra
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch.archive._documents import DOCUMENT_SUFFIXES, file_url, folder_items, text_file_item
 from backsearch.archive._format import FORMAT, Settings, from_microseconds, has_withdrawals
 from backsearch.archive._git import git_items
@@ -72,10 +72,10 @@ class FileImport:
 
     def _file_items(self, path: Path) -> ImportItems:
         """The items of a file of many documents, whose format is told by its content."""
-        size, name = path.stat().st_size, path.name
+        size, name, counted = path.stat().st_size, path.name, 0
         with (
             open_binary(path) as (stream, position),
-            ProgressBar(size, "B", shown=self.progress, extra="archive", label=name) as bar,
+            progress_bar(size, "B", shown=self.progress, extra="archive", label=name) as advance,
         ):
             head = stream.peek()
             if head.startswith(b"WARC/"):
@@ -91,8 +91,9 @@ class FileImport:
             with closing(items):  # type: ignore[type-var]
                 for item in items:
                     yield item
-                    if self.progress:
-                        bar.move_to(position())
+                    if self.progress and (read := position()) > counted:
+                        advance(read - counted)
+                        counted = read
 
     def _row_items(self, stream: io.BufferedReader, path: Path) -> ImportItems:
         for row in parse_rows(stream, path, expect=self._columns, encoding=self.encoding):

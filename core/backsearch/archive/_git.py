@@ -16,7 +16,7 @@ from typing import NamedTuple
 from backsearch._block.calls import own_requests
 from backsearch._cutoff import real_now
 from backsearch._errors import ConfigurationError, RowError
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch.archive._documents import (
     DOCUMENT_SUFFIXES,
     MAX_DOCUMENT_BYTES,
@@ -174,11 +174,11 @@ def git_items(
     changes = repository.changes(since, commits)
     if not (changes or since):
         raise ConfigurationError(f"No commit has a file in {path}. Commit them, or import them with --date.")
-    bar = ProgressBar(len(changes), " versions", shown=progress, extra="archive", label=str(path))
+    bar = progress_bar(len(changes), " versions", shown=progress, extra="archive", label=str(path))
     others: set[str] = set()
-    with bar, repository.blobs() as read_blob:
+    with bar as advance, repository.blobs() as read_blob:
         for commit, file, blob in changes:
-            bar.advance()
+            advance()
             name = PurePosixPath(file.removeprefix(repository.folder))
             if any(part.startswith(".") for part in name.parts):
                 continue

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Unpack
 
 from backsearch import BudgetExceededError, ConfigurationError, FatalError, Run, Usage, as_of
-from backsearch._support.progress import ProgressBar
+from backsearch._support.progress import progress_bar
 from backsearch._support.secrets import scrub
 from backsearch.backtesting._cells import Cell, CellKey, dollars
 from backsearch.backtesting._journal import Journal, Setup
@@ -152,17 +152,21 @@ class _Runner:
         self._to_do = deque(
             [*((self._recall, key) for key in recalls), *((self._run_cell, key) for key in to_do)]
         )
-        total = len(plan.cells)
-        self._bar = ProgressBar(
-            total,
-            "cell",
-            shown=plan.progress,
-            extra="backtest",
-            done=total - len(to_do),
-            status=self._status(),
-        )
+        self._finished_before = len(plan.cells) - len(to_do)
 
     async def run(self) -> BaseException | None:
+        with progress_bar(
+            len(self._plan.cells),
+            "cell",
+            shown=self._plan.progress,
+            extra="backtest",
+            done=self._finished_before,
+            status=self._status(),
+        ) as self._advance_bar:
+            await self._run_workers()
+        return self._stop
+
+    async def _run_workers(self) -> None:
         count = min(self._plan.max_concurrency, len(self._to_do))
         workers = {asyncio.create_task(self._work()) for _ in range(count)}
         try:
@@ -177,9 +181,7 @@ class _Runner:
                 worker.cancel()
             if workers:  # cells on an executor's threads would go on spending, with nobody to record it
                 self._whole_run.cancel()
-            self._bar.close()
             self._save()
-        return self._stop
 
     async def _work(self) -> None:
         # After a stop, the cells in flight are left to finish, since they are partly paid for.
@@ -256,7 +258,7 @@ class _Runner:
         elif attempt.stop is not None:
             self._stop_with(attempt.stop)
         if self._plan.progress:
-            self._bar.advance(status=self._status())
+            self._advance_bar(status=self._status())
 
     def _save(self, cell: Cell | None = None) -> None:
         self._spent_when_saved = self._spent_in_this_call()
