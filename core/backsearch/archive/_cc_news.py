@@ -6,6 +6,7 @@ A file's name has the time at which the crawler began it, and it then fills for 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from hashlib import sha256
@@ -73,10 +74,11 @@ def pull_cc_news(
     domains = domain_filter(allowed_domains, blocked_domains)
     worker_count = (os.cpu_count() or 1) if workers is None else read_count(workers, "workers")
     retry_timeout = read_seconds(retry_timeout, "retry_timeout", may_be_zero=True)
+    base_url = read_base_url(base_url, _URL_VARIABLE, _BASE_URL)
     with (
-        Destination(archive) as destination,
-        Downloader(read_base_url(base_url, _URL_VARIABLE, _BASE_URL), contact, retry_timeout) as server,
-        Workers(worker_count) as pool,
+        closing(Destination(archive)) as destination,
+        closing(Downloader(base_url, contact, retry_timeout)) as server,
+        closing(Workers(worker_count)) as pool,
     ):
         listing = Listing(server, days[0], days[-1])
         files, covered = listing.files(), [day for day in days if listing.is_whole(day)]

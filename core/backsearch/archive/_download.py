@@ -4,7 +4,7 @@ import io
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Self
+from typing import Any
 
 import httpx
 
@@ -23,10 +23,7 @@ class Downloader:
         self._client = httpx.Client(base_url=base_url, headers=headers, timeout=60, follow_redirects=True)
         self._retry_timeout = retry_timeout
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._client.close()
 
     def size(self, path: str) -> int | None:

@@ -12,6 +12,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from hashlib import sha256
@@ -73,7 +74,7 @@ def pull_wikipedia_events(
     """
     days = read_days(dates, earliest=_EARLIEST)
     api = MediaWikiApi(contact, base_url=base_url)
-    with Destination(archive) as destination:
+    with closing(Destination(archive)) as destination:
         pages = find_pages(api, days)
         if not pages:
             raise ConfigurationError(f"The wiki has no Current events page from {days[0]} to {days[-1]}.")

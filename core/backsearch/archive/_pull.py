@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import islice
-from typing import Self
 
 from backsearch._cutoff import real_now
 from backsearch._dates import parse_moment
@@ -61,10 +60,7 @@ class Destination:
         self.filtered = 0
         self.skipped: list[str] = []
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._store.close()
         if self._archive is not None:
             self._archive.close()

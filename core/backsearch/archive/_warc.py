@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from backsearch._block.calls import own_requests
 from backsearch._errors import ConfigurationError, RowError
@@ -161,10 +161,7 @@ class Workers:
         self._threads = ThreadPoolExecutor(count, "backsearch-extract")
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for process in list(self._processes.values()):
             process.kill()
