@@ -85,12 +85,6 @@ class _OrderUnknown(ValueError):
     """A date such as 01/05/2026 was given with no date order."""
 
 
-def check_date_order(date_order: object) -> None:
-    """Raise `ValueError` unless this is a valid `date_order` argument."""
-    if date_order is not None and date_order not in DATE_ORDERS:
-        raise ValueError(f"date_order must be 'day-first' or 'month-first', not {date_order!r}")
-
-
 def parse_moment(value: object, *, date_order: DateOrder | None = None) -> date | datetime:
     """Read a day as a `date`, or a time as a `datetime`. Raises `ValueError` with the reason.
 

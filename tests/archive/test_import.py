@@ -288,7 +288,7 @@ def test_domain_lists(archive, write, monkeypatch):
     [
         ("https://data.example/a.csv", {}, "is a URL"),
         (Path(__file__).parent, {}, "holds no Markdown"),
-        (__file__, {"date_order": "dmy"}, "'day-first' or 'month-first'"),
+        (__file__, {"date_order": "dmy"}, "one of 'day-first', 'month-first'"),
         (__file__, {"allowed_domains": ["reuters"]}, "is a name"),
     ],
 )

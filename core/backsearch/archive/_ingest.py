@@ -11,18 +11,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from backsearch._dates import (
-    DateOrder,
-    check_date_order,
-    parse_zone,
-    read_capture_time,
-    read_moment,
-    read_publish_time,
-)
+from backsearch._dates import DATE_ORDERS, DateOrder, read_capture_time, read_moment, read_publish_time
 from backsearch._errors import BackSearchWarning, ConfigurationError, InvalidRequestError, RowError
 from backsearch._rows import ABSENT, look_up
 from backsearch._support.domains import DomainFilter
-from backsearch._support.options import Domains, encodable
+from backsearch._support.options import Domains, encodable, read_choice, read_zone
 from backsearch.archive._changes import Writer
 from backsearch.archive._format import Capture, to_microseconds
 
@@ -127,27 +120,19 @@ class AddReport:
     """Documents that a git history deleted or renamed, or that a copied archive had withdrawn."""
 
 
-@dataclass
-class _Counts:
-    captures: int = 0
-    unreadable_publish_dates: int = 0
-    first_unreadable: str = ""
-
-
 class TimeReader:
     """Turns a row's dates into microseconds since 1970, with the options of `Archive.add`."""
 
     def __init__(
         self, tz: str | tzinfo | None, date_order: DateOrder | None, midnight_is_day: bool | None
     ) -> None:
-        try:
-            self._zone = None if tz is None else parse_zone(tz)
-            check_date_order(date_order)
-        except ValueError as reason:
-            raise ConfigurationError(f"{reason}.") from None
+        if date_order is not None:
+            read_choice(date_order, "date_order", DATE_ORDERS)
+        self._zone = None if tz is None else read_zone(tz, "tz")
         self._date_order = date_order
         self._midnight_is_day = midnight_is_day
-        self._counts = _Counts()
+        self._captures = self._unreadable = 0
+        self._first_unreadable = ""
 
     def captured(self, value: object, *, is_real: bool = False, name: str = "its crawl_date") -> int:
         """A capture time. Raises `ValueError` if it is missing or unreadable."""
@@ -162,7 +147,7 @@ class TimeReader:
             raise ValueError(f"cannot use {reprlib.repr(str(value))} as {name}: {reason}") from None
         if instant is None:
             raise ValueError(f"{name} is empty, or a placeholder such as 1970-01-01T00:00:00Z")
-        self._counts.captures += 1
+        self._captures += 1
         return to_microseconds(instant)
 
     def published(self, value: object) -> int | None:
@@ -170,22 +155,22 @@ class TimeReader:
         try:
             instant = read_publish_time(value, self._zone or UTC, date_order=self._date_order)
         except ValueError as reason:
-            self._counts.unreadable_publish_dates += 1
-            if not self._counts.first_unreadable:
-                self._counts.first_unreadable = f"{reprlib.repr(str(value))}: {reason}"
+            if not self._unreadable:
+                self._first_unreadable = f"{reprlib.repr(str(value))}: {reason}"
+            self._unreadable += 1
             return None
         return None if instant is None else to_microseconds(instant)
 
     def warn_and_reset(self, source: str) -> None:
         """Warn about the rows read since the last call."""
-        counts, self._counts = self._counts, _Counts()
-        if counts.unreadable_publish_dates:
+        if self._unreadable:
             warnings.warn(
-                f"{source}: {counts.unreadable_publish_dates:,} of {counts.captures:,} rows have an "
-                f"unreadable publish_date, and are kept without one. The first is {counts.first_unreadable}.",
+                f"{source}: {self._unreadable:,} of {self._captures:,} rows have an unreadable "
+                f"publish_date, and are kept without one. The first is {self._first_unreadable}.",
                 BackSearchWarning,
                 stacklevel=2,
             )
+        self._captures = self._unreadable = 0
 
 
 def _is_bare_day(moment: date) -> bool:
@@ -237,7 +222,7 @@ class CaptureReader:
                 f"expected a dict or a LangChain or LlamaIndex document, not {type(row).__name__}"
             )
         url = self._url(row)
-        if (self.domains.allowed or self.domains.blocked) and not self.domains.admits(url):
+        if not self.domains.admits(url):
             return None
         title = _text("title", self._optional(row, "title"), MAX_TITLE_CHARS).strip()
         text = _text("text", self._required(row, "text"), MAX_TEXT_CHARS)
@@ -312,9 +297,7 @@ def _text(field: str, value: object, limit: int) -> str:
         raise ValueError(f"its {field} is a {type(value).__name__}, not a string")
     if len(value) > limit:
         raise ValueError(f"its {field} has {len(value):,} characters, and the limit is {limit:,}")
-    if "\r" in value:
-        value = value.replace("\r\n", "\n").replace("\r", "\n")
-    return encodable(value)
+    return encodable(value.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 class _Addition(NamedTuple):

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from backsearch import BackSearchWarning, ConfigurationError
-from backsearch._dates import DateOrder, check_date_order, read_moment
+from backsearch._dates import DATE_ORDERS, DateOrder, read_moment
 from backsearch._rows import ABSENT, Row, column_key, local_file, look_up, open_binary, read_rows
+from backsearch._support.options import read_choice
 from backsearch.backtesting._questions.forecastbench import read_forecastbench
 from backsearch.backtesting._questions.kinds import KINDS, OUTCOMES
 from backsearch.backtesting._questions.parsing import read_number
@@ -272,16 +273,14 @@ def load_questions(
     return questions
 
 
-def _check_options(columns: Mapping[str, str], date_order: object) -> None:
+def _check_options(columns: Mapping[str, str], date_order: DateOrder | None) -> None:
     for field, name in columns.items():
         if field not in DEFAULT_COLUMNS or not isinstance(name, str):
             raise ConfigurationError(
                 f"Cannot map {field!r} to {name!r}. The fields are {', '.join(DEFAULT_COLUMNS)}."
             )
-    try:
-        check_date_order(date_order)
-    except ValueError as reason:
-        raise ConfigurationError(f"{reason}.") from None
+    if date_order is not None:
+        read_choice(date_order, "date_order", DATE_ORDERS)
 
 
 def _read_any_kind(records: list[Record], named: bool) -> tuple[list[Question], list[str]]:
