@@ -16,16 +16,25 @@ from backsearch._cli.options import (
     add_column_option,
     add_json_option,
     one_line,
-    print_added,
     print_json,
+    values_of,
 )
 from backsearch._dates import DATE_ORDERS, format_instant
 
 if TYPE_CHECKING:
-    from backsearch.archive import AddReport, Archive
+    from backsearch.archive import AddReport, Archive, PullReport
 
 _HOSTS_SHOWN = 10
 _MOST_SKIPPED_SHOWN = 20
+# What to call the counts in the report of an import or a pull.
+_COUNT_LABELS = {
+    "withdrawn": "withdrawn",
+    "duplicates": "already there",
+    "tied": "with the URL and time of another, so only one can be found",
+    "skipped": "skipped",
+    "ignored": "not pages",
+    "filtered": "left out by domain",
+}
 
 
 def register(commands: Commands) -> None:
@@ -110,8 +119,11 @@ def _register_pull(actions: Commands) -> None:
 
 
 def _add_domain_options(parser: argparse.ArgumentParser) -> None:
-    for option, meaning in (("--allow", "add only this domain"), ("--block", "leave out this domain")):
-        parser.add_argument(option, metavar="DOMAIN", action="append", help=f"{meaning}; may be repeated")
+    for flag, option, meaning in (
+        ("--allow", "allowed_domains", "add only this domain; may be repeated"),
+        ("--block", "blocked_domains", "leave out this domain; may be repeated"),
+    ):
+        parser.add_argument(flag, dest=option, metavar="DOMAIN", action="append", help=meaning)
 
 
 def _open(path: str | Path, **options: Any) -> "Archive":
@@ -126,34 +138,24 @@ def _add(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(asdict(report))
     else:
-        others = {
-            "withdrawn": report.withdrawn,
-            "already there": report.duplicates,
-            "with the URL and time of another, so only one can be found": report.tied,
-            "skipped": len(report.skipped),
-            "not pages": report.ignored,
-            "left out by domain": report.filtered,
-        }
-        print_added(arguments.archive, report.added, others, report.skipped)
+        _print_report(arguments.archive, report)
     return 1 if report.skipped and not (report.added or report.duplicates or report.withdrawn) else 0
 
 
+def _print_report(archive: str, report: "AddReport | PullReport", most_skipped: int | None = None) -> None:
+    for reason in report.skipped[:most_skipped]:
+        print(one_line(f"skipped {reason}"), file=sys.stderr)
+    counts = {**vars(report), "skipped": len(report.skipped)}
+    notes = (f", {counts[name]:,} {label}" for name, label in _COUNT_LABELS.items() if counts.get(name))
+    print(f"{archive}: {report.added:,} added{''.join(notes)}.")
+
+
 def _import_into(path: Path, arguments: argparse.Namespace) -> "AddReport":
+    options = values_of(arguments, "git", "prefix", "date", "tz", "date_order", "midnight_is_day", "encoding")
+    options |= values_of(arguments, "allowed_domains", "blocked_domains", "skip_bad")
     with _open(path, hybrid=arguments.model or arguments.hybrid) as archive:
         return archive.import_file(
-            *arguments.files,
-            git=arguments.git,
-            prefix=arguments.prefix,
-            date=arguments.date,
-            columns=dict(arguments.column),
-            tz=arguments.tz,
-            date_order=arguments.date_order,
-            midnight_is_day=arguments.midnight_is_day,
-            encoding=arguments.encoding,
-            allowed_domains=arguments.allow,
-            blocked_domains=arguments.block,
-            skip_bad=arguments.skip_bad,
-            progress=sys.stderr.isatty(),
+            *arguments.files, **options, columns=dict(arguments.column), progress=sys.stderr.isatty()
         )
 
 
@@ -245,23 +247,16 @@ def _info(arguments: argparse.Namespace) -> None:
 def _pull(arguments: argparse.Namespace) -> int:
     from backsearch.archive import pull_cc_news, pull_wikipedia_events
 
-    options = {name: getattr(arguments, name) for name in ("dates", "contact", "base_url", "dry_run")}
+    options = values_of(arguments, "dates", "contact", "base_url", "dry_run")
     if arguments.collection == "cc-news":
-        options.update(
-            allowed_domains=arguments.allow, blocked_domains=arguments.block, workers=arguments.workers
-        )
+        options |= values_of(arguments, "allowed_domains", "blocked_domains", "workers")
         report = pull_cc_news(arguments.archive, **options)
     else:
         report = pull_wikipedia_events(arguments.archive, **options)
     if arguments.json:
         print_json(asdict(report))
     elif not arguments.dry_run:
-        others = {
-            "already there": report.duplicates,
-            "left out by domain": report.filtered,
-            "skipped": len(report.skipped),
-        }
-        print_added(arguments.archive, report.added, others, report.skipped[:_MOST_SKIPPED_SHOWN])
+        _print_report(arguments.archive, report, _MOST_SKIPPED_SHOWN)
     if report.unfinished_from and not arguments.dry_run:
         return 1
     has_anything = report.added or report.duplicates or report.already_pulled

@@ -1,16 +1,16 @@
-"""`backsearch backtest`."""
+"""`backsearch backtest` and `backsearch report`."""
 
 import argparse
 import functools
 import importlib
 import json
 import sys
+import warnings
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from backsearch import ConfigurationError, LeakError
-from backsearch._cli import report
+from backsearch import BackSearchWarning, ConfigurationError, LeakError
 from backsearch._cli.options import (
     Commands,
     add_block_options,
@@ -21,8 +21,9 @@ from backsearch._cli.options import (
     dates_from,
     export_source,
     one_line,
+    printable,
+    values_of,
 )
-from backsearch._cli.report import print_summary
 from backsearch._dates import DATE_ORDERS
 
 if TYPE_CHECKING:
@@ -66,13 +67,31 @@ def register(commands: Commands) -> None:
     run.add_argument(
         "--recall", metavar="MODULE:FUNCTION", help="the model with no tools, to ask which outcomes it knows"
     )
-    report.add_include_option(run)
     run.add_argument("--pins", type=_json_object, metavar="JSON", help="tools to pin, as in as_of's pins=")
     add_block_options(run)
     add_source_options(run)
     run.set_defaults(run=_backtest)
 
-    report.register(commands)
+    report = commands.add_parser("report", help="write a backtest's report to DIR/report.html")
+    report.add_argument("folder", metavar="DIR")
+    report.add_argument(
+        "--against",
+        metavar="DIR",
+        action="append",
+        default=[],
+        help="another run, to compare on the cells in common; may be repeated",
+    )
+    report.add_argument("--csv", action="store_true", help="also write DIR/cells.csv")
+    report.set_defaults(run=_report)
+
+    for parser in (run, report):
+        parser.add_argument(
+            "--include",
+            action="append",
+            default=[],
+            choices=("before_model_cutoff", "recalled", "undated_outcome", "unanswered_call"),
+            help="score the cells with this flag, which are left out by default; may be repeated",
+        )
 
 
 def _backtest(arguments: argparse.Namespace) -> int:
@@ -94,17 +113,9 @@ def _backtest(arguments: argparse.Namespace) -> int:
             forecaster,
             questions,
             dates,
-            out=arguments.out,
-            name=arguments.name,
-            config=arguments.config,
-            samples=arguments.samples,
-            allow_changes=arguments.allow_changes,
+            **values_of(arguments, "out", "name", "config", "samples", "allow_changes", "model_cutoff"),
+            **values_of(arguments, "max_concurrency", "timeout", "max_cost", "max_model_cost"),
             recall=recall,
-            max_concurrency=arguments.max_concurrency,
-            timeout=arguments.timeout,
-            max_cost=arguments.max_cost,
-            max_model_cost=arguments.max_model_cost,
-            model_cutoff=arguments.model_cutoff,
             progress=sys.stderr.isatty(),
             **(block_options_from(arguments) | {"pins": arguments.pins}),
         )
@@ -114,9 +125,26 @@ def _backtest(arguments: argparse.Namespace) -> int:
         if isinstance(error, LeakError):
             print(f"backsearch: {_FLAGS_FOR_A_LEAK}", file=sys.stderr)
         raise
-    print_summary(results, include=arguments.include)
+    print(printable(results.summary(include=arguments.include)))
     print(f"Report: {results.write_report(include=arguments.include)}")
     return 1 if results.failed else 0
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from backsearch.backtesting import NotScorableError, load_results
+
+    results, include, others = load_results(arguments.folder), arguments.include, []
+    for other in map(load_results, arguments.against):
+        try:
+            results.summary(against=other, include=include)
+            others.append(other)
+        except NotScorableError as error:
+            message = f"{other.folder}: {error} The report leaves the comparison out."
+            warnings.warn(message, BackSearchWarning, stacklevel=1)
+    print(printable(results.summary(against=others, include=include)))
+    if arguments.csv:
+        print(f"Cells: {results.write_csv(include=include)}")
+    print(f"Report: {results.write_report(against=others, include=include)}")
 
 
 def _due_date(question: "Question") -> list[date]:

@@ -12,7 +12,6 @@ from urllib.request import Request, urlopen
 
 from backsearch import BackSearchClient, ConfigurationError, LeakError, as_of, sample_archive
 from backsearch._cli.options import Commands
-from backsearch._cli.report import print_summary
 from backsearch._support.extras import requires_extra
 
 _QUERY = "rate decision"
@@ -163,7 +162,7 @@ def _show_backtest(folder: Path) -> None:
         print(f"   {question.id:8}{shown}  {'yes' if question.outcome else 'no'}")
     by_date = results.score().by_date.values()
     print(f"   {'Brier':8}" + "".join(f"{summary.brier:8.2f}" for summary in by_date), end="\n\n")
-    print_summary(results)
+    print(results.summary())
     print("The stories and the word lists were written together: these scores say nothing about real news.")
     folder.mkdir(parents=True, exist_ok=True)
     print(f"\nOpen the report: {results.write_report(folder.absolute() / 'report.html')}")

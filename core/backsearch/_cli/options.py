@@ -5,9 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Protocol
 
 from backsearch import (
@@ -70,12 +68,9 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--offline", action="store_true", default=None, help="answer from that file alone")
 
 
-def archive_from(arguments: argparse.Namespace) -> str | Path | None:
-    if not arguments.sample:
-        named: str | None = arguments.archive
-        return named
-    print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
-    return sample_archive()
+def values_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return these arguments as keywords, for a function whose parameters have the same names."""
+    return {name: getattr(arguments, name) for name in names}
 
 
 def client_from(arguments: argparse.Namespace, **more: Any) -> BackSearchClient:
@@ -93,19 +88,23 @@ def _checked(client: BackSearchClient, arguments: argparse.Namespace) -> BackSea
 def export_source(arguments: argparse.Namespace) -> None:
     """Put the source options into the environment, for code that builds its own client."""
     given = {name: value for name, value in _client_options(arguments).items() if value is not None}
-    if "source" in given:
-        _checked(
-            BackSearchClient(**given), arguments
-        ).close()  # a misspelt name or path stops the command now
+    if "source" in given:  # A misspelt name or path stops the command now.
+        _checked(BackSearchClient(**given), arguments).close()
     os.environ.update({_VARIABLES[name]: str(value) for name, value in given.items()})
 
 
 def _client_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    archive, names = archive_from(arguments), ",".join(arguments.source or ())
+    archive, names = arguments.archive, ",".join(arguments.source or ())
+    if arguments.sample:
+        print("backsearch: the sample archive is fiction, not real news.", file=sys.stderr)
+        archive = sample_archive()
     if archive is not None and "archive" not in names.lower():
         names = f"archive,{names}".rstrip(",")
-    shared = {name: getattr(arguments, name) for name in ("contact", "cache", "offline")}
-    return {"source": names or None, "archive": archive, **shared}
+    return {
+        "source": names or None,
+        "archive": archive,
+        **values_of(arguments, "contact", "cache", "offline"),
+    }
 
 
 def add_block_options(parser: argparse.ArgumentParser) -> None:
@@ -250,11 +249,3 @@ def one_line(text: str) -> str:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
-
-
-def print_added(archive: str, added: int, others: Mapping[str, int], skipped: Iterable[str]) -> None:
-    """Say what went into an archive. Of the `others`, only the counts above zero are shown."""
-    for reason in skipped:
-        print(one_line(f"skipped {reason}"), file=sys.stderr)
-    notes = "".join(f", {count:,} {label}" for label, count in others.items() if count)
-    print(f"{archive}: {added:,} added{notes}.")
