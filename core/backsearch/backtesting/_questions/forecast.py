@@ -150,10 +150,15 @@ def score_forecast(forecast: object, question: Question) -> ForecastScore:
     return replace(kind.score(value, question.outcome), reward=kind.reward(value, question.outcome))
 
 
-def check_value(value: object, question: Question | QuestionView) -> ForecastValue:
-    """A bare forecast in its standard form. This also restores the levels that JSON turned into strings."""
+def to_forecast(returned: object, question: Question | QuestionView) -> Forecast:
+    """Check what a forecaster returned: a bare forecast, a pair with its rationale, or structured output."""
+    value, rationale, metadata = _unpack(returned, question)
+    if metadata is not None and not isinstance(metadata, Mapping):
+        if isinstance(returned, Forecast):
+            raise InvalidForecastError(f"metadata must be a dict, not {type(metadata).__name__}.")
+        metadata = None  # In the user's own structured output, the name may mean anything.
     try:
-        return kind_of(question).check(value, question)
+        checked = kind_of(question).check(value, question)
     except ValueError as reason:
         is_text = isinstance(value, str)
         advice = " parse_probability() and parse_forecast() read one from text." if is_text else ""
@@ -161,16 +166,7 @@ def check_value(value: object, question: Question | QuestionView) -> ForecastVal
             f"The forecaster returned {reprlib.repr(value)}, which is not a forecast: {reason}.{advice}",
             reply=value if is_text else None,
         ) from None
-
-
-def to_forecast(returned: object, question: Question | QuestionView = _ANY_BINARY) -> Forecast:
-    """Check what a forecaster returned: a bare forecast, a pair with its rationale, or structured output."""
-    value, rationale, metadata = _unpack(returned, question)
-    if metadata is not None and not isinstance(metadata, Mapping):
-        if isinstance(returned, Forecast):
-            raise InvalidForecastError(f"metadata must be a dict, not {type(metadata).__name__}.")
-        metadata = None  # In the user's own structured output, the name may mean anything.
-    return Forecast(check_value(value, question), "" if rationale is None else str(rationale), metadata)
+    return Forecast(checked, "" if rationale is None else str(rationale), metadata)
 
 
 def _unpack(returned: object, question: Question | QuestionView) -> tuple[object, object, Any]:

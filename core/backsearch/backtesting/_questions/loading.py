@@ -25,7 +25,6 @@ from backsearch.backtesting._questions.question import (
     index_by_id,
     parse_list,
     read_options,
-    with_criteria,
 )
 
 Columns = Mapping[str, tuple[str, ...]]
@@ -102,8 +101,8 @@ def read_record(row: Row, position: int, columns: Columns, date_order: DateOrder
     for field, heading in _APPENDED_TO_BACKGROUND.items():
         if rules := values.pop(field, None):
             text = rules if isinstance(rules, str) else json.dumps(rules, ensure_ascii=False)
-            background = values.get("background")
-            values["background"] = with_criteria("" if background is None else str(background), text, heading)
+            background = "" if values.get("background") is None else values["background"]
+            values["background"] = f"{background}\n\n{heading}: {text}".strip()
     return Record(row, values, None if is_open else found.get("outcome"))
 
 

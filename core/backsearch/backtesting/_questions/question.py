@@ -139,10 +139,6 @@ def view_of(question: Question, cutoff: Cutoff) -> QuestionView:
     )
 
 
-def with_criteria(background: str, criteria: str, heading: str = "Resolution criteria") -> str:
-    return f"{background}\n\n{heading}: {criteria}".strip()
-
-
 def is_resolved_at(question: Question, cutoff: Cutoff) -> bool:
     """Whether the outcome may have been known. With only a day to go by, all of that day counts."""
     known = question.resolved_on or (None if question.outcome is None else question.deadline)

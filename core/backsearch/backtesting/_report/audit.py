@@ -207,11 +207,8 @@ def _check_training(run: SavedRun, scored: Sequence[Cell]) -> Iterator[Finding]:
         yield Finding("warn", sentence, "" if scored else _MAY_REMEMBER, step)
     else:
         yield Finding("good", f"No cell is from before {ended}.")
-    if (
-        stated
-        and released
-        and (between := sum(stated <= cell.as_of < Cutoff.parse(released) for cell in scored))
-    ):
+    between = stated and released and sum(stated <= cell.as_of < Cutoff.parse(released) for cell in scored)
+    if between:
         sentence = (
             f"The score includes {count_of(between, 'cell')} from before {released}, the date of {model}."
         )

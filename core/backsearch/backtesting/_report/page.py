@@ -60,7 +60,7 @@ def render_page(run: SavedRun, against: Sequence[SavedRun], unwanted: Collection
         failures=group_failures(run),
         warnings=group_warnings(run),
         missing=missing,
-        settings=settings_of(run),
+        settings={name: value for name, value in _flatten(run).items() if _FINGERPRINT not in name},
         differences=differences([run, *against]),
         flags={flag: count for flag, count in run.flag_counts.items() if flag in UNAUDITED_FLAGS},
         meanings=MEANINGS,
@@ -78,10 +78,6 @@ def _policy_hash(script: str) -> str:
     # Browsers hash what they parsed, in which every line ends with a newline alone.
     digest = hashlib.sha256(script.replace("\r\n", "\n").encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"
-
-
-def settings_of(run: SavedRun) -> dict[str, str]:
-    return {name: value for name, value in _flatten(run).items() if _FINGERPRINT not in name}
 
 
 def differences(runs: Sequence[SavedRun]) -> dict[str, list[str]]:

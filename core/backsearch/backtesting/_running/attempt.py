@@ -152,7 +152,8 @@ async def attempt_cell(task: CellTask, max_cost: Decimal | None = None) -> Attem
         answer = _fields_of_failure(stop or errors[0])
     else:
         assert isinstance(outcome, Forecast)
-        answer = _fields_of_forecast(outcome)
+        metadata = outcome.metadata or {}
+        answer = {"forecast": outcome.value, "rationale": outcome.rationale, "metadata": metadata}
     cell = Cell(
         task.view.id,
         task.view.as_of,
@@ -207,14 +208,6 @@ def _coverage_missed(run: Run) -> tuple[str, str] | None:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _fields_of_forecast(forecast: Forecast) -> dict[str, Any]:
-    return {
-        "forecast": forecast.value,
-        "rationale": forecast.rationale,
-        "metadata": forecast.metadata or {},
-    }
 
 
 def _fields_of_failure(failure: BaseException) -> dict[str, Any]:

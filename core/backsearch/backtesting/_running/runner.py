@@ -88,7 +88,9 @@ def backtest(
         FatalError: A bad key or setting, an empty balance, a leak or a cost limit stopped the run.
     """
     plan = Plan(forecaster, questions, dates, out, options)
-    return _conclude(plan, run_to_end(_run_plan(plan)))
+    if (stop := run_to_end(_run_plan(plan))) is not None:
+        raise stop
+    return load_results(plan.folder)
 
 
 async def abacktest(
@@ -101,11 +103,7 @@ async def abacktest(
 ) -> Results:
     """The async form of `backtest`, with its arguments. An async forecaster runs on the caller's loop."""
     plan = Plan(forecaster, questions, dates, out, options)
-    return _conclude(plan, await _run_plan(plan))
-
-
-def _conclude(plan: Plan, stop: BaseException | None) -> Results:
-    if stop is not None:
+    if (stop := await _run_plan(plan)) is not None:
         raise stop
     return load_results(plan.folder)
 
@@ -113,9 +111,8 @@ def _conclude(plan: Plan, stop: BaseException | None) -> Results:
 async def _run_plan(plan: Plan) -> BaseException | None:
     """Run what is missing or failed, and return the error that stopped the run, if one did."""
     latest = plan.cells[-1].as_of
-    with as_of(
-        latest, **plan.block_options
-    ) as probe:  # refuses the dates and options before anything is written
+    # A trial block refuses bad dates and options before anything is written.
+    with as_of(latest, **plan.block_options) as probe:
         require_uncapped(probe, latest)
         options = options_in_force()
     with closing(Journal(plan.folder)) as journal:
@@ -194,10 +191,8 @@ class _Runner:
         plan, question = self._plan, self._plan.questions[key.question_id]
         assert plan.recall is not None
         # The reply travels as a forecast's rationale, so that it has a cell's time limit, seal and replay.
-        ask, view = (
-            functools.partial(_ask_recall, plan.recall, recall_prompt(question)),
-            view_of(question, key.as_of),
-        )
+        ask = functools.partial(_ask_recall, plan.recall, recall_prompt(question))
+        view = view_of(question, key.as_of)
         attempt = await attempt_cell(CellTask(ask, view, 0, plan.timeout, _read_recall))
         if attempt.cell.error is not None:
             problem = f"The recall check failed on question {question.id!r} ({scrub(attempt.cell.error)})."
