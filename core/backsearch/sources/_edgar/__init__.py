@@ -65,11 +65,8 @@ class Edgar(HttpSource):
         domains = DomainFilter(request.allowed_domains, request.blocked_domains)
         if not (domains.admits(WWW) or domains.admits(DATA)):
             return []
-        files, query, items = (
-            Files(self._services, request),
-            _Query(request.query),
-            items_named(request.query),
-        )
+        files = Files(self._services, request)
+        query, items = _Query(request.query), items_named(request.query)
         filings: list[Iterator[Document]] = []
         figures: list[Document] = []
         for cik in query.companies(files)[:_MOST_COMPANIES]:

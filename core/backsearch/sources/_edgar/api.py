@@ -295,10 +295,8 @@ class Company:
         self.files = files
         self.cik = cik
         self.figures_path = f"/api/xbrl/companyfacts/CIK{cik:010}.json"
-        self._recent, self._pages = files.find(DATA, f"/submissions/CIK{cik:010}.json", _read_filings) or (
-            [],
-            [],
-        )
+        listing = files.find(DATA, f"/submissions/CIK{cik:010}.json", _read_filings)
+        self._recent, self._pages = listing or ([], [])
         self._seen = {filing.accession: filing for filing in self._recent}
         self._headers: dict[str, Header | None] = {}
         self._stamps_may_be_utc = True

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import groupby
+from statistics import mode
 from typing import NamedTuple
 
 from backsearch._errors import PageUnavailableError
@@ -193,9 +194,7 @@ class Figures:
             return None
         # A foreign company may also give its latest year in dollars, for convenience.
         newest = max(times[fact.accession] for fact in money)
-        [(currency, _)] = Counter(fact.unit for fact in money if times[fact.accession] == newest).most_common(
-            1
-        )
+        currency = mode(fact.unit for fact in money if times[fact.accession] == newest)
 
         def preference(fact: _Fact) -> tuple[bool, date, datetime, Decimal]:
             # Of two kinds of revenue in one filing, the smaller is a part of the larger.
@@ -254,8 +253,8 @@ class Figures:
         for period, rows in groupby(self.rows.items(), lambda each: each[0][0]):
             lines.append(" | ".join([f"{period} ended", *(item.label for item in items), "Filed"]))
             for (_, end), row in rows:
-                if dates := Counter(row[item].filed for item in items if item in row):
-                    [(filed, _)] = dates.most_common(1)
+                if dates := [row[item].filed for item in items if item in row]:
+                    filed = mode(dates)
                     cells = (_figure(row[item], filed) if item in row else "n/a" for item in items)
                     lines.append(" | ".join([str(end), *cells, str(filed)]))
         return lines

@@ -1,7 +1,6 @@
 """`Wikipedia`: its options, the addresses that it takes, and the documents that it returns."""
 
 import re
-from importlib import import_module
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from backsearch._support.domains import DomainFilter, host_of
@@ -40,12 +39,11 @@ class Wikipedia(HttpSource):
     def __init__(
         self, contact: str | None = None, *, language: str = "en", base_url: str | None = None
     ) -> None:
-        import_module("backsearch.sources._wikipedia.search")  # so that a missing extra is an error now
         self._api = MediaWikiApi(contact, language, base_url)
         super().__init__(self._api.service)
 
     def search(self, request: SearchRequest) -> Hits:
-        # This needs the web extra, which importing `backsearch.sources` must not.
+        # Imported here, since the patterns that read wikitext are slow to compile.
         from backsearch.sources._wikipedia.search import best_articles
 
         if not DomainFilter(request.allowed_domains, request.blocked_domains).admits(self.location):

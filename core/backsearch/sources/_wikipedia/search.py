@@ -10,13 +10,10 @@ from datetime import date, timedelta
 
 from backsearch._errors import PageUnavailableError
 from backsearch._legacy.files import has_only_models_of_0_2
-from backsearch._support.extras import requires_extra
+from backsearch._text.passages import snippet
+from backsearch._text.terms import TERM_BYTES, query_terms, terms_of
 from backsearch.sources._wikipedia.api import History, MediaWikiApi, Revision
 from backsearch.sources._wikipedia.wikitext import Lead, lead_of, render
-
-with requires_extra("web"):
-    from backsearch._text.passages import snippet
-    from backsearch._text.terms import TERM_BYTES, query_terms, terms_of
 
 # Wikipedia refuses a query of more than 300 characters.
 _LONGEST_QUERY = 250
@@ -85,14 +82,6 @@ def scores(query: str, pages: Sequence[tuple[str, str]]) -> list[float]:
     return found
 
 
-def holds_all(text: str, query: str) -> bool:
-    return Keywords(query, frozenset(query_terms(query))).are_in(text)
-
-
-def best_snippet(query: str, text: str, title: str) -> str:
-    return snippet(text, dict.fromkeys(query_terms(query), 1.0), title)
-
-
 # Each candidate costs a request. A few more than k are read, so that their old text decides the order.
 _SPARE_CANDIDATES = 3
 _CANDIDATES_FOR_EACH_HIT = 4
@@ -126,8 +115,9 @@ class Article:
 
     def snippet(self, query: str) -> str:
         """The lead says what the subject is, so it is quoted if it answers the whole query."""
-        text = self.lead.text if holds_all(self.lead.text, query) else self.text
-        return best_snippet(query, text, self.lead.bold_name or "")
+        terms = query_terms(query)
+        text = self.lead.text if Keywords(query, frozenset(terms)).are_in(self.lead.text) else self.text
+        return snippet(text, dict.fromkeys(terms, 1.0), self.lead.bold_name or "")
 
 
 def best_articles(
@@ -136,11 +126,8 @@ def best_articles(
     """Up to `k` articles as they then stood, with their scores, best first."""
     for keywords in keywords_to_try(query):
         if articles := _matching(_candidates(api, keywords, day, k), api, history, keywords, k):
-            scored = zip(
-                scores(query, [(each.lead.bold_name or "", each.text) for each in articles]),
-                articles,
-                strict=True,
-            )
+            pages = [(each.lead.bold_name or "", each.text) for each in articles]
+            scored = zip(scores(query, pages), articles, strict=True)
             # Ties go by revision, since the order of today's index is hindsight.
             return sorted(scored, key=lambda pair: (-pair[0], pair[1].revision.id))[:k]
     return []
