@@ -51,7 +51,7 @@ def cranfield(beir, folder):
     """Hybrid search's share for meaning is chosen on every other query, and judged on the rest."""
     grades = defaultdict(dict)
     for row in read_rows(beir / "qrels" / "test.tsv", expect=["score"]):
-        grades[row.get("query-id")][row.get("corpus-id")] = int(row.get("score"))
+        grades[row.values["query-id"]][row.values["corpus-id"]] = int(row.values["score"])
     documents = [{**row, "url": row["_id"], "crawl_date": CRAWLED} for row in lines(beir / "corpus.jsonl")]
     queries = [
         (row["text"], grades[row["_id"]]) for row in lines(beir / "queries.jsonl") if grades[row["_id"]]

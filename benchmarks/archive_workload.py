@@ -21,7 +21,7 @@ _SECONDS_TO_GROW = 130
 
 
 def sentences_of(corpus):
-    texts = (row.get("text") for row in read_rows(corpus, expect=["text"]))
+    texts = (row.values["text"] for row in read_rows(corpus, expect=["text"]))
     return [part for text in texts for part in re.split(r"(?<=\.)\s+", text) if 60 < len(part) < 400]
 
 

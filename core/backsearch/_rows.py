@@ -1,7 +1,7 @@
 """The one reader of row files, as people save them: JSON Lines, JSON, CSV and TSV, plain or compressed.
 
     for row in read_rows(path, expect=["id", "text"]):
-        text = row.get("text")                    # also finds "Text" and " TEXT "
+        text = look_up(row.values, "text")        # also finds "Text" and " TEXT "
         raise row.error("the text is empty")      # "questions.csv, line 7: the text is empty."
 
 Files are streamed. A table may use commas, semicolons, tabs or bars, and have title rows above its header
@@ -93,11 +93,6 @@ class Row(NamedTuple):
     """The line it starts on, from 1."""
     values: dict[str, Any]
     """By column name, as the file spells it."""
-
-    def get(self, column: str) -> Any:
-        """A column's value as `look_up` finds it, or `None`."""
-        value = look_up(self.values, column)
-        return None if value is ABSENT else value
 
     def error(self, cause: object) -> RowError:
         return _line_error(self.path, self.line, cause)
