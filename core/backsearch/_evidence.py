@@ -85,7 +85,7 @@ SETTLED = 200
 PROVISIONAL = 203
 """The status of an answer that may change, which is kept for offline replay alone."""
 AS_SERVED = 214
-"""The same, for documents that were made from HTTP replies which the file holds too."""
+"""The status of documents as a source served them, when the file also holds the HTTP replies behind them."""
 
 # SQLite's record of which locks the process holds must not be copied by a fork in mid-transaction.
 _lock = threading.RLock()
@@ -129,11 +129,8 @@ class EvidenceFile:
         self._waits = True
         self._unsaved: deque[tuple[str, Sequence[object]]] = deque()
         self._unsaved_texts: set[bytes] = set()
-        if (
-            not read_only
-            and path.exists()
-            and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
-        ):
+        is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+        if not read_only and path.exists() and not is_writable:
             raise ConfigurationError(
                 f"The evidence file at {path} is read-only. Pass offline=True to replay from it."
             )
@@ -145,7 +142,7 @@ class EvidenceFile:
             """Whether release 0.3.0 or a later one began the file."""
 
     def get(self, key: bytes, *, wait: bool = True) -> Answer | None:
-        """Without `wait`, a file that another thread or process is using counts as a miss."""
+        """Return the answer for a key, or `None`. Without `wait`, a file that is busy counts as a miss."""
         if not _lock.acquire(wait):
             return None
         try:
@@ -175,12 +172,6 @@ class EvidenceFile:
                 return content
         raise FORMAT.damaged(self._path)
 
-    def put(self, entry: StoredRequest, answer: Answer) -> Answer:
-        """Store an answer, and return the one that the file then holds: the first for a key is kept."""
-        self.stage(entry, answer)
-        self.save()
-        return self.get(entry.key) or answer
-
     def stage(self, entry: StoredRequest, answer: Answer, *, replace: bool = False) -> None:
         """Queue an answer for `save`."""
         request = entry.key, entry.base_url, entry.kind, str(entry.day or ""), answer.status, entry.request
@@ -202,6 +193,7 @@ class EvidenceFile:
         self._unsaved.extend(statements)
 
     def save(self) -> None:
+        """Write everything that has been queued, in one transaction."""
         with self._open() as connection:
             statements = self._unsaved.copy()
             if not statements:
@@ -216,45 +208,14 @@ class EvidenceFile:
                 self._unsaved.popleft()
             self._unsaved_texts.clear()
 
-    def releases(self) -> list[str]:
-        """Return the releases of backsearch that wrote to the file."""
-        if not self.lists_releases:
-            return ["0.2.0 or earlier"]
-        return [release for (release,) in self.query("SELECT release FROM releases ORDER BY rowid")]
-
-    def origin(self) -> str:
-        """Return a sentence for an offline miss, which another release's keys or prompts may explain."""
-        releases = " and ".join(self.releases())
-        return (
-            f" The file was recorded by backsearch {releases}, and this is {this_release()}."
-            if releases
-            else ""
-        )
-
-    def describe(self) -> dict[str, Any]:
-        with self._open() as connection:
-            groups = connection.execute(
-                "SELECT base_url, endpoint, status, count(*), min(nullif(day, '')), max(day) FROM answers "
-                "GROUP BY 1, 2, 3"
-            ).fetchall()
-            file_format = format_version(connection)
-        answered = (SETTLED, PROVISIONAL)
-        return {
-            "path": str(self._path),
-            "format_version": file_format,
-            "bytes": self._path.stat().st_size,
-            "searches": sum(group[3] for group in groups if group[1] == "search" and group[2] in answered),
-            "pages": sum(group[3] for group in groups if group[1] == "fetch" and group[2] in answered),
-            "model_replies": sum(group[3] for group in groups if group[1] == "model"),
-            "tool_answers": sum(group[3] for group in groups if group[1] == "tool"),
-            "no_capture": sum(group[3] for group in groups if group[2] == 404),
-            "refused": sum(group[3] for group in groups if group[2] == 400),
-            "first_day": min((group[4] for group in groups if group[4]), default=None),
-            "last_day": max((group[5] for group in groups if group[5]), default=None),
-            "base_urls": sorted(
-                {group[0] for group in groups if group[1] in ("search", "fetch") and group[2] != AS_SERVED}
-            ),
-        }
+    def note_on_releases(self) -> str:
+        """Return a sentence that names the file's releases, unless this release alone wrote it."""
+        releases = ["0.2.0 or earlier"]
+        if self.lists_releases:
+            releases = [release for (release,) in self.query("SELECT release FROM releases ORDER BY rowid")]
+        if releases in ([], [this_release()]):
+            return ""
+        return f" The file was recorded by backsearch {' and '.join(releases)}, and this is {this_release()}."
 
     def close(self) -> None:
         with _lock:
@@ -313,8 +274,29 @@ def cache_info(path: str | os.PathLike[str]) -> dict[str, Any]:
     Args:
         path: The evidence file, which is only read.
     """
-    with closing(EvidenceFile(Path(path).expanduser(), read_only=True)) as file:
-        return file.describe()
+    path = Path(path).expanduser()
+    with closing(EvidenceFile(path, read_only=True)) as file:
+        [(file_format,)] = file.query("PRAGMA user_version")
+        groups = file.query(
+            "SELECT endpoint, status, base_url, day, count(*) FROM answers GROUP BY 1, 2, 3, 4"
+        )
+    answered = [(kind, count) for kind, status, *_, count in groups if status in (SETTLED, PROVISIONAL)]
+    days = [day for *_, day, _ in groups if day]
+    urls = {url for kind, status, url, *_ in groups if kind in ("search", "fetch") and status != AS_SERVED}
+    return {
+        "path": str(path),
+        "format_version": file_format,
+        "bytes": path.stat().st_size,
+        "searches": sum(count for kind, count in answered if kind == "search"),
+        "pages": sum(count for kind, count in answered if kind == "fetch"),
+        "model_replies": sum(count for kind, count in answered if kind == "model"),
+        "tool_answers": sum(count for kind, count in answered if kind == "tool"),
+        "no_capture": sum(count for _, status, *_, count in groups if status == 404),
+        "refused": sum(count for _, status, *_, count in groups if status == 400),
+        "first_day": min(days, default=None),
+        "last_day": max(days, default=None),
+        "base_urls": sorted(urls),
+    }
 
 
 _MAX_BYTES = 64 * 1024 * 1024

@@ -200,7 +200,7 @@ def test_a_users_source_may_make_requests_but_not_hide_an_outage(service):
         client.search("rate")
 
 
-def test_a_miss_shows_the_developer_the_nearest_search_and_the_release(client, file):
+def test_a_miss_shows_the_developer_the_nearest_search(client, file):
     with as_of(EARLY, cache=file):
         client.search("oil price")
         client.search("rate decision")
@@ -208,4 +208,3 @@ def test_a_miss_shows_the_developer_the_nearest_search_and_the_release(client, f
         client.search("rate cut")
     assert "recorded: 'rate decision'" in caught.value.__notes__[0]
     assert "rate decision" not in str(caught.value)
-    assert "recorded by backsearch" in str(caught.value)

@@ -238,7 +238,7 @@ def test_a_miss_says_what_differs_from_the_nearest_call_even_if_it_is_swallowed(
 
     run(messages=[{"role": "user", "content": "Another question"}], temperature=1, seed=7)
     run()
-    with pytest.raises(CacheMissError, match=rf"{difference} The file was recorded by backsearch 0\.\d"):
+    with pytest.raises(CacheMissError, match=f"{difference} Undo the change"):
         run(offline=True, **change)
     assert len(server.requests) == 2
 

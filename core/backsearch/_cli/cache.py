@@ -75,27 +75,28 @@ def _show(arguments: argparse.Namespace) -> None:
                 print(line)
             print()
         if not number:
-            print(f"No such run is logged. Releases before 0.4.0 logged none.{file.origin()}")
+            print(f"No such run is logged. Releases before 0.4.0 logged none.{file.note_on_releases()}")
 
 
 def _lines_of(calls: list[dict[str, Any]]) -> Iterator[str]:
+    """Yield the lines that show one run's calls."""
     printed: set[str] = set()
     for number, call in enumerate(calls, 1):
         sample = f", sample {'.'.join(map(str, call['sample']))}" if call["sample"] else ""
         yield one_line(f"{number}. {call['kind']} {call['name']} at {call['as_of'] or 'no cutoff'}{sample}")
-        asked, repeated = list(_asked(call)), 0
+        asked, repeated = list(_request_texts(call)), 0
         # Each turn of a conversation repeats the turns before it.
         while repeated < len(asked) - 1 and str(asked[: repeated + 1]) in printed:
             repeated += 1
         printed.update(str(asked[:end]) for end in range(repeated + 1, len(asked) + 1))
         if repeated:
             yield f"   ({repeated} earlier {'message' if repeated == 1 else 'messages'})"
-        for label, text in [*asked[repeated:], *_answered(call)]:
+        for label, text in [*asked[repeated:], *_answer_texts(call)]:
             lines = "\n".join(map(printable, text.splitlines()))
             yield f"   {one_line(label)}: {textwrap.indent(lines, ' ' * 6).lstrip()}"
 
 
-def _asked(call: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _request_texts(call: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name in _PROMPT_PARTS if call["kind"] == "model" else ("arguments.query", "arguments.url"):
         if call["kind"] != "tool" and (text := text_of(call["parts"].get(name))):
             yield name.removeprefix("arguments."), text
@@ -104,17 +105,17 @@ def _asked(call: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield str(fields.get("role") or fields.get("type") or "prompt"), text_of(message)
 
 
-def _answered(call: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _answer_texts(call: dict[str, Any]) -> Iterator[tuple[str, str]]:
     answer = call["answer"]
     if call["kind"] == "model" and answer.keys() >= {"status", "content_type", "body"}:
         body = answer["body"].encode(errors="surrogateescape")
         if answer["status"] == 200:
             texts, _ = ModelReply(200, answer["content_type"], body).texts_and_ids()
             yield "reply", "\n".join(texts) or f"({len(body):,} bytes with no text)"
+        elif answer["status"]:
+            yield f"HTTP {answer['status']}", answer["body"]
         else:
-            yield (
-                (f"HTTP {answer['status']}", answer["body"]) if answer["status"] else ("reply", "(none came)")
-            )
+            yield "reply", "(none came)"
     elif call["kind"] in ("search", "fetch") and "value" in answer:
         value = answer["value"]
         documents = value["hits"] if call["kind"] == "search" else [value] if value else []

@@ -9,13 +9,10 @@ from pydantic import SecretStr
 from backsearch._block.dates import dates_of_call, require_within_block
 from backsearch._block.failing import raise_if_failed, record_fatal
 from backsearch._block.ledger import Ledger
-from backsearch._client.settings import ShortForms, choose_sources
+from backsearch._client.settings import SourceOptions, choose_sources
 from backsearch._client.steps import Lookup, Steps
 from backsearch._cutoff import Cutoff, CutoffLike, earliest
-from backsearch._errors import (
-    ConfigurationError,
-    FatalError,
-)
+from backsearch._errors import ConfigurationError, FatalError
 from backsearch._http import HttpClient, HttpSettings
 from backsearch._models import Page, SearchResult, Usage
 from backsearch._replay import ReplayStore
@@ -112,14 +109,14 @@ class BackSearchClient:
             for name, price in prices.items():
                 parse_dollars(price, name)
             hosted = {"api_key": api_key, "base_url": base_url, "corpus": corpus, **prices}
-            forms = ShortForms(
+            source_options = SourceOptions(
                 archive,
                 contact,
                 read_choice(mode, "mode", ("hybrid", "dense", "bm25")),
                 {name: value for name, value in hosted.items() if value != _DEFAULT_PRICES.get(name)},
             )
             self._sources = choose_sources(
-                source, forms, offline_argument=offline, offline=self._store.offline
+                source, source_options, offline_argument=offline, offline=self._store.offline
             )
             if self._store.has_file:
                 self._store.file()  # an unusable evidence file is an error now, not at the first search
@@ -147,7 +144,7 @@ class BackSearchClient:
     def search(
         self, query: str, *, as_of: CutoffLike | None = None, **options: Unpack[SearchOptions]
     ) -> SearchResult:
-        """The best documents for a query, among those captured by the cutoff.
+        """Return the best documents for a query, among those captured by the cutoff.
 
         Args:
             query: What to look for.
@@ -181,7 +178,7 @@ class BackSearchClient:
         allow_summaries: bool = False,
         **options: Unpack[Domains],
     ) -> Page:
-        """The latest capture of a URL by the cutoff, with its whole text.
+        """Return the latest capture of a URL by the cutoff, with its whole text.
 
         Args:
             url: The page's address, best exactly as a search returned it.
@@ -213,7 +210,7 @@ class BackSearchClient:
         return await lookup.arun(steps)
 
     def close(self) -> None:
-        """Let go of the evidence and archive files now. A later call opens them again."""
+        """Close the evidence and archive files now. A later call opens them again."""
         for source in self._sources:
             source.close()
         self._store.close()
@@ -291,7 +288,7 @@ class BackSearchClient:
     def _prepare(
         self, as_of: CutoffLike | None, job: Literal["search", "fetch"]
     ) -> tuple[Cutoff, list[Source]]:
-        """A call's cutoff, and the sources that can do its job."""
+        """Return a call's cutoff, and the sources that can do its job."""
         with _recording_fatal_errors():
             raise_if_failed()
             asked = None if as_of is None else Cutoff.parse(as_of)

@@ -17,7 +17,7 @@ from backsearch.sources import Document, Source, capture_time_of
 
 @dataclass
 class Gate:
-    """The checks of one call, with a note of what they held back."""
+    """Checks the documents of one search or fetch, and remembers which it withheld."""
 
     cutoff: Cutoff
     domains: DomainFilter
@@ -92,7 +92,7 @@ class Gate:
         warn(BackSearchWarning(f"{fault}. It was withheld."))
 
     def _published(self, document: Document) -> datetime | None:
-        """The publication time, unless it would show a moment after the cutoff."""
+        """Return the publication time, unless it is after the cutoff."""
         try:
             published = read_publish_time(document.get("publish_date"))
         except ValueError:

@@ -33,7 +33,7 @@ from backsearch.sources import (
 
 
 class SourceCall:
-    """One question to a source, and its entry in the evidence file."""
+    """One search or fetch at one source, and its entry in the evidence file."""
 
     def __init__(self, store: ReplayStore, source: Source, request: SearchRequest | FetchRequest) -> None:
         self._source, self._request = source, request
@@ -46,13 +46,13 @@ class SourceCall:
         return _to_reply(self.entry.look_up())
 
     def replay_after(self, reply: Reply) -> Reply:
-        """Return the answer to an offline call that the source was called for."""
+        """Return the reply to use offline, after the source was run on the HTTP replies in the file."""
         if not isinstance(reply.value, CacheMissError):
             return reply
         return _to_reply(self.entry.find()) or Reply(self.entry.miss())
 
     def is_worth_recording(self, reply: Reply) -> bool:
-        """Outside a block, an answer from the file has no order to keep, and was recorded when it was new."""
+        """Whether to record a reply. Outside a block, there is no need if it came from the file."""
         return is_in_block() or not (reply.from_cache and self._is_in_file(reply))
 
     def record(self, reply: Reply) -> Reply:
@@ -104,7 +104,7 @@ def _entry(store: ReplayStore, source: Source, request: SearchRequest | FetchReq
 
 
 def _with_dates_read(document: Document) -> Document:
-    """Dates come in many types, and some would mean another moment once written as text."""
+    """Return the document with its dates parsed, since some types would change meaning as JSON text."""
     published = None
     with suppress(ValueError):
         published = read_publish_time(document.get("publish_date"))
@@ -112,7 +112,7 @@ def _with_dates_read(document: Document) -> Document:
 
 
 def _coverage(source: Source) -> dict[str, str] | None:
-    """It decides what a model is told of an empty result, and a replay may lack the source's data."""
+    """Return the source's date range. An empty result's note depends on it, and a replay may lack it."""
     if (span := source.coverage()) is None:
         return None
     start, end = (Cutoff.parse(day, tz="UTC").date.isoformat() for day in span)
@@ -120,5 +120,5 @@ def _coverage(source: Source) -> dict[str, str] | None:
 
 
 def _plain(value: object) -> object:
-    """A field of the source's own that JSON cannot hold is left out. No model is shown those."""
+    """Return `None` for an extra field that JSON cannot hold. No model is shown such fields."""
     return dict(value) if isinstance(value, Mapping) else None

@@ -23,8 +23,8 @@ SOURCE_NAMES = ("archive", "edgar", "hosted", "wayback", "wikipedia")
 
 
 @dataclass(frozen=True)
-class ShortForms:
-    """The client's arguments that set up a source which is named and not built."""
+class SourceOptions:
+    """The client's arguments that configure a source that was given by name, such as `"wikipedia"`."""
 
     archive: FilePath | None
     contact: str | None
@@ -34,7 +34,7 @@ class ShortForms:
 
 
 class AbsentArchive(Source):
-    """Stands for an archive in a replay by someone who has the evidence file alone."""
+    """Stands in for an archive during a replay by someone who has only the evidence file."""
 
     name = "archive"
     ranks_with_hindsight = False
@@ -58,28 +58,28 @@ class AbsentArchive(Source):
 
 
 def choose_sources(
-    given: object, forms: ShortForms, *, offline_argument: bool | None, offline: bool
+    given: object, options: SourceOptions, *, offline_argument: bool | None, offline: bool
 ) -> tuple[Source, ...]:
-    """Arguments override environment variables. Among those, a named source overrides an archive or a key."""
+    """Return the sources from the arguments, or else `BACKSEARCH_SOURCE`, or else `BACKSEARCH_ARCHIVE`."""
     if given is None:
-        items = _default_names(forms, offline_argument)
+        items = _default_names(options, offline_argument)
     else:
         items = list(_items(given))
-        if forms.archive is not None and "archive" not in items:
+        if options.archive is not None and "archive" not in items:
             raise ConfigurationError(
                 "Give archive= or source=, not both. For several sources, list them in source=."
             )
-        if forms.hosted and "hosted" not in items:
+        if options.hosted and "hosted" not in items:
             raise ConfigurationError(
-                f"With source=, give {min(forms.hosted)}= to Hosted(...) and not to the client."
+                f"With source=, give {min(options.hosted)}= to Hosted(...) and not to the client."
             )
-        if forms.mode != "hybrid" and all(
+        if options.mode != "hybrid" and all(
             isinstance(item, Source) and not _is_archive(item) for item in items
         ):
             raise ConfigurationError("With source=, give mode= to Hosted(...) and not to the client.")
     if not items:
         raise ConfigurationError("source is an empty list. Give at least one.")
-    return tuple(_build(item, forms, offline) for item in items)
+    return tuple(_build(item, options, offline) for item in items)
 
 
 def _items(given: object) -> Iterator[object]:
@@ -90,9 +90,9 @@ def _items(given: object) -> Iterator[object]:
             yield item
 
 
-def _default_names(forms: ShortForms, offline_argument: bool | None) -> list[object]:
-    asks_for_hosted = "api_key" in forms.hosted or "base_url" in forms.hosted
-    if forms.archive is not None:
+def _default_names(options: SourceOptions, offline_argument: bool | None) -> list[object]:
+    asks_for_hosted = "api_key" in options.hosted or "base_url" in options.hosted
+    if options.archive is not None:
         if asks_for_hosted:
             raise ConfigurationError(
                 "Give archive=, or api_key= and base_url=, not both. "
@@ -106,24 +106,24 @@ def _default_names(forms: ShortForms, offline_argument: bool | None) -> list[obj
     return ["hosted"]
 
 
-def _build(item: object, forms: ShortForms, offline: bool) -> Source:
+def _build(item: object, options: SourceOptions, offline: bool) -> Source:
     if _is_archive(item):
-        return item.in_mode(forms.mode)
+        return item.in_mode(options.mode)
     if isinstance(item, Source):
         return _checked(item)
     if item == "hosted":
-        return Hosted(mode=forms.mode, **forms.hosted)  # type: ignore[arg-type]
+        return Hosted(mode=options.mode, **options.hosted)  # type: ignore[arg-type]
     if item == "wikipedia":
-        return Wikipedia(contact=forms.contact)
+        return Wikipedia(contact=options.contact)
     if item == "wayback":
-        return Wayback(contact=forms.contact)
+        return Wayback(contact=options.contact)
     if item == "edgar":
-        return Edgar(contact=forms.contact)
+        return Edgar(contact=options.contact)
     if item == "archive":
         path = (
             from_environment(ARCHIVE_VARIABLE)
-            if forms.archive is None
-            else getattr(forms.archive, "path", forms.archive)
+            if options.archive is None
+            else getattr(options.archive, "path", options.archive)
         )
         if path is None:
             raise ConfigurationError(
@@ -131,17 +131,12 @@ def _build(item: object, forms: ShortForms, offline: bool) -> Source:
             )
         file = read_path(path, "archive")
         if offline and not file.exists():
-            return AbsentArchive(file, forms.mode)
+            return AbsentArchive(file, options.mode)
         from backsearch.archive import Archive
 
-        return Archive(file, create=False).in_mode(forms.mode)
-    shown = (
-        repr(item)
-        if isinstance(item, str)
-        else f"the class {item.__name__}"
-        if isinstance(item, type)
-        else f"a {type(item).__name__}"
-    )
+        return Archive(file, create=False).in_mode(options.mode)
+    kind = f"the class {item.__name__}" if isinstance(item, type) else f"a {type(item).__name__}"
+    shown = repr(item) if isinstance(item, str) else kind
     raise ConfigurationError(
         f"Cannot use {shown} as a source. Give an instance of Source or Archive, or one of the names "
         f"{', '.join(SOURCE_NAMES)}."

@@ -54,7 +54,6 @@ T = TypeVar("T")
 Request = SearchRequest | FetchRequest
 Steps = Generator[tuple[Source, Request], Reply, T]
 
-_OURS = nullcontext()
 _WIDER_K = 20
 _RECENCY_WIDENING = 4
 _FUSION_OFFSET = 60
@@ -103,7 +102,7 @@ class Lookup:
                 return cast(T, finished.value)
 
     def _call(self, source: Source, request: Request) -> Reply:
-        """What the source returned, or the error that it raised."""
+        """Call a source or replay it. The reply holds what it returned, or the error that it raised."""
         call = self._store and SourceCall(self._store, source, request)
         if call and self._offline and (replayed := call.replay()):
             call.entry.wait_for_turn()
@@ -230,7 +229,7 @@ class Lookup:
         )
 
     def _search_one(self, source: Source, request: SearchRequest) -> Steps[tuple[list[Hit], Document]]:
-        """A source's hits, and its first reply. It is asked again if too many hits had to be dropped."""
+        """Return a source's hits and its first reply. Ask it again if too many hits had to be dropped."""
         k, asked = request.k, request
         by_age = not source.applies_recency and bool(request.max_age_days or request.half_life_days)
         reply = None
@@ -288,7 +287,7 @@ class Lookup:
         return page
 
     def _find_page(self, sources: Sequence[Source], request: FetchRequest, url: str) -> Steps[Page | None]:
-        """`url` is the request's, with a scheme if it is a web address that lacked one."""
+        """Try each spelling of the URL at each source. `url` is the request's, with a scheme added."""
         # A withheld page goes on to the other spellings too, so that it looks just like a missing one.
         exact = [source for source in sources if source.matches_urls_exactly]
         spellings = [(request.url, sources), (url, sources), *((each, exact) for each in respellings(url))]
@@ -335,7 +334,7 @@ class Lookup:
         return self._gate.admit_page(source, reply, request.url, summarised=request.prompt is not None)
 
     def _try_search(self, source: Source, request: SearchRequest) -> Steps[Document | None]:
-        """The largest k that a service takes is unknown, so a refusal of our wider search fails nothing."""
+        """Search with a larger k than the user's. Return `None` if the service refuses so large a k."""
         try:
             return (yield from self._ask_search(source, request))
         except (ConfigurationError, InvalidRequestError) as error:
@@ -371,12 +370,12 @@ class Lookup:
 
 
 def _vouched_for(source: Source) -> AbstractContextManager[None]:
-    """A user's source may make requests of its own, since the gate checks all that it returns."""
-    return _OURS if type(source).__module__.startswith("backsearch.") else vouched_call(source.name)
+    """Let a user's source make requests of its own, since the gate checks all that it returns."""
+    return nullcontext() if type(source).__module__.startswith("backsearch.") else vouched_call(source.name)
 
 
 def _as_result(hits: object) -> object:
-    """A search may return its hits alone. A generator does its work here."""
+    """Wrap bare hits in a result. A generator is read here, so that its errors count as the source's."""
     is_bare = not isinstance(hits, (dict, Mapping, str, bytes)) and isinstance(hits, Iterable)
     return {"hits": list(cast(Iterable[object], hits))} if is_bare else hits
 
@@ -416,7 +415,7 @@ def _note(request: SearchRequest, found: int, uncovered: bool) -> str | None:
 def _coverage_warning(
     source: Source, stated: object, hits: Sequence[Hit], cutoff: Cutoff
 ) -> CoverageWarning | None:
-    """The warning for a search that found nothing recent because of its date, if this is one.
+    """Return a warning if the search found nothing recent because the source does not cover its date.
 
     `stated` is the `coverage` field of the source's reply, which overrides what the source declares.
     """
@@ -468,7 +467,7 @@ def _prefer_recent(hits: Sequence[Hit], cutoff: Cutoff, half_life_days: float) -
 
 
 def _fuse(rankings: Sequence[Sequence[Hit]]) -> list[Hit]:
-    """Reciprocal rank fusion. Of a URL that several sources have, the first source's hit is shown."""
+    """Merge rankings by reciprocal rank fusion. If several have a URL, the first one's hit is shown."""
     if len(rankings) == 1:
         return list(rankings[0])
     shown: dict[str, Hit] = {}

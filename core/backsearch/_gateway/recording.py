@@ -17,7 +17,7 @@ from backsearch._evidence import PROVISIONAL, SETTLED
 from backsearch._gateway.hosts import Unreachable
 from backsearch._gateway.protocols import ModelReply, ModelRequest, Protocol
 from backsearch._replay import ReplayEntry, ReplayStore, canonical_conversation, to_key
-from backsearch._replay.usage import count_reply, note_request, open_watches
+from backsearch._replay.usage import count_reply, note_request, open_listeners
 from backsearch._support.options import CACHE_VARIABLE
 from backsearch._support.secrets import HIDDEN, is_secret_name, scrub
 
@@ -79,7 +79,7 @@ class Recording:
                 )
         elif can_replay:
             self._entry = store.next_reply(self._name, _key_of(request))
-        elif store.offline or not any(watch.is_cache for watch in open_watches()):
+        elif store.offline or not any(listener.is_cache for listener in open_listeners()):
             store.report_bypass(
                 f"The client of the model {self._name!r} uses urllib3-future, or streams through curl_cffi. "
                 "Wrap the model in ModelCache or CachedLLM, or use another HTTP library."

@@ -1,6 +1,7 @@
 """Finding answers in evidence files of format 1, which releases 0.1.0 to 0.3.0 wrote."""
 
 import json
+import re
 from datetime import date
 from functools import lru_cache
 from hashlib import sha256
@@ -12,6 +13,12 @@ from backsearch._evidence import Answer, EvidenceFile
 # Later releases keep the request elsewhere, and leave this column empty.
 _OLD_KEYS = "SELECT key FROM answers WHERE length(request) > 0"
 
+_SIGN_OF_SEARCH = re.compile(
+    r'"type": "(url_citation|web_search_call|web_search_tool_result)"'
+    r'|"(grounding_chunks|search_results)": \[\{'
+)
+
+# For each key of 0.2.0 whose answer has been served, today's key of the call that got it.
 _served_to: WeakKeyDictionary[EvidenceFile, dict[bytes, bytes]] = WeakKeyDictionary()
 
 
@@ -33,7 +40,7 @@ def find_answer_of_0_3(file: EvidenceFile, key: bytes, run: object, repeat: int)
 def find_answer_of_0_2(file: EvidenceFile, old_key: bytes | None, key: bytes, callee: str) -> Answer | None:
     """Return the answer that release 0.2.0 stored for the call whose key today is `key`.
 
-    Two calls that differ may have one old key. Its answer is to at most one of them.
+    Two different calls may have the same old key. Only the first gets the answer, and the second is a miss.
     """
     if old_key is None or (answer := file.get(old_key)) is None:
         return None
@@ -46,8 +53,13 @@ def find_answer_of_0_2(file: EvidenceFile, old_key: bytes | None, key: bytes, ca
     return answer
 
 
+def searches_in_reply_of_0_2(reply: object) -> list[str]:
+    """Return the searches that a stored reply shows. Release 0.2.0 did not store which ones were offered."""
+    return ["web_search"] if _SIGN_OF_SEARCH.search(json.dumps(reply)) else []
+
+
 def was_begun_by_0_2(file: EvidenceFile) -> bool:
-    """Whether the file is from 0.2.0 or earlier, which recorded no archive, source or tool unasked."""
+    """Whether the file is from 0.2.0 or earlier, which recorded sources and tools only on request."""
     return not file.lists_releases
 
 

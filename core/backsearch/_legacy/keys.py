@@ -73,7 +73,7 @@ def tool_request(
 
 
 def tool_key(tool: str, arguments: object, cutoff: Cutoff) -> bytes | None:
-    """`None` if an argument counted by its class alone, so that the answer may be for another of them."""
+    """Return a tool call's key, or `None` if it names only an argument's class and so fits other calls."""
     plain = _to_plain(arguments)
     return None if _BARE_OBJECT.search(json.dumps(plain)) else _key("tool", tool, cutoff, plain)
 
@@ -84,7 +84,7 @@ def _key(kind: str, name: str, cutoff: Cutoff | None, request: object) -> bytes:
 
 
 def _to_plain(value: object) -> Any:
-    """JSON values that stand for `value`, and are the same in every process."""
+    """Return JSON values that stand for `value`, and are the same in every process."""
     if isinstance(value, Enum):
         return _to_plain(value.value)
     if value is None or isinstance(value, str | int | float):
@@ -118,7 +118,7 @@ def _to_plain(value: object) -> Any:
 
 
 def _changed_fields(model: BaseModel) -> dict[str, object]:
-    """The fields that differ from their defaults, so that a field added by an upgrade changes no key."""
+    """Return the fields that differ from their defaults, so that a newly added field changes no key."""
     changed = dict(model.model_extra or {})
     for name, field in type(model).model_fields.items():
         value = getattr(model, name, None)
@@ -131,7 +131,7 @@ def _changed_fields(model: BaseModel) -> dict[str, object]:
 
 
 def _without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
-    """Plain settings, less credentials, headers, timeouts and the like.
+    """Return plain settings without credentials, headers, timeouts and the like.
 
     Without `nested`, inner values are kept whole: a tool may well have an argument called `timeout`.
     """
@@ -150,7 +150,7 @@ def _without_connection_settings(settings: Any, *, nested: bool = True) -> Any:
 
 
 def _canonical_conversation(messages: Sequence[Mapping[str, object]]) -> list[dict[str, Any]]:
-    """Plain messages, with tool call ids numbered and the results of parallel calls in the calls' order.
+    """Return plain messages, with tool call ids numbered and parallel results in the order of their calls.
 
     LlamaIndex lists those results as they finish, which is seldom the same order in a replay.
     """

@@ -64,11 +64,6 @@ class Call:
     """Whether it is outside any sentence, table or other template, as banners and hatnotes are."""
 
 
-def is_silent(name: str) -> bool:
-    """Whether the template shows nothing worth reading. `name` is in lower case, with spaces."""
-    return bool(_SILENT.fullmatch(name))
-
-
 def is_media_file(name: str) -> bool:
     return bool(_MEDIA_FILE.fullmatch(name.strip()))
 
@@ -92,7 +87,7 @@ def show(call: Call) -> str:
 
 
 def one_line(text: str) -> str:
-    """The lines or list items of a text, joined with semicolons."""
+    """Return the lines or list items of a text, joined with semicolons."""
     items = (line.strip(BULLET + " ,;") for line in text.splitlines())
     return "; ".join(item for item in items if item)
 
@@ -107,7 +102,7 @@ def _fields(call: Call) -> str:
 
 
 def _quantity(call: Call) -> str:
-    """The amount as it was written: `5|to|7|km|mi` gives "5 to 7 km", and `6|ft|2|in|m` gives "6 ft 2 in"."""
+    """Return the amount as written: `5|to|7|km|mi` is "5 to 7 km", and `6|ft|2|in|m` is "6 ft 2 in"."""
     words = call.positional
     end = 1
     while end + 1 < len(words) and words[end] in _RANGE_WORDS:
@@ -118,15 +113,11 @@ def _quantity(call: Call) -> str:
 
 
 def _date(call: Call) -> str:
-    """The date alone. Any age beside it would be counted to today."""
+    """Return the date alone. Any age beside it would be counted to today."""
     parts = call.positional[:3]
     if parts and all(part.isdecimal() for part in parts):
         return "-".join(part.zfill(2) for part in parts)
     return parts[0] if parts else ""
-
-
-def _year(call: Call) -> str:
-    return call.positional[0] if call.positional else ""
 
 
 def _as_of(call: Call) -> str:
@@ -166,7 +157,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[Call], str]]] = [
     for pattern, rule in [
         (r".*infobox.*|taxobox|speciesbox", _fields),
         (r"convert|cvt", _quantity),
-        (r"(birth|death) year and age", _year),
+        (r"(birth|death) year and age", _first),
         (r"((birth|death|start|end|film|release)[ -])?date( and age)?2?|dts|bda|dob", _date),
         (r"as of", _as_of),
         (r"circa|c\.", lambda call: f"c. {_first(call)}"),
@@ -208,7 +199,7 @@ _LEFTOVERS = re.compile(r" \([ ,;]*\)|(?<=\()[ ,;]+| +(?=[,.](?:\s|$))")
 
 
 def render(wikitext: str) -> str:
-    """The text that a reader saw. Infoboxes become `field: value` lines, and table rows `a | b | c`."""
+    """Return the text that a reader saw. Infoboxes become `field: value` lines, and rows `a | b | c`."""
     return _tidied(_render(_parse(wikitext), in_body=True))
 
 
@@ -253,7 +244,7 @@ def _render(code: Wikicode | None, *, in_body: bool = False) -> str:
 
 
 def _outside_sentences(code: Wikicode) -> set[int]:
-    """The positions of the templates on lines that hold nothing but"""
+    """Return the positions of the templates on lines that hold only templates."""
     outline = "".join(
         "T" if isinstance(node, nodes.Template) else re.sub(r"[^\s]+", "x", str(node)) for node in code.nodes
     )
@@ -288,7 +279,7 @@ def _node(node: nodes.Node) -> str:
 
 def _template(node: nodes.Template, stands_alone: bool) -> str:
     name = " ".join(_render(node.name).replace("_", " ").lower().split()).removeprefix("template:")
-    if is_silent(name):
+    if _SILENT.fullmatch(name):
         return ""
     positional, named = [], {}
     for parameter in node.params:
@@ -317,7 +308,7 @@ def _tag(node: nodes.Tag) -> str:
 
 
 def _rows(table: nodes.Tag) -> list[str]:
-    """One line for each row. A cell that spans rows is repeated in each, so that every line stands alone."""
+    """Return a line for each row. A cell that spans rows is repeated, so that every line stands alone."""
     lines = []
     spanning: dict[int, tuple[str, int]] = {}
     for cells in _cells_by_row(table):

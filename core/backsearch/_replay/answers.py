@@ -23,8 +23,8 @@ from backsearch._errors import ConfigurationError
 # A value that JSON has no form for is stored as {"$type": ..., "value": ...}.
 _TYPE = "$type"
 _SCALARS = frozenset([str, int, float, bool, type(None)])
-# The kinds that are stored as their text, and how each is read.
-_SPELT: dict[str, tuple[type, Any]] = {
+# The types that are stored as text, each with the function that reads it back.
+_STORED_AS_TEXT: dict[str, tuple[type, Any]] = {
     "date": (date, date.fromisoformat),
     "time": (time, time.fromisoformat),
     "decimal": (Decimal, Decimal),
@@ -51,7 +51,7 @@ class AnswerFormat:
     errors: Sequence[type[Exception]]
 
     def write(self, value: Any) -> Any:
-        """Raises `ConfigurationError` for a value that could not be read back as it is."""
+        """Return the value as JSON values. Raises `ConfigurationError` if it could not be read back."""
         if type(value) in _SCALARS:
             return value
         if isinstance(value, str) and not isinstance(value, Enum) and not hasattr(value, "dtype"):
@@ -64,6 +64,7 @@ class AnswerFormat:
         return {_TYPE: kind, "value": content}
 
     def _tagged(self, value: Any) -> tuple[str, Any]:
+        """Return the name of the value's type in the file, and its content."""
         kind, library = type(value), type(value).__module__.partition(".")[0]
         if isinstance(value, Mapping):
             return "dict", [[self.write(key), self.write(each)] for key, each in value.items()]
@@ -82,8 +83,9 @@ class AnswerFormat:
             return "datetime", [value.isoformat(), getattr(value.tzinfo, "key", None)]
         if isinstance(value, timedelta):
             return "timedelta", [value.days, value.seconds, value.microseconds]
-        if name := next((name for name, (spelt, _) in _SPELT.items() if isinstance(value, spelt)), None):
-            return name, str(value)
+        for name, (text_type, _) in _STORED_AS_TEXT.items():
+            if isinstance(value, text_type):
+                return name, str(value)
         if kind in self.models:
             nested = {name: self.write(each) for name, each in value if type(each) in self.models}
             return "model", [kind.__name__, self.write(value.model_dump(mode="json")) | nested]
@@ -91,17 +93,21 @@ class AnswerFormat:
 
     def _tagged_row(self, value: Any) -> tuple[str, Any]:
         if isinstance(value, Enum):
-            return "enum", [_name_of(type(value)), self.write(value.value)]
+            return "enum", [_register_class(type(value)), self.write(value.value)]
         if isinstance(value, sqlite3.Row):
             return "sqlite", [value.keys(), self.write(list(value))]
         if hasattr(value, "_fields") and hasattr(value, "_asdict"):
             name = type(value).__name__ if isinstance(value, tuple) else None
             return "named", [name, list(value._fields), self.write(list(value))]
         if isinstance(value, BaseModel):
-            return "object", [_name_of(type(value)), self.write(dict(value)), sorted(value.model_fields_set)]
+            return "object", [
+                _register_class(type(value)),
+                self.write(dict(value)),
+                sorted(value.model_fields_set),
+            ]
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            return "object", [_name_of(type(value)), self.write(fields), None]
+            return "object", [_register_class(type(value)), self.write(fields), None]
         raise self._cannot_store(value)
 
     def _cannot_store(self, value: object) -> ConfigurationError:
@@ -138,7 +144,7 @@ class AnswerFormat:
         ]
 
     def _column(self, values: Any) -> list[Any]:
-        """A series or an index: its name, its type, its values, and what else its type needs."""
+        """Return a series or an index as its name, dtype, values and any details that the dtype needs."""
         kind, array, details = values.dtype, values.array, {}
         if kind.name == "category":
             details = {"categories": self._column(array.categories), "ordered": bool(array.ordered)}
@@ -153,6 +159,7 @@ class AnswerFormat:
         return [self.write(values.name), str(kind), cells, *([details] if details else [])]
 
     def read(self, stored: Any) -> Any:
+        """Return the value that `write` stored."""
         if isinstance(stored, list):
             return stored if _SCALARS.issuperset(map(type, stored)) else [self.read(each) for each in stored]
         if not isinstance(stored, dict):
@@ -171,15 +178,19 @@ class AnswerFormat:
                 return moment.astimezone(ZoneInfo(zone)) if zone else moment
             case "timedelta", parts:
                 return timedelta(*parts)
-            case kind, text if kind in _SPELT:
-                return _SPELT[kind][1](text)
-            case "model", [name, fields] if model := _named(self.models, name):
+            case kind, text if kind in _STORED_AS_TEXT:
+                return _STORED_AS_TEXT[kind][1](text)
+            case "model", [name, fields] if model := _class_named(self.models, name):
                 return model.model_validate(fields)
-            case "enum", [name, value] if members := _loaded(name, Enum):
+            case "enum", [name, value] if members := _loaded_class(name, Enum):
                 return members(value)
-            case "object", [name, fields, given] if given is not None and (model := _loaded(name, BaseModel)):
+            case "object", [name, fields, given] if given is not None and (
+                model := _loaded_class(name, BaseModel)
+            ):
                 return model.model_construct(set(given), **fields)
-            case "object", [name, fields, None] if dataclasses.is_dataclass(found := _loaded(name, object)):
+            case "object", [name, fields, None] if dataclasses.is_dataclass(
+                found := _loaded_class(name, object)
+            ):
                 return _read_dataclass(found, fields)
             case "sqlite", [names, cells]:
                 return _read_sqlite_row(names, cells)
@@ -202,23 +213,23 @@ class AnswerFormat:
         )
 
     def write_error(self, error: Exception) -> list[Any]:
-        """The listed class, the text, and the error's own class and attributes, which a handler may read."""
+        """Return the class in `errors` that matches, and the error's message, own class and attributes."""
         attributes = {}
         for name, value in vars(error).items():
             with suppress(ConfigurationError):
                 attributes[name] = self.write(value)
         listed = next(kind for kind in self.errors if isinstance(error, kind))
-        return [listed.__name__, str(error), _name_of(type(error)), attributes]
+        return [listed.__name__, str(error), _register_class(type(error)), attributes]
 
     def read_error(self, name: str, message: str, own_name: str = "", attributes: Any = None) -> Exception:
-        """An exception of the same class with the same text. Its constructor is skipped, being unknown."""
-        listed = _named(self.errors, name)
+        """Rebuild a stored exception. Its constructor is skipped, since its arguments are unknown."""
+        listed = _class_named(self.errors, name)
         if listed is None:
             return ConfigurationError(
                 f"The tool {self.tool!r} raised {name} when this call was recorded. "
                 "List it in recoverable= again."
             )
-        base = (own_name and _loaded(own_name, listed)) or listed
+        base = (own_name and _loaded_class(own_name, listed)) or listed
         # A class's own `__getattr__`, such as that of urllib's HTTPError, needs what its constructor sets.
         kind: Any = type(
             base.__name__, (base,), {"__str__": lambda _: message, "__getattr__": object.__getattribute__}
@@ -229,18 +240,18 @@ class AnswerFormat:
         return error
 
 
-def _named(classes: Sequence[Any], name: str) -> Any:
+def _class_named(classes: Sequence[Any], name: str) -> Any:
     return next((each for each in classes if each.__name__ == name), None)
 
 
-def _name_of(kind: type) -> str:
+def _register_class(kind: type) -> str:
     name = f"{kind.__module__}:{kind.__qualname__}"
     _classes[name] = kind
     return name
 
 
-def _loaded(name: str, base: type) -> Any:
-    """The loaded subclass of `base` with this name. A script's module changes its name once imported."""
+def _loaded_class(name: str, base: type) -> Any:
+    """Return the subclass of `base` with this name, if it is loaded. `__main__` matches any module."""
     if name not in _classes:
         module, _, qualified = name.partition(":")
         alike = [each for each in _subclasses(base) if each.__qualname__ == qualified]
@@ -271,14 +282,14 @@ def _read_dataclass(kind: Any, fields: Mapping[str, Any]) -> Any:
 
 
 def _read_sqlite_row(names: list[str], cells: list[Any]) -> sqlite3.Row:
-    """A row takes its names from a cursor."""
+    """Rebuild a row. It can only get its column names from a cursor, so this runs a query that has them."""
     columns = ", ".join('null as "{}"'.format(name.replace('"', '""')) for name in names)
     with closing(sqlite3.connect(":memory:")) as connection:
         return sqlite3.Row(connection.execute(f"select {columns}"), tuple(cells))
 
 
 def _read_named_tuple(name: str | None, names: list[str], cells: list[Any]) -> Any:
-    """With no name it stands for SQLAlchemy's row, which is written as a plain tuple."""
+    """Rebuild a named tuple. One with no name stands in for SQLAlchemy's row, which prints as a tuple."""
     key = f"named:{name}:{names}"
     if key not in _classes:
         kind = cast(Any, namedtuple(name or "Row", names, rename=True))
@@ -311,7 +322,7 @@ def _from_arrow_file(library: str, content: bytes) -> Any:
 
 
 def _fixed_offset(zone: Any) -> timedelta | None:
-    """The offset of a zone that has no name to be found by."""
+    """Return the UTC offset of a time zone that has no name, or else `None`."""
     return (
         None if zone is None or hasattr(zone, "key") or getattr(zone, "zone", None) else zone.utcoffset(None)
     )
@@ -363,7 +374,7 @@ def _read_column(pd: Any, name: Any, kind: str, cells: list[Any], details: Any =
         offset = details["offset"]
         zone = kind.partition(", ")[2][:-1] if offset is None else timezone(offset)
         values = values.tz_localize("UTC").tz_convert(zone)
-    with suppress(ValueError):  # a calendar of holidays is not in its name
+    with suppress(ValueError):  # a frequency's name leaves out its holidays, so it may not fit
         values.freq = details["freq"]
     return values
 

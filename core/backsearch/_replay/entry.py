@@ -13,24 +13,28 @@ from backsearch._errors import CacheMissError, ConfigurationError, FatalError
 from backsearch._evidence import AS_SERVED, PROVISIONAL, SETTLED, Answer, EvidenceFile, StoredRequest
 from backsearch._legacy.files import find_answer_of_0_2, find_answer_of_0_3
 from backsearch._replay.keys import with_all_results_sorted
-from backsearch._replay.log import Ambiguous, Player, Recorder, Scope, logged_calls
+from backsearch._replay.log import AmbiguousCall, Player, Recorder, Scope, logged_calls
 from backsearch._replay.order import Call, CallId, lock
 from backsearch._replay.requests import Request, digest
 from backsearch._support.secrets import hide_secrets, remove_credentials_from_json
 
 Repeats = Literal["same", "draws", "unknown"]
-"""What identical calls mean: they have the same answer, each is a new draw, or nobody can tell."""
+"""How the answers to identical calls are related.
+
+- `"same"`: they share one answer, which later online runs reuse.
+- `"draws"`: each call is a new random draw from a model, and gets its own answer.
+- `"unknown"`: something outside the key may decide the answer, so it is never reused online.
+"""
 
 _DIFFERENCES_SHOWN = 5
 
 
 @dataclass
 class BlockReplay:
-    """What recording and replaying keep for one block."""
+    """The evidence files that a block has opened, and its recorder or player for each."""
 
     files: dict[tuple[object, bool], EvidenceFile] = field(default_factory=dict)
-    recorders: dict[EvidenceFile, Recorder] = field(default_factory=dict)
-    players: dict[EvidenceFile, Player] = field(default_factory=dict)
+    logs: dict[EvidenceFile, Recorder | Player] = field(default_factory=dict)
 
 
 def replay_of(block: Block) -> BlockReplay:
@@ -39,22 +43,17 @@ def replay_of(block: Block) -> BlockReplay:
         return block.replay
 
 
-def _recorder_of(block: Block | None, file: EvidenceFile) -> Recorder:
-    """Outside a block, each call is a recording of its own."""
-    if block is None:
-        return Recorder(file)
+def _log_of(block: Block | None, file: EvidenceFile, offline: bool) -> Recorder | Player:
+    """Return the block's recorder or player for a file. Outside a block, each call has its own."""
     with lock:
-        if (recorder := replay_of(block).recorders.get(file)) is None:
-            recorder = replay_of(block).recorders[file] = Recorder(file)
-            recorder.has_ended = block.has_ended
-            if not block.has_ended:
-                block.on_end.append(lambda: recorder.end(has_succeeded=block.has_succeeded))
-        return recorder
-
-
-def _player_of(block: Block | None, file: EvidenceFile) -> Player:
-    players = replay_of(block).players if block else {}
-    return players.get(file) or players.setdefault(file, Player(file))
+        logs = replay_of(block).logs if block else {}
+        if file not in logs:
+            logs[file] = log = Player(file) if offline else Recorder(file)
+            if block and isinstance(log, Recorder):
+                log.has_ended = block.has_ended
+                if not block.has_ended:
+                    block.on_end.append(lambda: log.end(has_succeeded=block.has_succeeded))
+        return logs[file]
 
 
 class ReplayEntry:
@@ -80,13 +79,15 @@ class ReplayEntry:
         if request.kind == "model":
             self._request = request.normalized()
         elif repeats == "unknown":
-            self._request = request.with_parts(
-                **{"$sample": self._scope.samples}
-            )  # no argument has this name
-        self._log = _player_of(run, file) if offline else _recorder_of(run, file)
+            # The dollar sign keeps this apart from the names of the request's own parts.
+            self._request = request.with_parts(**{"$sample": self._scope.samples})
+        self._log = _log_of(run, file, offline)
         self._call = Call()
         self._call_id: CallId = ("", self._call.started)
-        self._draw = self._repeat = 0
+        self._draw = 0
+        """Online, which of a model's stored replies to identical requests this call gets."""
+        self._repeat = 0
+        """Offline, how many identical calls came before this one."""
         self.has_lost_race = False
         """Whether another block stored its answer to the same call first, and nothing tells the two apart."""
         if isinstance(self._log, Player):
@@ -113,9 +114,8 @@ class ReplayEntry:
 
     async def aget(self) -> dict[str, Any] | None:
         """The async form of `get`."""
-        if (
-            answer := self.look_up() if self.is_offline else await asyncio.to_thread(self.look_up)
-        ) is not None:
+        answer = self.look_up() if self.is_offline else await asyncio.to_thread(self.look_up)
+        if answer is not None:
             await self.await_turn()
         return answer
 
@@ -130,7 +130,7 @@ class ReplayEntry:
         """Like `look_up`, but a miss is `None` offline too. `legacy` includes older releases' answers."""
         with guard():
             if isinstance(log := self._log, Recorder):
-                answer = self._reused(log)
+                answer = self._reusable_answer(log)
             else:
                 # Release 0.3.0 told apart some calls that share an answer today, so its own answers go first.
                 answer = (
@@ -147,7 +147,7 @@ class ReplayEntry:
             self._log.order.wait_for_turn(self._call, self._call_id)
 
     async def await_turn(self) -> None:
-        """The async form of `wait_for_turn`. Online, it keeps two answers from arriving as a tie."""
+        """The async form of `wait_for_turn`. Online, it spaces answers out so that their order is clear."""
         if isinstance(self._log, Player):
             await self._log.order.await_turn(self._call, self._call_id)
         elif self._block is not None:
@@ -156,8 +156,8 @@ class ReplayEntry:
     def put(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
         """Store an answer, and return the one that a replay of this call will get.
 
-        Go on with the returned answer, so that the run sees what its replay will see. It holds no
-        credential, and of identical calls that share an answer it is that of the first to finish.
+        Use the returned answer, so that the run sees what its replay will see. Credentials are removed from
+        it. If identical calls share an answer, it is the answer of the call that finished first.
 
         Args:
             answer: JSON values.
@@ -187,11 +187,12 @@ class ReplayEntry:
                 self._file.save()
                 kept = self._file.get(key)
             if kept is None or (kept != mine and self._repeats == "draws"):
+                # No other run may reuse this answer, so it is stored under a hash of its own content.
                 key = digest([self._request.key.hex(), status, mine.content.decode()])
-                # In this order, so that dropping another call's failed attempt cannot take this answer too.
+                # Log first, since dropping a failed attempt deletes any answer that no call points to.
                 self._log_call(recorder, key, failed=failed)
                 self._file.stage(self._stored(key), mine)
-                if status != AS_SERVED:  # what that was made from is on disk already
+                if status != AS_SERVED:  # the HTTP replies behind it are on disk already
                     self._file.save()
             self.has_lost_race = kept not in (None, mine) and self._scope.name is None
             self._end_call(recorder)
@@ -221,7 +222,7 @@ class ReplayEntry:
         if player.order.has_given_up:
             reason += " An earlier call was late or missing, so answers have not kept their recorded order."
         error = self._error(
-            f"has no such call to {request.callee}", f"{reason}{self._file.origin()} {advice}"
+            f"has no such call to {request.callee}", f"{reason}{self._file.note_on_releases()} {advice}"
         )
         if nearest is not None and nearest.detail:
             error.add_note(nearest.detail)  # a traceback shows notes, but an agent is given only the message
@@ -238,7 +239,8 @@ class ReplayEntry:
 
     # Online
 
-    def _reused(self, recorder: Recorder) -> Answer | None:
+    def _reusable_answer(self, recorder: Recorder) -> Answer | None:
+        """Return an earlier run's settled answer to this call, and log it as this run's too."""
         if self._repeats == "unknown":
             return None
         own = None
@@ -269,7 +271,7 @@ class ReplayEntry:
         return StoredRequest(key, request.name, request.kind, request.cutoff.date if request.cutoff else None)
 
     def _encode(self, answer: Mapping[str, object]) -> bytes:
-        """Every answer of a model, tool or source is written from here, so this is where keys are removed."""
+        """Return an answer as JSON without credentials. Every model's, tool's and source's passes here."""
         try:
             text = json.dumps(answer, separators=(",", ":"))
         except (TypeError, ValueError) as error:
@@ -291,9 +293,9 @@ class ReplayEntry:
         """Return the answer that this call got when its own cell, sample and process job were recorded."""
         try:
             taken = player.take(
-                self._request.key, self._scope, self._call, is_exact=self._repeats == "unknown"
+                self._request.key, self._scope, self._call, is_strict=self._repeats == "unknown"
             )
-        except Ambiguous as doubt:
+        except AmbiguousCall as doubt:
             problem = f"cannot tell which answer belongs to this call to {self._request.callee}"
             raise self._error(problem, str(doubt)) from None
         if taken is None:

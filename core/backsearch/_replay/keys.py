@@ -39,10 +39,10 @@ _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), "<frozen")
 
 
 def to_key(value: Any) -> Any:
-    """JSON values that stand for `value` and no other, and are the same in every process.
+    """Return JSON values that stand for `value` and no other, and are the same in every process.
 
-    An object counts by its class and state, and a function by its code and the values bound to it. Raises
-    `ConfigurationError` for what has no such state, such as a connection or a generator.
+    An object is described by its class and state, and a function by its code and the values bound to it.
+    Raises `ConfigurationError` for a value with no such state, such as a connection or a generator.
     """
     try:
         return _key_of(value, ())
@@ -50,26 +50,26 @@ def to_key(value: Any) -> Any:
         raise _unkeyable(value) from None
 
 
-def _key_of(value: Any, within: tuple[int, ...]) -> Any:
+def _key_of(value: Any, parents: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind in _SCALARS:
         return value
-    if id(value) in within:
-        return {"$cycle": within[::-1].index(id(value))}
-    within = (*within, id(value))
+    if id(value) in parents:
+        return {"$cycle": parents[::-1].index(id(value))}
+    parents = (*parents, id(value))
     if kind is list or kind is tuple:
-        return [_key_of(each, within) for each in value]
+        return [_key_of(each, parents) for each in value]
     if kind is dict and all(type(name) is str for name in value):
-        return {name: _key_of(_in_order(name, each), within) for name, each in value.items()}
+        return {name: _key_of(_keep_property_order(name, each), parents) for name, each in value.items()}
     # The module is left out: it is `__main__` in a script, and something else once that is imported.
     name = "path" if isinstance(value, PurePath) else kind.__qualname__
     if isinstance(value, set | frozenset):
-        return {"$set": sorted((_key_of(each, within) for each in value), key=json.dumps)}
-    return {f"${name}": _key_of(_state_of(value), within)}
+        return {"$set": sorted((_key_of(each, parents) for each in value), key=json.dumps)}
+    return {f"${name}": _key_of(_state_of(value), parents)}
 
 
-def _in_order(name: str, value: Any) -> Any:
-    """Keys are sorted, but a model fills in a schema's properties in the order that they are given."""
+def _keep_property_order(name: str, value: Any) -> Any:
+    """Turn a schema's properties into a list. A model reads them in order, and hashing would sort them."""
     return list(value.items()) if name == "properties" and isinstance(value, dict) else value
 
 
@@ -99,7 +99,7 @@ def _state_of(value: Any) -> Any:
 
 
 def _fields_of(model: BaseModel) -> dict[str, Any]:
-    """Less those left at a default of `None`, so that a field added by an upgrade changes no key."""
+    """Return the fields, except those left at a default of `None`, so that a new field changes no key."""
     fields = dict(model.model_extra or {})
     for name, field in type(model).model_fields.items():
         if (value := getattr(model, name, None)) is not None or field.default is not None:
@@ -108,6 +108,7 @@ def _fields_of(model: BaseModel) -> dict[str, Any]:
 
 
 def _definition_of(value: Any) -> Any:
+    """Return what identifies a module, function, method or class."""
     value = original_of(value)
     if isinstance(value, ModuleType):
         return value.__name__
@@ -133,14 +134,14 @@ def _definition_of(value: Any) -> Any:
             return value.__qualname__, value.model_json_schema()
     if issubclass(value, Enum):
         return value.__qualname__, [each.value for each in value]
-    if not _is_users(value):
+    if not _is_user_class(value):
         return value.__qualname__
     return value.__qualname__, vars(value).get("__doc__"), list(inspect.get_annotations(value).items())
 
 
 @functools.lru_cache(maxsize=1024)
 def code_of(code: CodeType) -> Any:
-    """A library's function is known by its name. Bytecode is the last resort, since it varies with Python."""
+    """Return a function's source, or else its bytecode, which varies with Python. A library's is `None`."""
     if code.co_name != "<lambda>":
         if _is_from_library(code.co_filename):
             return None
@@ -150,7 +151,7 @@ def code_of(code: CodeType) -> Any:
     return code.co_code, code.co_names, constants
 
 
-def _is_users(kind: type) -> bool:
+def _is_user_class(kind: type) -> bool:
     if kind.__module__.partition(".")[0] in sys.stdlib_module_names:
         return False
     return not _is_from_library(getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
@@ -161,7 +162,7 @@ def _is_from_library(file: str) -> bool:
 
 
 def _pickled_state(value: Any) -> Any:
-    """What pickle would save. It knows slots and native types, and refuses locks, sockets and generators."""
+    """Return what pickle would save. It handles slots and native types, and refuses locks and sockets."""
     if type(value) is object:
         raise _unkeyable(value)
     try:
@@ -177,28 +178,29 @@ def _pickled_state(value: Any) -> Any:
 
 def _unkeyable(value: object) -> ConfigurationError:
     return ConfigurationError(
-        f"A {type(value).__name__} cannot be part of a key in the evidence file, since nothing tells it from "
-        "another. Pass plain values in its place."
+        f"A {type(value).__name__} cannot be part of a key in the evidence file, since it has no state that "
+        "can be compared. Pass plain values, such as text and numbers, in its place."
     )
 
 
 # A model's settings
 
-# These say how the reply travels. A colleague's differ, and the reply does not.
+# These settings only affect how a reply is delivered, and may differ for whoever replays the run.
 _TRANSPORT_SETTING = re.compile(
     r"""(.*_)?(token_provider | headers | organization | timeout | retries | proxy | client | client_kwargs)
     | streaming | disable_streaming | stream | stream_usage | stream_options""",
     re.VERBOSE | re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"^(https?://)[^/@\s]*@")
-# Where a client keeps its server's address, and a model that is loaded in the process its name.
+# The attributes that hold a server's address, or the name of a model that is loaded in the process.
 _ADDRESSES = ("base_url", "endpoint_url", "name_or_path", "model_path")
 _DATA = (str, int, float, dict, list, tuple, set, frozenset, Enum, BaseModel, *_KNOWN_BY_TEXT)
+# The attributes that may lead to an object with an address.
 _HOLDERS = ("_client", "_api_client", "_http_options", "meta", "model")
 
 
 def without_connection(settings: Mapping[str, Any], *, nested: bool = True) -> dict[str, Any]:
-    """Settings less credentials, headers, timeouts and the like.
+    """Return the settings without credentials, headers, timeouts and the like.
 
     Without `nested`, inner values are kept whole: a tool may well have an argument called `timeout`.
     """
@@ -227,7 +229,7 @@ _ABSENT = object()
 
 
 class ModelSettings:
-    """What a framework's model object holds that may decide its reply: its fields and private attributes.
+    """The key for a framework's model object, made from the fields and attributes that may decide its reply.
 
     Args:
         model: The model.
@@ -240,7 +242,7 @@ class ModelSettings:
             _state_by_model[id(model)] = {}
             weakref.finalize(model, _state_by_model.pop, id(model), None)
         self._state = _state_by_model[id(model)]
-        self._given = frozenset(model.model_fields_set)
+        self._fields_set = frozenset(model.model_fields_set)
         self.key = self._read()
 
     @property
@@ -249,14 +251,14 @@ class ModelSettings:
         return _has_url([*self.key.values(), *self.key.get("addresses", ())])
 
     def note_call(self) -> None:
-        """After a real call, learn which attributes the model changes itself: a log, a counter or a client.
+        """After a real call, note which attributes the model changed itself, such as a log or a counter.
 
-        In a replay they stay as they began, so that is how they count from now on.
+        A replay never changes them, so later keys use the values that they had at first.
         """
         after = self._read()
         for name in after.keys() | self.key.keys():
             before = self.key.get(name, _ABSENT)
-            is_counter = type(before) is int and name not in self._given
+            is_counter = type(before) is int and name not in self._fields_set
             may_be_state = is_counter or name[0] == "_" or isinstance(before, list | dict)
             if may_be_state and before != after.get(name, _ABSENT):
                 self._state.setdefault(name, before)
@@ -307,12 +309,12 @@ class ModelSettings:
         except ConfigurationError as error:
             raise ConfigurationError(
                 f"The replies of {type(self._model).__name__} cannot be cached, since its field {name!r} "
-                "holds something that cannot be told from another. If that does not decide the reply, mark "
+                "holds a value that cannot be compared. If that value does not decide the reply, mark "
                 "the field Field(exclude=True). For a model behind HTTP, use as_of(cache=) instead."
             ) from error
 
     def _private_key(self, value: Any, depth: int = 4) -> Any:
-        """The settings in a private attribute, less the clients, locks and weights that lie there too."""
+        """Return the key of the settings in a private attribute, leaving out clients, locks and weights."""
         if type(value) in _SCALARS:
             return value
         if depth == 0 or value is self._model:
@@ -324,7 +326,7 @@ class ModelSettings:
             return {str(name): self._private_key(each, depth - 1) for name, each in kept.items()}
         if isinstance(value, list | tuple):
             return [self._private_key(each, depth - 1) for each in value]
-        if not (_is_data(value) or isinstance(value, FunctionType) or _is_users(type(value))):
+        if not (_is_data(value) or isinstance(value, FunctionType) or _is_user_class(type(value))):
             return None
         try:
             return to_key(value)
@@ -341,9 +343,9 @@ def _is_model(value: object) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _own_defaults(kind: type) -> list[Any]:
-    """The text constants, and the defaults of the methods, of a class that the user wrote."""
+    """Return the text constants and the methods' default arguments of a class that the user wrote."""
     found: list[Any] = []
-    for each in filter(_is_users, kind.__mro__):
+    for each in filter(_is_user_class, kind.__mro__):
         for name, value in vars(each).items():
             if isinstance(value, FunctionType):
                 defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
@@ -373,7 +375,7 @@ def _address_of(value: object, depth: int = 3) -> str | None:
     return next(filter(None, inner), None)
 
 
-# A conversation, as a framework or any provider's protocol spells it
+# A conversation, in the format of a framework or of any provider
 
 _CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "toolUseId", "id")
 _NESTED_LISTS = ("tool_calls", "content", "parts", "blocks")
@@ -394,13 +396,13 @@ def canonical_conversation(messages: Sequence[Any]) -> list[Any]:
                 answered.add(call_id)
             else:
                 calls[call_id] = None
-    # An id without both ends refers to something that the provider keeps, so it stays.
+    # An id that lacks its call or its result refers to something stored at the provider, so it is kept.
     numbers = {call_id: number for number, call_id in enumerate(filter(answered.__contains__, calls), 1)}
     return _renumbered(messages, numbers)
 
 
 def _parts(items: Sequence[Any]) -> Iterator[tuple[dict[str, Any], bool]]:
-    """Each message and part of one, and whether it is a tool's result. A tool's own data is not entered."""
+    """Yield each message and each of its parts, with whether it is a tool's result. Skip a tool's data."""
     for item in items:
         if not isinstance(item, dict):
             continue

@@ -23,6 +23,8 @@ _REQUESTS_COMPARED = 20
 
 
 class Scope(NamedTuple):
+    """Where a call was made: the backtest question, the sample numbers and the process pool job."""
+
     name: str | None = None
     samples: tuple[int, ...] = ()
     job: tuple[int, ...] = ()
@@ -32,6 +34,8 @@ class Scope(NamedTuple):
 
 
 class LoggedCall(NamedTuple):
+    """A row of the `calls` table."""
+
     recording: int
     process: str
     number: int
@@ -74,7 +78,7 @@ def read_recordings(file: EvidenceFile, day: date | None, question: str | None) 
             yield {"question": name, "succeeded": bool(has_succeeded), "calls": calls}
 
 
-class _Written(NamedTuple):
+class _StagedCall(NamedTuple):
     key: bytes
     scope: Scope
     answer: bytes
@@ -88,7 +92,7 @@ class Recorder:
         self._id = secrets.randbits(63)
         self._process = f"{_PROCESS} {os.getpid()}"
         self.order = OrderRecorder()
-        self._calls: dict[Call, _Written] = {}
+        self._calls: dict[Call, _StagedCall] = {}
         self._failed: dict[str, list[Call]] = {}
         """For each branch, the attempts at one request that have just failed in it."""
         self._earlier: dict[tuple[bytes, Scope], list[LoggedCall]] = {}
@@ -96,7 +100,7 @@ class Recorder:
         self.has_ended = False
 
     def take_draw(self, key: bytes, scope: Scope, call: Call) -> tuple[int, bytes | None]:
-        """Choose which draw of a request this call gets, and give the key of its answer in the last run."""
+        """Return the number of this call's draw, and the key of that draw's answer in the last run."""
         if (key, scope) not in self._earlier:
             self._earlier.setdefault((key, scope), next(iter(logged_calls(self.file, key, scope)), []))
         with lock:
@@ -122,7 +126,7 @@ class Recorder:
                 call.started = attempts[0].started
                 for attempt in attempts:
                     self._remove(attempt)
-            self._calls[call] = _Written(key, scope, answer)
+            self._calls[call] = _StagedCall(key, scope, answer)
             self.file.stage_statements(
                 # Work that outlives its block adds to a recording that has ended.
                 (
@@ -145,7 +149,7 @@ class Recorder:
         )
 
     def end(self, *, has_succeeded: bool) -> None:
-        """Save the order of the calls. The recording replaces any other that had just the same answers."""
+        """Save the order of the calls. The recording replaces any other that had exactly the same answers."""
         with lock:
             self.has_ended = True
             calls = sorted(self._calls.items(), key=lambda item: item[0].started)
@@ -153,7 +157,7 @@ class Recorder:
                 return
             repeats: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
             ids = {
-                call: (name := _name_of(each.key, each.scope), next(repeats[name])) for call, each in calls
+                call: (name := _request_id(each.key, each.scope), next(repeats[name])) for call, each in calls
             }
             turns = json.dumps(self.order.turns(ids), separators=(",", ":"))
             fingerprint = digest(
@@ -170,11 +174,12 @@ class Recorder:
         self.file.save()
 
 
-def _name_of(key: bytes, scope: Scope) -> str:
+def _request_id(key: bytes, scope: Scope) -> str:
+    """Return the short id that stands for a request in a recorded order."""
     return digest([key.hex(), scope]).hex()[:12]
 
 
-class Ambiguous(Exception):
+class AmbiguousCall(Exception):
     """The log has several answers to a call, and nothing tells which is meant. The message says why."""
 
 
@@ -195,30 +200,31 @@ class Player:
             return next(self._counts[key, scope])
 
     def recorded(self, key: bytes, scope: Scope) -> list[list[LoggedCall]]:
+        """Like `logged_calls`, but query the file only once for each request."""
         if (key, scope) not in self._recorded:
             self._recorded[key, scope] = logged_calls(self.file, key, scope)
         return self._recorded[key, scope]
 
-    def take(self, key: bytes, scope: Scope, call: Call, *, is_exact: bool) -> tuple[bytes, CallId] | None:
+    def take(self, key: bytes, scope: Scope, call: Call, *, is_strict: bool) -> tuple[bytes, CallId] | None:
         """Return the key of a call's answer, and its id in the order. `None` if none is left in its scope.
 
-        With `is_exact`, calls with one key may have meant different things, so any doubt is `Ambiguous`.
+        With `is_strict`, calls with one key may have meant different things, so any doubt raises.
         """
         if not (recordings := self.recorded(key, scope)):
             return None
-        # Several blocks may have made this call. The one whose other calls are being replayed is meant.
+        # Several recordings may hold this call. Prefer the one that the earlier calls came from.
         calls = next((each for each in recordings if each[0].recording == self._following), recordings[0])
-        if is_exact and scope.name is None:
+        if is_strict and scope.name is None:
             _require_agreement(calls, (each for each in recordings if each[0].process == calls[0].process))
         with lock:
             if calls[0].recording != self._following:
                 self._follow(calls[0].recording)
-            used = self._used[name := _name_of(key, scope)]
+            used = self._used[name := _request_id(key, scope)]
             if not (free := [repeat for repeat in range(len(calls)) if repeat not in used]):
                 return None
             own = [repeat for repeat in free if calls[repeat].branch == call.branch.id]
-            if is_exact and not own and len({calls[repeat].answer for repeat in free}) > 1:
-                raise Ambiguous(
+            if is_strict and not own and len({calls[repeat].answer for repeat in free}) > 1:
+                raise AmbiguousCall(
                     "It got several different answers when it was recorded, in other tasks or threads than "
                     "this one. Make what tells those calls apart an argument, and record again."
                 )
@@ -240,9 +246,9 @@ class Player:
         query = "SELECT key, request FROM calls WHERE recording = ? AND +kind = ? ORDER BY number"
         in_run = file.query(query, self._following or (latest and latest[0][0]) or 0, request.kind)
         # A replay that has got this far has most likely changed one of the calls that it has yet to make.
-        found = [(text,) for key, text in in_run if not self._used.get(_name_of(key, scope))][
-            :_REQUESTS_COMPARED
-        ]
+        unused = [(text,) for key, text in in_run if not self._used.get(_request_id(key, scope))]
+        found = unused[:_REQUESTS_COMPARED]
+        # Add the requests whose text sorts just after and just before this one's.
         for side in (">= ? ORDER BY opening", "< ? ORDER BY opening DESC"):
             found += file.query(
                 f"SELECT request {of_day} AND opening {side} {limit}", *same_day, request.opening
@@ -255,12 +261,14 @@ class Player:
 
 
 def _require_agreement(calls: list[LoggedCall], of_same_process: Iterable[list[LoggedCall]]) -> None:
+    """Raise if another block of the same process got different answers to these calls."""
+
     def answers(calls: list[LoggedCall]) -> list[bytes]:
         return [call.answer for call in sorted(calls, key=lambda call: call.branch)]
 
     for others in of_same_process:
         if any(mine != theirs for mine, theirs in zip(answers(calls), answers(others), strict=False)):
-            raise Ambiguous(
+            raise AmbiguousCall(
                 "Two blocks of one process made it and got different answers, so something other than its "
                 "arguments decides the answer. Make that an argument, or give each block its own sample=, "
                 "and record again."

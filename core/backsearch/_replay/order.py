@@ -1,8 +1,10 @@
-"""The order in which a block's calls were answered: noting it in a run, and keeping to it in a replay.
+"""Recording the order in which a block's calls were answered, and keeping to that order in a replay.
 
-A program may join parallel work in the order that it finished. A reply's arrival only roughly tells that
-order, so a call takes its place at the *steps* that follow: the end of its branch, the end of the branch
-that started that one, or the next call. A replay lets a call take those steps before it answers the next.
+A program may join parallel work in the order that it finished, as `as_completed` does. The time when a reply
+arrived only roughly gives that order, since the program handles the reply afterwards. So a call's position
+is updated at each *step* that follows its answer: its branch (see `branches.py`) ends, the parent of that
+branch ends, or the branch makes its next call. A replay lets a call take the same number of steps before it
+answers the next one.
 """
 
 import asyncio
@@ -17,11 +19,12 @@ from typing import NamedTuple
 
 from backsearch._replay.branches import Branch, current_branch
 
-# A step that comes later than this is more likely to end other work than the handling of the answer.
+# A step that comes later than this is ignored, since the program has probably been doing other work.
 _STEP_SECONDS = 1.0
+# How long a replay waits for the next call before it gives up the order.
 _PATIENCE_SECONDS = 2.0
-# Whoever joins parallel work needs a moment to notice each end. Two at once would be a tie, which it breaks
-# in its own way. For threads, that moment is a pause. For tasks, it is some rounds of their event loop.
+# If two jobs end at the same moment, the code that joins them may see them in either order. So answers are
+# spaced out: by a short pause for threads, and by some rounds of the event loop for tasks.
 _GAP_SECONDS = 0.002
 _GAP_ROUNDS = 10
 _LONGEST_GAP_SECONDS = 0.2
@@ -44,6 +47,7 @@ class Call:
         self.on_step: Callable[[Call], None] = lambda _: None
         self.steps = 0
         self.answered = self.placed = 0
+        """Like `started`, these are ticks of one counter. Calls are ordered by `placed`."""
         self.answered_at = 0.0
         with lock:
             if branch.last_call is not None:
@@ -60,7 +64,7 @@ class Call:
             self.holder, self.branch.last_call, self.branch.open_call = self.branch, self, self._outer
 
     def move_to(self, holder: Branch | None) -> None:
-        """Take a step."""
+        """Take a step. `holder` is the branch that has the next one, or `None` if this is the last."""
         with lock:
             if self.holder is not None:
                 self.holder.last_call = None
@@ -70,7 +74,7 @@ class Call:
             self.on_step(self)
 
     def has_made_way_for(self, call: "Call") -> bool:
-        """Whether it has taken all its steps, but for those that may have to wait for the other call."""
+        """Whether this call has taken all its steps, except those that may be waiting for `call`."""
         return self.holder is None or self.holder in call.branch.lineage()
 
     @property
@@ -210,7 +214,7 @@ class OrderPlayer:
             call_id = turn.key, turn.repeat
             if call_id in self._waiting:
                 call = self._waiting[call_id][0]
-                if len(self._arrived) < turn.started_calls or not self._has_gone_on(call):
+                if len(self._arrived) < turn.started_calls or not self._previous_is_done(call):
                     return
                 self._previous = call, turn
                 self._release(call_id)
@@ -221,7 +225,7 @@ class OrderPlayer:
                 self._arrived.add(call_id)
             self._next += 1
 
-    def _has_gone_on(self, next_call: Call) -> bool:
+    def _previous_is_done(self, next_call: Call) -> bool:
         """Whether the call before has taken the steps that it took in the recording."""
         if self._previous is None:
             return True

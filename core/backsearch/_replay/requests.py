@@ -71,7 +71,7 @@ class Request:
 
     @property
     def opening(self) -> str:
-        """How its last message or its query begins. Sorted by this, similar requests lie side by side."""
+        """The start of its last message or query. Sorting by this puts similar requests side by side."""
         described = self.description
         asked = described["parts"].get("arguments.query") or described["parts"].get("arguments.url")
         text = text_of(described["messages"][-1:] or asked or self.name)[:_OPENING_CHARACTERS]
@@ -92,7 +92,7 @@ class Request:
         )
 
     def _shown(self, group: str, name: str, value: Any) -> Any:
-        """A tool's arguments and a model's setup can hold a key under any name, so they are hashed."""
+        """Return a part as it is stored. Tool arguments and model settings may hold keys, so hash them."""
         if group.lstrip("$") == "sample" and isinstance(value, tuple):
             return list(value)
         if self.kind != "tool" and not is_secret_name(name):
@@ -114,7 +114,7 @@ def _without_caller_tags(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _sort_required(value: Any, name: str = "") -> Any:
-    """A schema's `required` is a set, which some clients list in any order."""
+    """Sort each schema's `required`, which some clients list in a different order in each process."""
     if isinstance(value, dict):
         return {key: _sort_required(each, key) for key, each in value.items()}
     if not isinstance(value, list):
@@ -125,7 +125,7 @@ def _sort_required(value: Any, name: str = "") -> Any:
 
 
 def store_description(file: EvidenceFile, description: Description) -> bytes:
-    """Stage a request for the file, and return its hash. What earlier requests held is not stored again."""
+    """Stage a request for the file, and return its hash. Parts that the file holds are not stored again."""
 
     def store(value: object) -> str:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
@@ -176,11 +176,8 @@ class Difference:
             now, then = (each["parts"].get(name, _NOT_SET) for each in (asked, recorded))
             if now == then:
                 continue
-            if (
-                name in ("sample", "$sample", "url")
-                or then in (None, _NOT_SET)
-                or isinstance(then, int | float)
-            ):
+            is_not_text = then in (None, _NOT_SET) or isinstance(then, int | float)
+            if is_not_text or name in ("sample", "$sample", "url"):
                 self.labels.append(f"{name.lstrip('$')} (recorded: {then})")
             elif _HASH.fullmatch(str(then)):
                 self.labels.append(name)

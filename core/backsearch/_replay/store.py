@@ -1,7 +1,5 @@
 """`ReplayStore`: which evidence file a call uses, and the entry that each kind of call gets in it."""
 
-import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,21 +13,17 @@ from backsearch._cutoff import Cutoff
 from backsearch._errors import BackSearchWarning, CacheMissError, ConfigurationError
 from backsearch._evidence import EvidenceFile
 from backsearch._legacy import keys as legacy_keys
-from backsearch._legacy.files import predates_0_4, was_begun_by_0_2
+from backsearch._legacy.files import predates_0_4, searches_in_reply_of_0_2, was_begun_by_0_2
 from backsearch._legacy.keys import LegacyModelCall
 from backsearch._replay.entry import ReplayEntry, replay_of
 from backsearch._replay.keys import canonical_conversation, to_key, without_connection
 from backsearch._replay.requests import Request
-from backsearch._replay.usage import Watch, report_searches
+from backsearch._replay.usage import RequestListener, report_searches
 from backsearch._support.options import CACHE_VARIABLE, FilePath, read_cache, read_offline
 
 Messages = Sequence[Mapping[str, object]]
 
 _SEARCHES = "$searches"
-_TRACE_OF_SEARCH = re.compile(
-    r'"type": "(url_citation|web_search_call|web_search_tool_result)"'
-    r'|"(grounding_chunks|search_results)": \[\{'
-)
 
 
 class ReplayStore:
@@ -130,7 +124,7 @@ class ReplayStore:
                 "messages": canonical_conversation(to_key([dict(each) for each in messages])),
                 "sample": block.settings.samples if block else (),
             }
-            return _CachedReply(
+            return _WrapperEntry(
                 self.file(), self.offline, Request("model", model, request, cutoff), key_in_0_2
             )
 
@@ -212,7 +206,7 @@ class ReplayStore:
         return files[wanted]
 
     def close(self) -> None:
-        """Let go of the store's own file. A later call opens it again."""
+        """Close the store's own file. A later call opens it again."""
         for file in list(self._files.values()):
             file.close()
 
@@ -228,7 +222,7 @@ class ReplayStore:
 
 
 def _open(path: Path, read_only: bool) -> EvidenceFile:
-    """Opening checks the whole file, so the blocks of a backtest share it."""
+    """Open a file, or reuse it if it is open already, since opening one checks all of it."""
     try:
         status = path.stat()
     except OSError:
@@ -238,7 +232,7 @@ def _open(path: Path, read_only: bool) -> EvidenceFile:
 
 @lru_cache(maxsize=4)
 def _open_once(path: Path, read_only: bool, version: tuple[int, int]) -> EvidenceFile:
-    """`version` changes when the file is replaced."""
+    """`version` is only part of the cache's key. It changes when the file is replaced."""
     return EvidenceFile(path, read_only=read_only)
 
 
@@ -246,40 +240,38 @@ _BLOCK_STORE = ReplayStore(cache=False, offline=False)
 
 
 def name_run(name: str) -> None:
-    """Tell the enclosing block from others at its date and sample, such as the cells of other questions.
+    """Name the enclosing block, so that it replays its own answers and not those of other blocks.
 
-    Each then replays its own errors, and its own reply if two of them asked the same at once.
+    A backtest uses this to keep apart the cells of questions that have the same date and sample.
     """
     if (block := current_block()) is not None:
         block.name = name
 
 
-class _CachedReply(ReplayEntry):
-    """A reply that is stored above the wire. When it is served, the block's checks of the request never run.
+class _WrapperEntry(ReplayEntry):
+    """The entry for a reply that a model wrapper stores, such as `ModelCache` or `CachedLLM`.
 
-    So it keeps the names of the searches that its provider was offered, and they are reported again.
+    Serving it sends no HTTP request, so the block's checks of requests never run. The entry makes up for
+    that: it reports the searches that the provider was offered, and checks the prompt for later history.
     """
 
     def __init__(
         self, file: EvidenceFile, offline: bool, request: Request, key_in_0_2: Callable[[], bytes]
     ) -> None:
         super().__init__(file, offline, request, key_in_0_2=key_in_0_2)
-        self._watch = Watch(is_cache=True)
+        self._listener = RequestListener(is_cache=True)
 
     def find(self, *, legacy: bool = True) -> dict[str, Any] | None:
         if (reply := super().find(legacy=legacy)) is None:
             return None
-        self._watch.close()
-        searches = reply.pop(_SEARCHES, None)
-        if searches is None and _TRACE_OF_SEARCH.search(json.dumps(reply)):  # release 0.2.0 did not note them
-            searches = ["web_search"]
-        report_searches(searches or [])
+        self._listener.close()
+        report_searches(reply.pop(_SEARCHES) if _SEARCHES in reply else searches_in_reply_of_0_2(reply))
         if self._request.cutoff is not None:
             refuse_later_history(self.prompt, self._request.cutoff)
         return reply
 
     def put(self, answer: Mapping[str, object], *, provisional: bool = False) -> dict[str, Any]:
-        self._watch.close()
-        kept = super().put({**answer, _SEARCHES: self._watch.searches}, provisional=provisional)
+        self._listener.close()
+        kept = super().put({**answer, _SEARCHES: self._listener.searches}, provisional=provisional)
         kept.pop(_SEARCHES, None)
         return kept

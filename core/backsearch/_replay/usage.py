@@ -1,7 +1,7 @@
 """Counting a model's calls, tokens and cost in the enclosing blocks, each call once.
 
 The gateway counts what goes over HTTP. A framework reports the same calls, and those of models that run in
-the process, so it watches whether the gateway saw each one.
+the process, so a `RequestListener` tells it whether the gateway has counted each one already.
 """
 
 import itertools
@@ -22,49 +22,51 @@ _PROVIDER_ADVICE = (
 )
 
 _ticks = itertools.count(1)
-_watches: ContextVar[tuple["weakref.ref[Watch]", ...]] = ContextVar("backsearch_watches", default=())
+_listeners: ContextVar[tuple["weakref.ref[RequestListener]", ...]] = ContextVar(
+    "backsearch_listeners", default=()
+)
 _latest_request: ContextVar[int] = ContextVar("backsearch_latest_model_request", default=0)
 
 
-class Watch:
-    """Hears of the requests to models that are made from here on, until it is closed.
+class RequestListener:
+    """Is told of each HTTP request to a model that this context makes, until it is closed.
 
     Args:
-        is_cache: Whether whoever watches will store the reply.
+        is_cache: Whether its owner is a model wrapper, which will store the reply.
     """
 
     def __init__(self, *, is_cache: bool = False) -> None:
         self.is_cache = is_cache
         self.is_open = True
-        self.has_heard = False
+        self.saw_request = False
         self.searches: list[str] = []
         self._start = next(_ticks)
-        _watches.set(tuple(map(weakref.ref, (*open_watches(), self))))
+        _listeners.set(tuple(map(weakref.ref, (*open_listeners(), self))))
 
     def close(self) -> None:
-        # A stream's request is sent where the stream is read, which may be outside this watch's context.
-        self.has_heard |= _latest_request.get() > self._start
+        # A stream's request is sent where the stream is read, which may be in another context.
+        self.saw_request |= _latest_request.get() > self._start
         self.is_open = False
 
 
-def open_watches() -> list[Watch]:
-    return [watch for each in _watches.get() if (watch := each()) is not None and watch.is_open]
+def open_listeners() -> list[RequestListener]:
+    return [listener for each in _listeners.get() if (listener := each()) is not None and listener.is_open]
 
 
 def note_request(searches: Sequence[str]) -> None:
-    """Tell the watches of a request that the gateway counts, and of the searches that it asks for."""
+    """Tell the listeners about a request that the gateway counts, and of the searches that it asks for."""
     _latest_request.set(next(_ticks))
-    for watch in open_watches():
-        watch.has_heard = True
-        watch.searches += searches
+    for listener in open_listeners():
+        listener.saw_request = True
+        listener.searches += searches
 
 
 def report_searches(names: Iterable[str]) -> None:
-    """Report the provider's searches behind a reply from a cache, as they would be if it were asked."""
+    """Report the provider's searches behind a cached reply, just as a real request would report them."""
     for name in dict.fromkeys(names):
         report_tool_call(name, "tool", "unpinned", "", advice=_PROVIDER_ADVICE)
-        for watch in open_watches():
-            watch.searches.append(name)
+        for listener in open_listeners():
+            listener.searches.append(name)
 
 
 class ModelCall:
@@ -82,7 +84,7 @@ class ModelCall:
 
     def __init__(self, model: str) -> None:
         self._model = model
-        self._watch = Watch()
+        self._listener = RequestListener()
         # A stream may be read to its end in another thread, or after the block.
         self._context = copy_context()
 
@@ -104,8 +106,8 @@ class ModelCall:
             cache_read_tokens: How many of the input tokens were read from the provider's prompt cache.
             cache_write_tokens: How many of the input tokens were written to it.
         """
-        self._watch.close()
-        if self._watch.has_heard:
+        self._listener.close()
+        if self._listener.saw_request:
             return
         self.record_replay(model=model)
         cost = None
@@ -129,8 +131,8 @@ class ModelCall:
             model: The name that the reply gives.
             searches: The provider's own tools that the call offered. They count as unpinned tools.
         """
-        self._watch.close()
-        report_searches(name for name in searches if name not in self._watch.searches)
+        self._listener.close()
+        report_searches(name for name in searches if name not in self._listener.searches)
         for name in (self._model, model or self._model):
             self._context.run(record_model, name)
 
@@ -142,7 +144,7 @@ def count_reply(
 
     Args:
         reply: Its JSON, or for a stream what its events add up to.
-        readers: The providers and API flavors of genai-prices in whose spelling the usage may be.
+        readers: The formats that the usage may be in, as genai-prices' providers and API flavors.
         names: The model's names, the most exact first.
         url: Where the request went. A reseller has its own prices.
     """
@@ -192,7 +194,7 @@ def _read_usage(reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], ur
     # With a model's name that it does not know, genai-prices would not give the tokens either.
     nameless = {name: value for name, value in reply.items() if name not in ("model", "modelVersion")}
     for provider, flavor in readers:
-        for whose in ({"provider_api_url": _site(url)}, {"provider_id": provider}):
+        for whose in ({"provider_api_url": _without_query(url)}, {"provider_id": provider}):
             with suppress(LookupError, TypeError, ValueError):
                 yield genai_prices.extract_usage(nameless, api_flavor=flavor, **whose).usage
 
@@ -200,11 +202,11 @@ def _read_usage(reply: Mapping[str, Any], readers: Sequence[tuple[str, str]], ur
 def _list_price(
     usage: Any, names: Sequence[str], url: str = "", tiers: Mapping[str, Any] | None = None
 ) -> Decimal | None:
-    """The price in dollars from genai-prices' bundled table: the host's own, or else that of the name."""
+    """Return the price in dollars from genai-prices' table: the host's own, or else the model maker's."""
     import genai_prices
 
     bare = [name.removeprefix("models/").rpartition("/models/")[2] for name in dict.fromkeys(names)]
-    sellers: list[dict[str, Any]] = [{"provider_api_url": _site(url)}, {}]
+    sellers: list[dict[str, Any]] = [{"provider_api_url": _without_query(url)}, {}]
     # "maker/model" is how OpenRouter and LiteLLM name a model, and "maker.model" how Bedrock does.
     sellers += [{"provider_id": seller} for seller in ("openai", "openrouter", "litellm", "aws")]
     for seller, name in itertools.product(sellers, bare):
@@ -214,6 +216,6 @@ def _list_price(
     return None
 
 
-def _site(url: str) -> str:
-    """genai-prices remembers each URL that it is given, so it gets none with a key in it."""
+def _without_query(url: str) -> str:
+    """Return the URL without its query, which may hold a key. genai-prices keeps each URL that it sees."""
     return url.partition("?")[0]

@@ -1,4 +1,4 @@
-"""What LangChain may reuse: a model's replies in the evidence file, and a node's result at the same date."""
+"""Caches for LangChain: a model's replies in the evidence file, and a graph node's result for each date."""
 
 import functools
 import json
@@ -71,13 +71,13 @@ class ModelCache(BaseCache):
         return _served(entry, await entry.aget())
 
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
-        _adopt(self._entry(prompt, llm_string).put(_dump(return_val)), return_val)
+        _overwrite_with(self._entry(prompt, llm_string).put(_dump(return_val)), return_val)
 
     async def aupdate(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
-        _adopt(await self._entry(prompt, llm_string).aput(_dump(return_val)), return_val)
+        _overwrite_with(await self._entry(prompt, llm_string).aput(_dump(return_val)), return_val)
 
     def clear(self, **kwargs: Any) -> None:
-        """Refuse: the file is the evidence of earlier runs."""
+        """Always raise, since the file is the evidence of earlier runs."""
         raise ConfigurationError("An evidence file is never cleared. To start afresh, use another path.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -98,11 +98,11 @@ class ModelCache(BaseCache):
         return call.entries[prompt]
 
 
-class _Call:
-    """A model's `generate()`, while it runs.
+class _GenerateCall:
+    """One running call to a model's `generate()`, from which the keys of its prompts are made.
 
-    LangChain tells a cache too little of a call: not the fields of a response format, nor most of a local
-    model's settings, nor for some providers the model's name.
+    What LangChain passes to a cache is not enough for a key. It lacks the fields of a response format, most
+    of a local model's settings, and for some providers the model's name.
     """
 
     def __init__(self, cache: ModelCache, model: Model, stop: object, options: dict[str, Any]) -> None:
@@ -128,13 +128,13 @@ class _Call:
         def legacy_call() -> LegacyModelCall:
             if not is_chat:
                 return _described_by_langchain(prompt, llm_string)
-            then = {"fields": model} if model.is_lc_serializable() else {**traced, **identity}
-            return name, {"class": type(model).__name__, **then}, messages, self._options
+            fields = {"fields": model} if model.is_lc_serializable() else {**traced, **identity}
+            return name, {"class": type(model).__name__, **fields}, messages, self._options
 
         return self.cache.store.model_entry(name, settings, messages, self._options, legacy_call=legacy_call)
 
 
-_current_call: ContextVar[_Call | None] = ContextVar("backsearch_cached_call", default=None)
+_current_call: ContextVar[_GenerateCall | None] = ContextVar("backsearch_cached_call", default=None)
 
 
 def _described_by_langchain(prompt: str, llm_string: str) -> LegacyModelCall:
@@ -146,6 +146,7 @@ def _as_sent(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _served(entry: ReplayEntry, stored: dict[str, Any] | None) -> list[Generation] | None:
+    """Return a stored reply as generations, and note in the block that it was served."""
     generations = _load(stored)
     for generation in generations or ():
         note_reply(generation.text, entry.prompt)
@@ -189,8 +190,8 @@ def _load(stored: dict[str, Any] | None) -> list[Generation] | None:
     ]
 
 
-def _adopt(stored: dict[str, Any], generations: Sequence[Generation]) -> None:
-    """Make the caller's reply the stored one, which differs if an identical call finished first."""
+def _overwrite_with(stored: dict[str, Any], generations: Sequence[Generation]) -> None:
+    """Overwrite the caller's reply with the stored one, which differs if an identical call finished first."""
     for mine, kept in zip(generations, _load(stored) or [], strict=False):
         mine.text, mine.generation_info = kept.text, kept.generation_info
         if isinstance(mine, ChatGeneration) and isinstance(kept, ChatGeneration):
@@ -208,7 +209,7 @@ def _cache_of(model: Model) -> ModelCache | None:
 def _generating(model: Model, arguments: tuple[Any, ...], options: dict[str, Any]) -> Iterator[None]:
     stop = arguments[1] if len(arguments) > 1 else options.get("stop")
     cache = _cache_of(model)
-    call = None if cache is None else _Call(cache, model, stop, options)
+    call = None if cache is None else _GenerateCall(cache, model, stop, options)
     token = _current_call.set(call)
     try:
         yield
@@ -229,11 +230,12 @@ async def _agenerate(method: Method, model: Model, /, *arguments: Any, **options
 
 
 def _stream(method: Method, model: Model, /, *arguments: Any, **options: Any) -> Any:
-    """A stream skips every LangChain cache. The block's own file records it, if it goes over HTTP."""
+    """Report a stream, since it skips every LangChain cache, unless the block records it over HTTP."""
     cache = _cache_of(model)
     if cache is not None and _really_streams(model, method.__name__, options):
         block_store = ReplayStore.for_block()
-        if block_store is None or block_store.offline != cache.store.offline or not _is_remote(model):
+        has_same_mode = block_store is not None and block_store.offline == cache.store.offline
+        if not (has_same_mode and ModelSettings(model, _FRAMEWORK_FIELDS).is_remote):
             cache.store.report_bypass(
                 "LangChain skips the cache when a model's stream() is called. Use invoke(), give the model "
                 "disable_streaming=True, or record a model behind HTTP with as_of(cache=)."
@@ -249,10 +251,6 @@ def _really_streams(model: Model, method: str, options: dict[str, Any]) -> bool:
     return model._should_stream(async_api=method == "astream", **{**options, "stream": True})  # noqa: SLF001
 
 
-def _is_remote(model: Model) -> bool:
-    return ModelSettings(model, _FRAMEWORK_FIELDS).is_remote
-
-
 _HOOKS: dict[str, Method] = {
     "generate": _generate,
     "agenerate": _agenerate,
@@ -262,7 +260,7 @@ _HOOKS: dict[str, Method] = {
 
 @functools.cache
 def _install_hooks() -> None:
-    """Wrap the public methods where LangChain tells a cache too little. Only a `ModelCache` is affected."""
+    """Hook the public methods of LangChain's models. Only models with a `ModelCache` are affected."""
     for owner in (BaseChatModel, BaseLLM):
         for name in _HOOKS.keys() & vars(owner):
             install(owner, name, _HOOKS[name], outside_blocks=True)

@@ -121,15 +121,12 @@ class CachedLLM(FunctionCallingLLM):
     def structured_predict(
         self, output_cls: type[Model], prompt: PromptTemplate, llm_kwargs: _Options = None, **prompt_args: Any
     ) -> Model:
-        return StructuredCall(
-            self._store, self.llm, self, output_cls, prompt, llm_kwargs, prompt_args
-        ).reply()
+        return StructuredCall(self._store, self, output_cls, prompt, llm_kwargs, prompt_args).reply()
 
     async def astructured_predict(
         self, output_cls: type[Model], prompt: PromptTemplate, llm_kwargs: _Options = None, **prompt_args: Any
     ) -> Model:
-        call = StructuredCall(self._store, self.llm, self, output_cls, prompt, llm_kwargs, prompt_args)
-        return await call.areply()
+        return await StructuredCall(self._store, self, output_cls, prompt, llm_kwargs, prompt_args).areply()
 
     def stream_structured_predict(
         self, output_cls: type[Model], prompt: PromptTemplate, llm_kwargs: _Options = None, **prompt_args: Any
@@ -224,10 +221,7 @@ class CachedCall(Generic[Reply]):
 
     def stream(self, call: Callable[..., Iterable[Reply]]) -> Generator[Reply, None, None]:
         def whole(*arguments: Any, **options: Any) -> Reply:
-            last, deltas = None, []
-            for last in call(*arguments, **options):
-                deltas.append(last.delta or "")
-            return self._joined(last, deltas)
+            return self._joined(call(*arguments, **options))
 
         return stream_of(_with_delta(self.reply(whole)))
 
@@ -235,14 +229,15 @@ class CachedCall(Generic[Reply]):
         self, call: Callable[..., Awaitable[AsyncIterable[Reply]]]
     ) -> AsyncGenerator[Reply, None]:
         async def whole(*arguments: Any, **options: Any) -> Reply:
-            last, deltas = None, []
-            async for last in await call(*arguments, **options):
-                deltas.append(last.delta or "")
-            return self._joined(last, deltas)
+            return self._joined([chunk async for chunk in await call(*arguments, **options)])
 
         return async_stream_of(_with_delta(await self.areply(whole)))
 
-    def _joined(self, last: Reply | None, deltas: list[str]) -> Reply:
+    def _joined(self, chunks: Iterable[Reply]) -> Reply:
+        """Return a stream's last chunk, which holds the whole reply, with all the text as its delta."""
+        last, deltas = None, []
+        for last in chunks:
+            deltas.append(last.delta or "")
         if last is None:
             raise ValueError(f"The model {self._model!r} streamed no reply.")
         return last.model_copy(update={"delta": "".join(deltas)})
@@ -259,7 +254,7 @@ class CachedCall(Generic[Reply]):
 
 
 class StructuredCall(Generic[Model]):
-    """A `structured_predict`, made the LLM's own way, since each provider asks for structure differently.
+    """One `structured_predict`. The LLM's own method runs, since each provider asks in its own way.
 
     Most LLMs ask through their `chat` or `complete`. Those calls are sent through `cached`, so that the
     model's own words are stored, and even a reply that does not parse is replayed. For an LLM that goes
@@ -269,20 +264,18 @@ class StructuredCall(Generic[Model]):
     def __init__(
         self,
         store: ReplayStore,
-        llm: LLM,
-        cached: LLM,
+        cached: CachedLLM,
         output_cls: type[Model],
         prompt: BasePromptTemplate,
         options: dict[str, Any] | None,
         prompt_args: dict[str, Any],
     ) -> None:
-        self._output_cls = output_cls
+        self._output_cls, llm = output_cls, cached.llm
         self._arguments = {"output_cls": output_cls, "prompt": prompt, "llm_kwargs": dict(options or {})}
         self._arguments.update(prompt_args)
         messages = prompt.format_messages(llm=llm, **prompt_args)
-        self._settings, self._entry = _entry(
-            store, llm, messages, {**(options or {}), "output_cls": output_cls}
-        )
+        keyed_options = {**(options or {}), "output_cls": output_cls}
+        self._settings, self._entry = _entry(store, llm, messages, keyed_options)
         self._call = ModelCall(llm.metadata.model_name)
         self._went_through_cache = False
         self._llm = llm.model_copy(update={"system_prompt": cached.system_prompt})
@@ -353,18 +346,12 @@ def _entry(
     name, formats = llm.metadata.model_name, [llm.messages_to_prompt, llm.completion_to_prompt]
     messages = [{"content": prompt}] if isinstance(prompt, str) else [_describe(each) for each in prompt]
     if tools := options.get("tools"):
-        options = {
-            **options,
-            "tools": [each.metadata if isinstance(each, BaseTool) else each for each in tools],
-        }
+        described = [each.metadata if isinstance(each, BaseTool) else each for each in tools]
+        options = {**options, "tools": described}
 
     def legacy_call() -> LegacyModelCall:
-        return (
-            name,
-            {"class": type(llm).__name__, "fields": llm, "prompt_formats": formats},
-            messages,
-            options,
-        )
+        fields = {"class": type(llm).__name__, "fields": llm, "prompt_formats": formats}
+        return name, fields, messages, options
 
     with guard():
         settings = ModelSettings(llm, _FRAMEWORK_FIELDS)
@@ -380,7 +367,7 @@ def _entry(
 
 
 def _as_sent(described: dict[str, Any]) -> dict[str, Any]:
-    """A message with its files read, and its tool calls where a key looks for their ids."""
+    """Return a message for the key, with the contents of its files and its tool calls at the top level."""
     if "blocks" not in described:
         return described
     sent = {
@@ -398,6 +385,7 @@ def _as_sent(described: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(message: ChatMessage) -> dict[str, Any]:
+    """Return a message's parts. Release 0.2.0 made its keys from these as they are."""
     is_result = message.role == MessageRole.TOOL
     return {
         "role": message.role,
