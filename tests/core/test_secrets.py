@@ -106,6 +106,16 @@ def test_a_credential_that_a_request_carried_is_removed_wherever_it_turns_up(url
     assert secrets.remove_credentials_from_json(f'"{KEY} /q?apikey=demo"') == '"*** /q?apikey=demo"'
 
 
+def test_a_key_that_was_sent_percent_encoded_is_removed_in_its_plain_form_too():
+    remember_credentials(f"https://feed.example/q?apikey={KEY}%2B%3D")
+    assert remove_secrets(f"The key {KEY}+= has expired.") == "The key *** has expired."
+
+
+def test_a_key_that_starts_with_another_is_removed_whole():
+    remember_credentials("https://feed.example/q", {"x-api-key": KEY, "x-api-secret": f"{KEY}-and-more"})
+    assert remove_secrets(f"Signed with {KEY}-and-more.") == "Signed with ***."
+
+
 def test_what_may_be_a_key_in_a_path_is_hidden_in_errors_but_not_in_data():
     url = f"https://feed.example/v6/{KEY}/latest"
     remember_credentials(url, {})

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from backsearch import BackSearchClient, CacheMissError, Cutoff, as_of, sample_archive
+from backsearch import BackSearchClient, CacheMissError, ConfigurationError, Cutoff, as_of, sample_archive
 from backsearch._cli import main
 from backsearch._replay import log, name_run
 from backsearch._support import secrets
@@ -134,6 +134,22 @@ def test_a_miss_shows_the_user_and_not_the_model_where_two_prompts_differ(file):
     assert "The close was 39.8." in asked
     assert len(recorded) < 200
     assert "41.2" not in repr(caught.value)
+
+
+def test_a_miss_does_not_tell_the_model_of_a_later_cutoff(file):
+    with as_of(LATE, cache=file):
+        reply_to(say("Will it rise?"))
+    with pytest.raises(CacheMissError, match="its cutoff") as caught, as_of(EARLY, cache=file, offline=True):
+        reply_to(say("Will it rise?"))
+    assert LATE not in str(caught.value)
+
+
+def test_a_stored_prompt_that_was_altered_is_refused(file):
+    with as_of(EARLY, cache=file):
+        reply_to(say("Will it rise?"))
+    file.write_bytes(file.read_bytes().replace(b'"Will it rise?"', b'"Will it fall?"'))
+    with pytest.raises(ConfigurationError, match="damaged"), as_of(EARLY, cache=file, offline=True):
+        reply_to(say("Will it hold?"))
 
 
 def test_a_miss_reads_few_of_the_days_requests(file, monkeypatch):

@@ -164,6 +164,14 @@ def test_an_answer_that_may_not_be_reused_serves_offline_replay_alone(file):
         assert [prices().get(), prices().get()] == [{"of": "AAPL"}, {"of": "MSFT"}]
 
 
+def test_a_provisional_reply_is_not_reused_by_the_next_online_run(file):
+    for _ in range(2):
+        with as_of(EARLY, cache=file):
+            draw = ReplayStore().next_reply("m", {"messages": QUESTION})
+            assert draw.get() is None
+            draw.put({"text": "The stream bro"}, provisional=True)
+
+
 def test_a_replayed_exception_has_the_attributes_that_were_stored_and_no_others():
     stored = AnswerFormat("feed", (), (HTTPError,))
     with HTTPError("https://feed.example/", 404, "Not Found", {}, None) as original:
