@@ -109,6 +109,12 @@ def test_a_tool_argument_named_like_a_setting_is_part_of_the_key(file):
     assert store.tool_entry("price", {"token": "BTC"}, CUTOFF).get() is None
 
 
+def test_an_option_of_ones_own_model_is_part_of_the_key_even_if_it_is_called_user(file):
+    store = ReplayStore(file)
+    entry(store, options={"user": "a cautious investor"}).put({})
+    assert entry(store, options={"user": "a day trader"}).get() is None
+
+
 def test_long_tables_differ_where_their_reprs_do_not(file):
     store, table = ReplayStore(file), pandas.DataFrame({"close": range(1000)})
     store.tool_entry("fit", {"table": table}, CUTOFF).put({})

@@ -132,7 +132,7 @@ class ReplayEntry:
             if isinstance(log := self._log, Recorder):
                 answer = self._reusable_answer(log)
             else:
-                # Release 0.3.0 told apart some calls that share an answer today, so its own answers go first.
+                # Release 0.3.0 told apart some calls that share a key today, so its own answers go first.
                 answer = (
                     self._logged_answer(log)
                     or (self._answer_of_0_3(log) if legacy else None)

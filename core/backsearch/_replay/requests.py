@@ -53,9 +53,11 @@ class Request:
 
     def normalized(self) -> "Request":
         """Return a model's request without secrets, and without what cannot change the reply."""
-        changed = {"messages": self.parts["messages"]} if "messages" in self.parts else {}
-        for name in self.parts.keys() & {"body", "options"}:
-            changed[name] = _sort_required(_without_caller_tags(self.parts[name]))
+        changed = {name: self.parts[name] for name in self.parts.keys() & {"messages", "body", "options"}}
+        if "body" in changed:  # a model in the process may give an option called `user` any meaning
+            changed["body"] = _without_caller_tags(changed["body"])
+        for name in changed.keys() - {"messages"}:
+            changed[name] = _sort_required(changed[name])
         # What only looks like a credential stays in the key, since it may be what the prompt is about.
         changed = remove_secrets(changed, only_certain=True)
         return self if changed.items() <= self.parts.items() else self.with_parts(**changed)
