@@ -123,7 +123,7 @@ class IOThread(BackgroundLoop):
     async def arun(self, work: Coroutine[Any, Any, T]) -> T:
         """Await the work. Jobs cross between threads in batches, since each wake-up costs a system call.
 
-        With `run_coroutine_threadsafe`, a tool call at 256 in flight took a fifth more processor time.
+        With `run_coroutine_threadsafe`, a tool call at 256 in flight took a sixth more processor time.
         """
         job = _Job(work)
         self._submitted.append(job)
