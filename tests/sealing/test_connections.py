@@ -366,6 +366,23 @@ def test_a_process_pools_job_is_sealed_and_fails_its_block(world, run_job):
 
 
 @forks
+@pytest.mark.parametrize(
+    "make_pool",
+    [
+        lambda *setup: ProcessPoolExecutor(1, multiprocessing.get_context("fork"), *setup),
+        lambda *setup: multiprocessing.get_context("fork").Pool(1, *setup),
+    ],
+)
+def test_a_pools_initializer_is_sealed(world, make_pool):
+    with pytest.raises(LeakError, match=world.host), as_of(DAY), suppress(Exception):
+        with make_pool(read_feed, [f"{world.url}/feed"]) as pool:
+            list(pool.map(abs, [-1]))
+    assert world.paths == []
+    with as_of(DAY), make_pool(abs, [0]) as pool:
+        assert list(pool.map(abs, [-1])) == [1]
+
+
+@forks
 def test_a_pool_that_a_block_started_is_free_afterwards(world):
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         with as_of(DAY):

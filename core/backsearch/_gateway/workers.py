@@ -7,6 +7,7 @@ import copy
 import functools
 import os
 import sys
+import threading
 import traceback
 import weakref
 from collections.abc import Callable, Collection
@@ -61,6 +62,32 @@ def _submit_to_dask(submit: Method, client: Any, /, *args: Any, **kwargs: Any) -
     return _submit_to_process(submit, client, *args, **{**kwargs, "pure": False})
 
 
+def _create_executor(initialize: Method, pool: Any, *args: Any, **kwargs: Any) -> None:
+    initialize(pool, *args, **kwargs)
+    _seal_initializer(pool)
+
+
+def _fill_pool(fill: Method, pool: Any) -> Any:
+    _seal_initializer(pool)
+    return fill(pool)
+
+
+def _seal_initializer(pool: Any) -> None:
+    if (initializer := pool._initializer) is not None:  # noqa: SLF001
+        pool._initializer = functools.partial(_run_initializer, _sealed_job(initializer))  # noqa: SLF001
+
+
+_worker = threading.local()
+
+
+def _run_initializer(initializer: Method, *args: Any) -> None:
+    """Keep a fatal error for the worker's jobs to raise. A pool would restart a failed worker forever."""
+    try:
+        initializer(*args)
+    except FatalError as error:
+        _worker.failure = error
+
+
 def _start_process(start: Method, process: Any) -> None:
     if is_called_by(_POOLS, calling_modules()):
         start(process)
@@ -110,6 +137,8 @@ def _run_vouched(name: str, statuses: Collection[int], work: Method, /, *args: A
 
 def _run_job(sender: tuple[int, int], work: Method, /, *args: Any, **kwargs: Any) -> Any:
     try:
+        if (failure := getattr(_worker, "failure", None)) is not None:
+            raise failure
         return work(*args, **kwargs)
     except FatalError as error:
         if sender[0] != os.getpid():
@@ -148,9 +177,16 @@ def _resume_reading(resume: Method, transport: Any) -> None:
 HOOKS: dict[str, dict[str, Method]] = {
     "threading": {"Thread.start": _start_thread},
     "concurrent.futures.thread": {"ThreadPoolExecutor.submit": _submit_to_thread},
-    "concurrent.futures.process": {"ProcessPoolExecutor.submit": _submit_to_process},
+    "concurrent.futures.process": {
+        "ProcessPoolExecutor.__init__": _create_executor,
+        "ProcessPoolExecutor.submit": _submit_to_process,
+    },
     "multiprocessing.pool": {
-        f"Pool.{name}": _submit_to_process for name in ("apply_async", "_map_async", "imap", "imap_unordered")
+        "Pool._repopulate_pool": _fill_pool,
+        **{
+            f"Pool.{name}": _submit_to_process
+            for name in ("apply_async", "_map_async", "imap", "imap_unordered")
+        },
     },
     "multiprocessing.process": {"BaseProcess.start": _start_process},
     "joblib.externals.loky.process_executor": {"ProcessPoolExecutor.submit": _submit_to_process},
