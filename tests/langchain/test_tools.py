@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.load import dumps
 from langchain_core.runnables import ConfigurableField
 from langchain_core.tools import BaseTool, StructuredTool
@@ -236,3 +237,18 @@ def test_a_toolkit_renames_its_tools(client):
     with as_of(EARLY) as run:
         assert "call read with" in search.invoke({"url": "https://a.example/"})
     assert (search.name, fetch.name, run.tool_calls[0].name) == ("news", "read", "news")
+
+
+@pytest.mark.parametrize("response_format", ["content", "content_and_artifact"])
+@pytest.mark.parametrize("arguments", [{"query": "rate"}, {"query": ""}], ids=["hits", "error"])
+async def test_a_call_gives_the_same_whether_or_not_a_handler_listens(client, response_format, arguments):
+    class Listener(BaseCallbackHandler):
+        def on_tool_end(self, output, **details):
+            heard.append(output)
+
+    tool, heard = BackSearchTool(client=client, response_format=response_format), []
+    config = {"configurable": {"as_of": EARLY}}
+    await tool.ainvoke(arguments, config)  # so that both of the compared answers come from the cache
+    for call in (arguments, {"type": "tool_call", "name": tool.name, "args": arguments, "id": "1"}):
+        quiet = await tool.ainvoke(call, config)
+        assert quiet == await tool.ainvoke(call, {**config, "callbacks": [Listener()]}) == heard.pop()

@@ -3,9 +3,13 @@
 from inspect import signature
 from typing import Any, ClassVar, Literal
 
+from langchain_core.callbacks import AsyncCallbackManager
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, BaseToolkit, ToolException
 from pydantic import SkipValidation
 
+from backsearch._gateway.hooks import is_hooked
+from backsearch._pinning.watching import pin_for
 from backsearch.tools import FetchTool, SearchTool, Tool, ToolResult, guard, make_tools
 from langchain_backsearch._options import (
     STRICT,
@@ -53,6 +57,35 @@ class _BuiltInTool(ClientOptions, BaseTool):
         with guard(any_error=True):
             core, dates = self._core_object(self._core), dates_in_force()
         return self._translate(await core.acall(arguments, *dates))
+
+    async def arun(self, tool_input: str | dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Run the tool. LangChain's callbacks are a third of the work, so skip them if nobody listens."""
+        if args or self._is_observed(kwargs):
+            return await super().arun(tool_input, *args, **kwargs)
+        with guard(any_error=True):
+            core, dates = self._core_object(self._core), dates_in_force(kwargs.get("config"))
+        result = await core.acall(tool_input, *dates)
+        if (call_id := kwargs.get("tool_call_id")) is None:
+            return result.content
+        has_artifact = self.response_format == "content_and_artifact" and not result.is_error
+        return ToolMessage(
+            result.content,
+            artifact=result.data if has_artifact else None,
+            tool_call_id=call_id,
+            name=self.name,
+            status="error" if result.is_error else "success",
+        )
+
+    def _is_observed(self, options: dict[str, Any]) -> bool:
+        """Whether a handler, a subclass, a pin or another library's patch has a part in this call."""
+        verbose = self.verbose or bool(options.get("verbose"))
+        return bool(
+            type(self).__module__ != __name__
+            or self.handle_tool_error is not True
+            or pin_for(self.name) is not None
+            or not is_hooked(BaseTool.arun)
+            or AsyncCallbackManager.configure(options.get("callbacks"), self.callbacks, verbose).handlers
+        )
 
     # LangChain inspects these at every call.
     _run.__signature__ = signature(_run)  # type: ignore[attr-defined]
