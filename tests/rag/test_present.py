@@ -101,6 +101,13 @@ def test_the_newest_edition_of_a_good_match_outranks_newer_documents(tmp_path):
     assert ranked(documents, "latest minutes", k=3)[0] == ["2024", "speech 8", "2005"]
 
 
+def test_the_evidence_lists_only_the_hits_that_were_served(tmp_path):
+    retriever = Retriever(client=archive_client(tmp_path, MINUTES), k=3)
+    with as_of(DAY) as run:
+        found = retriever.retrieve("latest minutes")
+    assert [each.url for each in run.evidence] == [each.metadata["url"] for each in found]
+
+
 def test_one_recent_document_does_not_take_every_place():
     speech = {f"minutes are short, part {n}": {"url": "speech", "crawl_date": "2024-11-30"} for n in range(9)}
     assert ranked(MINUTES | speech, "latest minutes", k=3)[0] == ["speech", "2024", "2005"]

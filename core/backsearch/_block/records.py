@@ -1,9 +1,12 @@
 """A block's evidence and usage. Each record is added to every block that encloses the caller."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import date, datetime
 from functools import cache
 from hashlib import sha256
+from typing import Any
 
 from backsearch._block.block import enclosing_blocks
 from backsearch._block.history import note_documents
@@ -28,7 +31,9 @@ def record_evidence(
     source: str | None = None,
 ) -> None:
     """Record documents that were served. Each is its URL, title, crawl date and text."""
-    if blocks := enclosing_blocks():
+    if (candidates := _candidates.get()) is not None:
+        candidates.extend((document, cutoff, query, source) for document in documents)
+    elif blocks := enclosing_blocks():
         documents = list(documents)
         note_documents(documents)
         if query is not None and blocks[0].settings.web:
@@ -38,6 +43,25 @@ def record_evidence(
             record = (url, title, crawled, cutoff.instant, query, digest, source)
             for block in blocks:
                 block.evidence.append(record)
+
+
+_candidates: ContextVar[list[Any] | None] = ContextVar("backsearch_candidates", default=None)
+
+
+@contextmanager
+def choosing_evidence() -> Iterator[list[str]]:
+    """Of the documents found inside, record only those whose URLs are put in the list that this yields."""
+    candidates: list[Any] = []
+    chosen: list[str] = []
+    token = _candidates.set(candidates)
+    try:
+        yield chosen
+    finally:
+        _candidates.reset(token)
+    by_url = {candidate[0][0]: candidate for candidate in reversed(candidates)}
+    for url in chosen:
+        document, cutoff, query, source = by_url[url]
+        record_evidence([document], cutoff, query, source)
 
 
 def record_table(

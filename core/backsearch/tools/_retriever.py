@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from hashlib import sha256
@@ -13,6 +13,7 @@ from typing import Any
 from backsearch._block.calls import report_tool_call
 from backsearch._block.dates import resolve_cutoff
 from backsearch._block.failing import fail_block, guard, warn_if_unanswered
+from backsearch._block.records import choosing_evidence
 from backsearch._block.run import inner_block
 from backsearch._cutoff import Cutoff, CutoffLike
 from backsearch._dates import format_instant
@@ -85,16 +86,22 @@ class Retriever(RetrieverRecency, ClientOptions):
         """
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            results = [self._search(query, options) for options in self._searches(query, as_of, k)]
-            result = _merged(query, results, k or self.k)
+            searches = self._searches(query, as_of, k)
+            with _recording_served(searches) as served:
+                results = [self._search(query, options) for options in searches]
+                result = _merged(query, results, k or self.k)
+                served.extend(hit.url for hit in result.hits)
             return self._passages(query, result, self._fetch_all(result) if self._reads_pages else {})
 
     async def aretrieve(self, query: str, *as_of: CutoffLike | None, k: int | None = None) -> list[Passage]:
         """The async form of `retrieve`."""
         with guard(any_error=True), warn_if_unanswered():
             report_tool_call("BackSearchRetriever", "retriever", "built_in", query)
-            results = [await self._asearch(query, options) for options in self._searches(query, as_of, k)]
-            result = _merged(query, results, k or self.k)
+            searches = self._searches(query, as_of, k)
+            with _recording_served(searches) as served:
+                results = [await self._asearch(query, options) for options in searches]
+                result = _merged(query, results, k or self.k)
+                served.extend(hit.url for hit in result.hits)
             return self._passages(query, result, await self._afetch_all(result) if self._reads_pages else {})
 
     @property
@@ -180,6 +187,11 @@ class Retriever(RetrieverRecency, ClientOptions):
                     for text, start in _best_parts(page.text, query, self.passages).items()
                 )
         return found
+
+
+def _recording_served(searches: Sequence[object]) -> AbstractContextManager[list[str]]:
+    """Two searches find more hits than are served, and the others are not evidence."""
+    return choosing_evidence() if len(searches) > 1 else nullcontext([])
 
 
 def _merged(query: str, results: list[SearchResult], k: int) -> SearchResult:
