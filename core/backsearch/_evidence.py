@@ -129,8 +129,12 @@ class EvidenceFile:
         self._waits = True
         self._unsaved: deque[tuple[str, Sequence[object]]] = deque()
         self._unsaved_texts: set[bytes] = set()
-        is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        if not read_only and path.exists() and not is_writable:
+        # In this order, since another thread may create the file at any moment.
+        if (
+            not read_only
+            and path.exists()
+            and not all(os.access(each, os.W_OK) for each in (path, path.parent))
+        ):
             raise ConfigurationError(
                 f"The evidence file at {path} is read-only. Pass offline=True to replay from it."
             )

@@ -114,6 +114,18 @@ def test_replay_from_a_copy_with_no_key_and_no_socket(service, path, tmp_path, m
     assert (shared.read_bytes(), sorted(tmp_path.iterdir())) == before
 
 
+def test_a_file_that_another_thread_has_just_created_is_not_taken_for_read_only(service, path, monkeypatch):
+    access = os.access
+
+    def create_after_asking(*arguments):
+        answer = access(*arguments)
+        path.touch()
+        return answer
+
+    monkeypatch.setattr(os, "access", create_after_asking)
+    assert service.client(cache=path).search("rate", as_of=EARLY).hits
+
+
 def test_a_read_only_folder_replays(service, path):
     """Checked as an ordinary user, since permissions do not bind root."""
     service.client(cache=path).search("rate", as_of=EARLY)
