@@ -282,9 +282,9 @@ def test_anthropics_previous_message_id(world):
     with as_of(LATE):
         later = claude_client(world).messages.create(model="claude", max_tokens=9, messages=user("Well?"))
     with pytest.raises(LeakError, match="later cutoff"), as_of(EARLY):
-        claude(world, "And?", thread={"type": "continue", "previous_message_id": later.id})
+        claude(world, "And?", extra_body={"thread": {"type": "continue", "previous_message_id": later.id}})
     with as_of(EARLY):  # this only compares two prompts for the provider's cache
-        claude(world, "And?", diagnostics={"previous_message_id": later.id})
+        claude(world, "And?", extra_body={"diagnostics": {"previous_message_id": later.id}})
 
 
 def test_previous_response_id_and_a_providers_conversation(world):

@@ -164,6 +164,19 @@ def test_a_stream_that_is_left_early_was_answered(world):
     assert run.fatal_errors == []
 
 
+async def test_an_abandoned_stream_that_is_cancelled_while_it_is_cleaned_up_was_answered(world):
+    with as_of(DAY, allowed_hosts=[world.host]) as run:
+        async with (
+            httpx.AsyncClient(verify=False) as client,
+            client.stream("GET", f"{world.url}/stall") as reply,
+        ):
+            chunks = aiter(reply.stream)
+            assert await anext(chunks) == b"half"
+            with pytest.raises(asyncio.CancelledError):
+                await chunks.athrow(asyncio.CancelledError())
+    assert run.fatal_errors == []
+
+
 @pytest.mark.parametrize("status", [400, 401, 404, 429, 503])
 def test_a_model_that_fails_cannot_pass_for_a_decision_to_hold(world, status):
     with pytest.raises(ServiceUnavailableError, match=f"model 'm' ended in HTTP {status}"), as_of(DAY):

@@ -182,10 +182,15 @@ class _WatchedStream:
         self._exchange.end(reached_end=True)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _reading(self._exchange):
-            async for chunk in self._stream:
-                self._exchange.add(chunk)
-                yield chunk
+        chunks = aiter(self._stream)
+        while True:
+            # Not around the `yield`, where a loop that is shutting down cancels an abandoned generator.
+            with _reading(self._exchange):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                break
+            self._exchange.add(chunk)
+            yield chunk
         await self._exchange.aend(reached_end=True)
 
     def close(self) -> None:
