@@ -64,6 +64,11 @@ def calling_line() -> str | None:
     return thread_started_at.get() or library_line
 
 
+def describe_caller() -> str:
+    """Return the calling line for a message, or words for a call that has none."""
+    return calling_line() or "a library's own task"
+
+
 def calling_library() -> str | None:
     """Return the installed package that is making this call, or `None` if the user's own code is."""
     for module, frame in _frames():

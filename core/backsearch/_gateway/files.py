@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from backsearch._block.block import Block, enclosing_blocks
-from backsearch._block.callers import calling_line, calling_modules, is_installed
+from backsearch._block.callers import calling_modules, describe_caller, is_installed
 from backsearch._block.calls import open_call
 from backsearch._block.failing import refusing, report_leak
 from backsearch._errors import UnpinnedToolWarning
@@ -71,7 +71,7 @@ def _check_read(path: str) -> None:
     # loguru reads an old log only to compress it.
     if is_allowed or is_housekeeping_file(path, callers) or is_called_by("loguru", callers):
         return
-    line = calling_line() or "a library's own task"
+    line = describe_caller()
     for block in blocks:
         block.unpinned_files.setdefault(path, line)
     with refusing():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from backsearch._block.block import enclosing_blocks
-from backsearch._block.callers import calling_library, calling_line
+from backsearch._block.callers import calling_library, describe_caller
 from backsearch._block.failing import report_leak
 from backsearch._block.settings import Host
 from backsearch._errors import UnpinnedToolWarning
@@ -67,7 +67,7 @@ def report_host(destination: Destination, kind: str, advice: str = "") -> None:
         kind: `"request"` or `"connection"`.
         advice: How to fix it, in place of the usual advice.
     """
-    name, line, library = str(destination), calling_line() or "a library's own task", calling_library()
+    name, line, library = str(destination), describe_caller(), calling_library()
     for block in enclosing_blocks():
         block.unpinned_hosts.setdefault(name, line)
     advice = advice or (

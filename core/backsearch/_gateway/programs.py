@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any
 
 from backsearch._block.block import enclosing_blocks
-from backsearch._block.callers import calling_line, calling_modules
+from backsearch._block.callers import calling_modules, describe_caller
 from backsearch._block.calls import is_allowed, may_send, open_call, report_tool_call
 from backsearch._block.failing import refusing, report_leak
 from backsearch._block.unanswered import PendingRequest
@@ -44,7 +44,7 @@ def _check_program(command: Any, *, shell: bool = False) -> list[str]:
 
 
 def _report_program(name: str) -> None:
-    line = calling_line() or "a library's own task"
+    line = describe_caller()
     for block in enclosing_blocks():
         block.unpinned_programs.setdefault(name, line)
     with refusing():

@@ -13,7 +13,7 @@ from datetime import timedelta
 from typing import Any, Generic, Literal, NoReturn, TypeVar, cast
 
 from backsearch._block.block import current_block, enclosing_blocks
-from backsearch._block.callers import calling_line
+from backsearch._block.callers import describe_caller
 from backsearch._block.calls import report_tool_call
 from backsearch._block.dates import dates_of_call
 from backsearch._block.failing import guard, warn_without_raising
@@ -146,8 +146,8 @@ def _dates(period: object, starts: list[Cutoff], ends: list[Cutoff]) -> dict[str
     cutoff = min(block_dates)
     if any(start > cutoff for start in starts):
         raise CutoffError(
-            f"A search from {_caller()} asks only for pages from after {cutoff}, so it can find nothing. If "
-            "the agent takes its dates from the real clock, give the block clock=True."
+            f"A search from {describe_caller()} asks only for pages from after {cutoff}, so it can find "
+            "nothing. If the agent takes its dates from the real clock, give the block clock=True."
         )
     if period is not None:
         if not (match := _PERIOD.fullmatch(str(period))):
@@ -200,9 +200,9 @@ def read(service: str, url: object) -> Steps[Page]:
         raise InvalidRequestError("url must be text.")
     if (found := found_url(url)) is None:
         raise ConfigurationError(
-            f"{service} was asked, from {_caller()}, for a page that no search in this block returned, and "
-            "web= serves no other. Give the agent the fetch tool of backsearch in its place, or turn its "
-            'page tool off with pins={"TOOL_NAME": "Pages cannot be read."}.'
+            f"{service} was asked, from {describe_caller()}, for a page that no search in this block "
+            "returned, and web= serves no other. Give the agent the fetch tool of backsearch in its place, "
+            'or turn its page tool off with pins={"TOOL_NAME": "Pages cannot be read."}.'
         )
     report_tool_call(service, "tool", "web", {"url": found})
     return (yield from fetch(found))
@@ -226,11 +226,7 @@ def require_known(service: str, options: Mapping[str, object], known: Collection
 
 def refuse(service: str, feature: str) -> NoReturn:
     raise ConfigurationError(
-        f"web= cannot answer a call of {service} from {_caller()}, because a dated source has nothing like "
-        f"{feature}. Have the agent do without it, or turn its tool off with "
+        f"web= cannot answer a call of {service} from {describe_caller()}, because a dated source has "
+        f"nothing like {feature}. Have the agent do without it, or turn its tool off with "
         'pins={"TOOL_NAME": "Not available."}.'
     )
-
-
-def _caller() -> str:
-    return calling_line() or "a library's own task"
